@@ -20,7 +20,8 @@ import torch
 from joblib import Parallel, delayed
 from pymoo.optimize import minimize
 
-from pymoo_offpolicy import OffPolicyProblem, registry, simulate_logs
+from pymoo_offpolicy import OffPolicyProblem, simulate_logs
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.models.logger import LoggerModel
 from pymoo_offpolicy.studies.presets import SUITE
 

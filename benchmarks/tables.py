@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, hypervolume
-from pymoo_offpolicy.selection import greedy_subset
+from pymoo_offpolicy.indicators.selection import greedy_subset
 
 K, FIRST_SEED = 10, 100
 

@@ -8,13 +8,13 @@ from .estimators.ips import IPS, PessimisticIPS
 from .estimators.pessimistic_model import PessimisticModel
 from .estimators.smoothing import LogSmoothing
 from .estimators.snips import SNIPS
+from .indicators.volume import hypervolume
 from .learning import learn
 from .logs import Logs
-from .policies.policy import Policy, load_policy
 from .problem import OffPolicyProblem, recovered_hypervolume
 from .reports import Report, evaluate
+from .serving.policy import Policy, load_policy
 from .simulation import simulate_logs
-from .volume import hypervolume
 
 __all__ = [
     "EHVI",

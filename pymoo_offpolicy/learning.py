@@ -9,15 +9,16 @@ from pymoo.core.algorithm import Algorithm
 from pymoo.core.result import Result
 from pymoo.optimize import minimize
 
-from pymoo_offpolicy import registry
+from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.arguments import error_chance, no_others, whole
 from pymoo_offpolicy.algorithms.esr import MeanBest
-from pymoo_offpolicy.arguments import error_chance, no_others, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
+from pymoo_offpolicy.indicators.selection import SetScore, greedy_subset
+from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.policies.custom import PolicyLike
-from pymoo_offpolicy.policies.policy import Policy
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.reports import Report, evaluate
 from pymoo_offpolicy.reports.candidates import numbered
@@ -28,8 +29,7 @@ from pymoo_offpolicy.reports.objectives import outcomes_of
 from pymoo_offpolicy.returns import default_utilities
 from pymoo_offpolicy.returns.behaviour import action_columns
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
-from pymoo_offpolicy.selection import SetScore, greedy_subset
-from pymoo_offpolicy.volume import hypervolume
+from pymoo_offpolicy.serving.policy import Policy
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 

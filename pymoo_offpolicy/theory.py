@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from pymoo_offpolicy.arguments import error_chance, number, whole
+from pymoo_offpolicy._util.arguments import error_chance, number, whole
 from pymoo_offpolicy.estimators.ips import PessimisticIPS
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 

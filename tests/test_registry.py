@@ -10,7 +10,8 @@ import pytest
 from pymoo.core.algorithm import Algorithm
 from pymoo.optimize import minimize
 
-from pymoo_offpolicy import IPS, OffPolicyProblem, load_policy, registry, simulate_logs
+from pymoo_offpolicy import IPS, OffPolicyProblem, load_policy, simulate_logs
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.policies import PolicyClass

@@ -11,10 +11,10 @@ from pymoo.util.display.column import Column
 from pymoo.util.display.output import Output
 from torch import Tensor
 
-from pymoo_offpolicy.adam import with_gradients
-from pymoo_offpolicy.arguments import no_others, whole
+from pymoo_offpolicy._util.adam import with_gradients
+from pymoo_offpolicy._util.arguments import no_others, whole
+from pymoo_offpolicy.indicators.volume import METHODS, hypervolume
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.volume import METHODS, hypervolume
 
 PYMOO_OPTIONS = set(inspect.signature(Algorithm.__init__).parameters) - {"self", "kwargs"}
 

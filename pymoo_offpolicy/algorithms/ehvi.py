@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.gradient import GradientAscent
-from pymoo_offpolicy.arguments import whole
 from pymoo_offpolicy.estimators.ips import IPS
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.sample import Sample

@@ -8,10 +8,10 @@ from pymoo.core.population import Population
 from torch import Tensor
 
 from pymoo_offpolicy.algorithms.gradient import GradientAscent
+from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.problem.reference import gain_ranges
 from pymoo_offpolicy.sample import Sample
-from pymoo_offpolicy.selection import greedy_subset
 
 PROBE_ROWS = 2**13
 # A policy is needed only if some utility would lose more than this share of its range without it.

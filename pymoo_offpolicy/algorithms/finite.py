@@ -10,10 +10,10 @@ from pymoo.core.population import Population
 from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
 
+from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
-from pymoo_offpolicy.arguments import whole
+from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.selection import greedy_subset, weight_lattice
 
 
 class FiniteChoice(PolicySetAlgorithm, ABC):

@@ -10,14 +10,14 @@ from pymoo.core.termination import Termination
 from pymoo.util.optimum import filter_optimum
 from torch import Tensor
 
-from pymoo_offpolicy.adam import Adam, with_gradients
+from pymoo_offpolicy._util.adam import Adam, with_gradients
+from pymoo_offpolicy._util.arguments import number, whole
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
 from pymoo_offpolicy.algorithms.rehearsal import CLIMBING_STEPS, rehearse
 from pymoo_offpolicy.algorithms.start import spread_candidates
-from pymoo_offpolicy.arguments import number, whole
+from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.problem.reference import default_valuation
-from pymoo_offpolicy.selection import greedy_subset
 
 MAX_GENERATIONS, PATIENCE, TOLERANCE = 500, 24, 3e-4
 # A good start is only refined: the further a search goes, the more it fits the estimator's noise.

@@ -6,7 +6,7 @@ from pymoo.core.population import Population
 from torch import Tensor
 
 from pymoo_offpolicy.algorithms.gradient import GradientAscent
-from pymoo_offpolicy.volume import hypervolume
+from pymoo_offpolicy.indicators.volume import hypervolume
 
 # Policies are the same if they differ by less than this share of the distance to the reference.
 RESOLUTION = 1e-4

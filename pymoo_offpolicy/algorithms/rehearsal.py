@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.adam import Adam
+from pymoo_offpolicy._util.adam import Adam
 from pymoo_offpolicy.policies import Choices
 from pymoo_offpolicy.problem import Valuation
 

@@ -7,8 +7,8 @@ import torch
 from scipy.spatial.distance import pdist
 from torch import Tensor
 
+from pymoo_offpolicy.indicators.selection import weight_lattice
 from pymoo_offpolicy.policies import PolicyClass
-from pymoo_offpolicy.selection import weight_lattice
 
 MAX_ROUNDS = 16
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from importlib.metadata import EntryPoint
 from typing import Any
 
-from pymoo_offpolicy import registry
+from pymoo_offpolicy._util import registry
 
 
 def add_parser(subparsers: Any) -> None:

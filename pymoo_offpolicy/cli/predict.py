@@ -70,8 +70,8 @@ def _decisions(arguments: Namespace) -> pd.DataFrame:
     import pandas as pd
 
     from pymoo_offpolicy.logs import checks, frames, read_table
-    from pymoo_offpolicy.logs.cells import column
-    from pymoo_offpolicy.policies.policy import load_policy
+    from pymoo_offpolicy.serving.policy import load_policy
+    from pymoo_offpolicy.tables.cells import column
 
     if clashes := {"action", "propensity"}.intersection(arguments.keep):
         raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy.arguments import number
+from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.esr.atoms import merge, orthant_mass
 
 Utility = Callable[[np.ndarray], ArrayLike]

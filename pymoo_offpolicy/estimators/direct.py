@@ -8,7 +8,7 @@ import torch
 from sklearn.base import BaseEstimator, clone, is_regressor
 from torch import Tensor
 
-from pymoo_offpolicy.arguments import whole
+from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.estimators.base import Estimator
 from pymoo_offpolicy.models import Observations, fit_reward_model
 from pymoo_offpolicy.policies import Choices

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.arguments import number
+from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.estimators.ips import ImportanceWeighted
 from pymoo_offpolicy.policies import Choices
 from pymoo_offpolicy.sample import Sample

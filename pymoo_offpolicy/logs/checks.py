@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs.cells import as_text, by_action, key, listed, numbers, plain, refuse
+from pymoo_offpolicy.tables.cells import as_text, by_action, floats, key, listed, plain, refuse
 
 MAX_ACTIONS = 1_000_000
 
@@ -33,36 +33,6 @@ def required(**arguments: Any) -> None:
     for name, value in arguments.items():
         if value is None:
             raise KeywordError(f"{name} is required, and is never assumed")
-
-
-def floats(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
-    """Copy an array, a column or a frame as finite floats."""
-    if not isinstance(given, pd.Series | pd.DataFrame):
-        try:
-            given = np.asarray(given)
-        except ValueError:
-            raise ValueError(f"{what}: the rows differ in length") from None
-        if given.ndim not in (1, 2):
-            raise ValueError(f"{what} must have 1 or 2 dimensions, not the shape {given.shape}")
-        if given.dtype.kind not in "biuf":
-            given = pd.Series(given) if given.ndim == 1 else pd.DataFrame(given)
-    if isinstance(given, pd.Series):
-        values = numbers(given, what, yes_no=yes_no)
-    elif isinstance(given, pd.DataFrame):
-        values = np.empty(given.shape)
-        for j, (_, cells) in enumerate(given.items()):
-            values[:, j] = numbers(cells, what, yes_no=yes_no)
-    else:
-        values = np.array(given, dtype=float, order="C")
-    refuse(np.isnan(values), given, what, "is missing (NaN) where a number is needed")
-    refuse(np.isinf(values), given, what, "is infinite; numbers must be finite")
-    return values
-
-
-def matrix(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
-    """Copy as a finite matrix, of one column if `given` has one dimension."""
-    values = floats(given, what, yes_no=yes_no)
-    return values[:, None] if values.ndim == 1 else values
 
 
 def same_length(n: int, **arguments: Any) -> None:

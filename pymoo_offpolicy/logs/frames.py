@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs.cells import (
+from pymoo_offpolicy.tables.cells import (
     by_action,
     codes,
     column,

@@ -10,12 +10,12 @@ import pandas as pd
 
 from pymoo_offpolicy.logs import checks, frames
 from pymoo_offpolicy.logs.audit import contradiction
-from pymoo_offpolicy.logs.cells import in_action_order, numbers
-from pymoo_offpolicy.logs.encoding import Encoding
 from pymoo_offpolicy.logs.estimation import estimated
-from pymoo_offpolicy.logs.files import read_table
 from pymoo_offpolicy.logs.propensities import Propensities, stated
-from pymoo_offpolicy.logs.provenance import Provenance, column_digests, log_digests
+from pymoo_offpolicy.tables.cells import in_action_order, matrix, numbers
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.files import read_table
+from pymoo_offpolicy.tables.provenance import Provenance, column_digests, log_digests
 
 
 class Truth(Protocol):
@@ -100,11 +100,11 @@ class Logs:
         actions = checks.actions(actions)
         frame = contexts.copy() if isinstance(contexts, pd.DataFrame) else None
         if frame is None:
-            contexts = checks.matrix(contexts, "contexts")
+            contexts = matrix(contexts, "contexts")
         rows = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
-        rewards = checks.matrix(rewards, "rewards", yes_no=True)
+        rewards = matrix(rewards, "rewards", yes_no=True)
         if action_features is not None:
-            action_features = checks.matrix(action_features, "action_features")
+            action_features = matrix(action_features, "action_features")
         if action_names is not None:
             propensities = in_action_order(propensities, action_names)
             available = in_action_order(available, action_names)

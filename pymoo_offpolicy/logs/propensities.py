@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import checks
-from pymoo_offpolicy.logs.cells import by_action, listed, refuse
+from pymoo_offpolicy.tables.cells import by_action, floats, listed, refuse
 
 _FLOAT32_ERROR = 1e-5
 
@@ -60,7 +60,7 @@ def stated(
         )
     checks.same_length(n, propensities=given)
     if np.ndim(given) == 1:
-        logged = checks.floats(given, "propensities")
+        logged = floats(given, "propensities")
         refuse((logged <= 0) | (logged > 1), given, "propensities", "is outside (0, 1]")
         if (certain := logged == 1).any():
             seen = seen & ~certain[:, None]
@@ -105,7 +105,7 @@ def _from_number(
 
 
 def _probabilities(given: Any) -> np.ndarray:
-    values = checks.floats(given, "propensities")
+    values = floats(given, "propensities")
     refuse((values < 0) | (values > 1), given, "propensities", "is outside [0, 1]")
     return values
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.adam import Adam, with_gradients
+from pymoo_offpolicy._util.adam import Adam, with_gradients
 from pymoo_offpolicy.models.blend import Fit, earned_share
 from pymoo_offpolicy.models.network import Network
 from pymoo_offpolicy.models.observations import Observations

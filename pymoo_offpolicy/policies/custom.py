@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy import registry
+from pymoo_offpolicy._util import registry
+from pymoo_offpolicy.indicators.volume import as_tensor
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
-from pymoo_offpolicy.volume import as_tensor
 
 PolicyLike = str | PolicyClass | torch.nn.Module | Callable[..., np.ndarray | Tensor]
 

@@ -9,18 +9,18 @@ import torch
 from numpy.typing import ArrayLike
 from pymoo.core.problem import Problem
 
-from pymoo_offpolicy import registry
-from pymoo_offpolicy.adam import with_gradients
-from pymoo_offpolicy.arguments import no_others, whole
+from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.adam import with_gradients
+from pymoo_offpolicy._util.arguments import no_others, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
-from pymoo_offpolicy.policies.policy import Policy
 from pymoo_offpolicy.problem.reference import reference_gains
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.policy import Policy
 
 N_RANDOM_POLICIES = 10_000
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
 from pymoo_offpolicy.policies import Choices, PolicyClass
-from pymoo_offpolicy.selection import greedy_subset, weight_lattice
-from pymoo_offpolicy.volume import hypervolume
 
 CELLS_AT_ONCE = 2**20
 N_WEIGHTS, N_MIXTURES, N_CANDIDATES, GRID = 500, 4000, 600, 30

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.arguments import number
+from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.reports.candidates import LOGGING
 from pymoo_offpolicy.reports.objectives import Objective
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.arguments import error_chance
+from pymoo_offpolicy._util.arguments import error_chance
 from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.logs import Logs

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.logs.cells import key, listed, plain
+from pymoo_offpolicy.tables.cells import key, listed, plain
 
 
 def action_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> np.ndarray:

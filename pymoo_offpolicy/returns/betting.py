@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from pymoo_offpolicy.arguments import error_chance
+from pymoo_offpolicy._util.arguments import error_chance
 
 # The best stake is near √(2 log(1/δ) / (N var Z)). These suit variances from 1e-4 to 1,500.
 _MULTIPLES = 2.5 ** np.arange(-4, 6)

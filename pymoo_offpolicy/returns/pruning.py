@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.arguments import number
+from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 

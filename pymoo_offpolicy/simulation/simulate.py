@@ -4,7 +4,7 @@ import moocore
 import numpy as np
 from pymoo.core.problem import Problem
 
-from pymoo_offpolicy.arguments import no_others, number, whole
+from pymoo_offpolicy._util.arguments import no_others, number, whole
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.simulation.bandit import POINTS_AT_ONCE, BenchmarkBandit
 

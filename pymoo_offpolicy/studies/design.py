@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_offpolicy.arguments import no_others, number, whole
+from pymoo_offpolicy._util.arguments import no_others, number, whole
 from pymoo_offpolicy.studies.methods import Method, as_method
 
 MAX_RUNS = 10**6

@@ -10,8 +10,8 @@ from typing import Any
 from joblib import cpu_count
 from tqdm.auto import tqdm
 
-from pymoo_offpolicy import registry
-from pymoo_offpolicy.arguments import whole
+from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.studies import store
 from pymoo_offpolicy.studies.design import KEY, Grid, Run, Scenario, Study
 from pymoo_offpolicy.studies.results import Results

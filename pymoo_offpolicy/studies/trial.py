@@ -11,7 +11,7 @@ import torch
 from pymoo.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from pymoo_offpolicy import registry
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.problem import N_RANDOM_POLICIES
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of

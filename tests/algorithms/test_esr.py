@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from pymoo.optimize import minimize
 
-from pymoo_offpolicy import Logs, OffPolicyProblem, PessESR, learn, registry
+from pymoo_offpolicy import Logs, OffPolicyProblem, PessESR, learn
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.returns import default_utilities
 
 Gamble = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "esr.py"))["Gamble"]

@@ -7,7 +7,8 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from pymoo_offpolicy import Logs, OffPolicyProblem, registry
+from pymoo_offpolicy import Logs, OffPolicyProblem
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.models import fit_reward_model
 from pymoo_offpolicy.problem import valuation
 

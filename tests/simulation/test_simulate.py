@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from pymoo.problems import get_problem
 
-from pymoo_offpolicy import registry, simulate_logs
+from pymoo_offpolicy import simulate_logs
+from pymoo_offpolicy._util import registry
 
 
 @pytest.mark.parametrize("split", ["interleaved", "paper"])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pymoo_offpolicy import registry
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.studies import METHODS, PRESETS, Grid, Method, Study
 
 

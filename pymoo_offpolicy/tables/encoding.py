@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs import checks
-from pymoo_offpolicy.logs.cells import (
+from pymoo_offpolicy.tables.cells import (
     NO_NUMBER,
     NUMBER,
     as_text,
     codes,
     column,
     distinct,
+    floats,
     listed,
     numbers,
     refuse,
@@ -173,7 +173,7 @@ class Encoding:
                     f"{len(self._columns)}: {listed(self.columns)}"
                 )
             if not self._by_name:
-                return checks.floats(table, "contexts")
+                return floats(table, "contexts")
             table = pd.DataFrame(table, columns=self.columns).infer_objects()
         encoded = np.zeros((len(table), len(self.feature_names)))
         start = 0

@@ -9,14 +9,14 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy import registry
-from pymoo_offpolicy.arguments import number
+from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.logs import Encoding, Provenance
-from pymoo_offpolicy.logs.cells import in_action_order
-from pymoo_offpolicy.policies.archive import read_archive, write_archive
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.policies.choices import Choices
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
+from pymoo_offpolicy.serving.archive import read_archive, write_archive
+from pymoo_offpolicy.tables.cells import in_action_order
 
 CELLS_AT_ONCE = 2**17
 

@@ -65,4 +65,4 @@ def _find(group: str, name: str) -> EntryPoint:
 
 
 def _ours(entry: EntryPoint) -> bool:
-    return owner(entry).replace("-", "_") == __package__
+    return owner(entry).replace("-", "_") == "pymoo_offpolicy"

@@ -155,3 +155,33 @@ def in_action_order(table: Any, action_names: Sequence[Any]) -> Any:
     if sorted(headings) != sorted(actions):
         return table
     return table.iloc[:, pd.Index(headings).get_indexer(actions)]
+
+
+def floats(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
+    """Copy an array, a column or a frame as finite floats."""
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        try:
+            given = np.asarray(given)
+        except ValueError:
+            raise ValueError(f"{what}: the rows differ in length") from None
+        if given.ndim not in (1, 2):
+            raise ValueError(f"{what} must have 1 or 2 dimensions, not the shape {given.shape}")
+        if given.dtype.kind not in "biuf":
+            given = pd.Series(given) if given.ndim == 1 else pd.DataFrame(given)
+    if isinstance(given, pd.Series):
+        values = numbers(given, what, yes_no=yes_no)
+    elif isinstance(given, pd.DataFrame):
+        values = np.empty(given.shape)
+        for j, (_, cells) in enumerate(given.items()):
+            values[:, j] = numbers(cells, what, yes_no=yes_no)
+    else:
+        values = np.array(given, dtype=float, order="C")
+    refuse(np.isnan(values), given, what, "is missing (NaN) where a number is needed")
+    refuse(np.isinf(values), given, what, "is infinite; numbers must be finite")
+    return values
+
+
+def matrix(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
+    """Copy as a finite matrix, of one column if `given` has one dimension."""
+    values = floats(given, what, yes_no=yes_no)
+    return values[:, None] if values.ndim == 1 else values

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs.cells import NO_NUMBER, refuse
+from pymoo_offpolicy.tables.cells import NO_NUMBER, refuse
 
 _ENCODING = "utf-8-sig"
 _THOUSANDS = {".": "[,'’ \xa0\u202f]", ",": "[.'’ \xa0\u202f]"}

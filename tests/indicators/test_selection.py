@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pymoo_offpolicy import hypervolume
-from pymoo_offpolicy.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 
 
 def volume_in(m):

@@ -1,0 +1,1 @@
+"""Checks of arguments, lookup by name, and Adam."""

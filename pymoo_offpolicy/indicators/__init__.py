@@ -1,0 +1,1 @@
+"""The hypervolume, and choosing subsets by it. Nothing here knows of logs."""

@@ -1,0 +1,1 @@
+"""A policy that acts, and its file."""

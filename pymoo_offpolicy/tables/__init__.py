@@ -1,0 +1,1 @@
+"""Files and frames, their labels, and the encoding of their columns."""
