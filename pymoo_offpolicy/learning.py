@@ -16,18 +16,18 @@ from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.indicators.selection import SetScore, greedy_subset
 from pymoo_offpolicy.indicators.volume import hypervolume
+from pymoo_offpolicy.inference.candidates import numbered
+from pymoo_offpolicy.inference.objectives import outcomes_of
+from pymoo_offpolicy.inference.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.reports import Report, evaluate
-from pymoo_offpolicy.reports.candidates import numbered
 from pymoo_offpolicy.reports.esr.report import check_criterion
-from pymoo_offpolicy.reports.esr.utilities import Utilities, as_outcome, named_utilities
 from pymoo_offpolicy.reports.evaluation import check_logs
-from pymoo_offpolicy.reports.objectives import outcomes_of
 from pymoo_offpolicy.returns import default_utilities
-from pymoo_offpolicy.returns.behaviour import action_columns
+from pymoo_offpolicy.returns.expected_utility import Utilities, as_outcome, named_utilities
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
 from pymoo_offpolicy.serving.policy import Policy
 

@@ -5,8 +5,8 @@ After Hayes et al., "Dominance Criteria and Solution Sets for the Expected Scala
 
 from pymoo_offpolicy.esr.distribution import ReturnDistribution
 from pymoo_offpolicy.esr.dominance import ORDERS, TOLERANCE, dominates, shortfall
+from pymoo_offpolicy.esr.family import LinearUtility, MinimumUtility, monotone_utilities
 from pymoo_offpolicy.esr.sets import coverage_set, esr_set, undominated_set
-from pymoo_offpolicy.esr.utilities import LinearUtility, MinimumUtility, monotone_utilities
 
 __all__ = [
     "ORDERS",

@@ -1,7 +1,5 @@
-"""Held-out evaluation of policies, with intervals that hold together, and its presentation."""
+"""Findings as people read them: text, plots and a page, and the choice of a policy."""
 
-from pymoo_offpolicy.reports.esr import ESRReport
-from pymoo_offpolicy.reports.evaluation import evaluate
-from pymoo_offpolicy.reports.report import Report
+import lazy_loader
 
-__all__ = ["ESRReport", "Report", "evaluate"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

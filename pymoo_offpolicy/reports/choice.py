@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import number
-from pymoo_offpolicy.reports.candidates import LOGGING
-from pymoo_offpolicy.reports.objectives import Objective
+from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.inference.objectives import Objective
 
 BOUNDS = {
     "lower": "lower bound",

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymoo_offpolicy.reports.candidates import LOGGING
+from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.inference.objectives import Objective
 from pymoo_offpolicy.reports.labels import for_plot
-from pymoo_offpolicy.reports.objectives import Objective
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from pymoo_offpolicy.reports.report import Report
 
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b52ab"
 CONSTANT: dict[str, Any] = {"color": "0.45", "linestyle": "", "mfc": "none"}
 CONSTANT_MARKERS = "s^v<>ph8"
 
 
-def draw_front(report: Report, figure: Figure | None) -> Figure:
+def draw_front(report: Findings, figure: Figure | None) -> Figure:
     """A panel for each pair of two to four objectives, and otherwise one for each objective."""
     figure = canvas(figure)
     (_draw_pairs if 2 <= len(report.objectives) <= 4 else _draw_singles)(report, figure)
@@ -31,7 +31,7 @@ def draw_front(report: Report, figure: Figure | None) -> Figure:
     return figure
 
 
-def _draw_pairs(report: Report, figure: Figure) -> None:
+def _draw_pairs(report: Findings, figure: Figure) -> None:
     pairs = list(combinations(report.objectives, 2))
     rows, columns, size = {1: (1, 1, (8.5, 5)), 3: (2, 2, (9, 7.5)), 6: (2, 3, (13, 7))}[len(pairs)]
     figure.set_size_inches(size)
@@ -64,7 +64,7 @@ def _draw_pairs(report: Report, figure: Figure) -> None:
         figure.legend(handles, labels, loc="outside right center", **options)
 
 
-def _draw_singles(report: Report, figure: Figure) -> None:
+def _draw_singles(report: Findings, figure: Figure) -> None:
     looks, constants = styles(report), report.constants
     named = len(constants) <= len(CONSTANT_MARKERS)
     labels = [
@@ -99,7 +99,7 @@ def canvas(figure: Figure | None) -> Figure:
     return figure
 
 
-def styles(report: Report) -> dict[str, dict[str, Any]]:
+def styles(report: Findings) -> dict[str, dict[str, Any]]:
     """Each policy's marker and colour, which it keeps in every plot."""
     looks = cycle((marker, colour) for marker in "oX*P" for colour in COLOURS)
     chosen = dict(zip(report.policies, looks, strict=False)) | {LOGGING: ("D", "black")}
@@ -109,7 +109,7 @@ def styles(report: Report) -> dict[str, dict[str, Any]]:
     }
 
 
-def _bar(report: Report, policy: str, objective: Objective) -> tuple[float, list[list[float]]]:
+def _bar(report: Findings, policy: str, objective: Objective) -> tuple[float, list[list[float]]]:
     """An estimate, and how far its interval reaches on each side."""
     table = report.table
     row = table[(table.policy == policy) & (table.objective == objective.name)].iloc[0]

@@ -1,67 +1,24 @@
-"""The report: its figures, the choice of a policy, and its forms for people to read."""
+"""The report: the choice of a policy, and its forms for people to read."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from pymoo_offpolicy.inference.findings import Findings
 from pymoo_offpolicy.reports import rendering, wording
 from pymoo_offpolicy.reports.choice import choose
 from pymoo_offpolicy.reports.labels import csv_text
-from pymoo_offpolicy.reports.objectives import Objective
 from pymoo_offpolicy.reports.plots import draw_front
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report:
-    """What policies would achieve, in the user's units and signs. It holds no logged row.
-
-    Attributes:
-        policies: each candidate, by name.
-        objectives: what was measured.
-        confidence: the probability that the intervals of `table` and `context` all hold.
-        rows, groups: the size of the log; `groups` is None where the rows are independent.
-        table: a row for each objective and policy, "logging" included, with the `estimate` and its
-            `lower` and `upper` bounds, the same for the `diff` from the logging policy, and `ess`,
-            the effective number of rows.
-        context: for each candidate and estimated objective, the `diff`, with bounds, from dealing
-            out the candidate's own shares of actions at random.
-        constants: actions × objectives, the estimates for always taking one action.
-        shares: policies × actions, how often each is taken.
-        diagnostics: for each candidate, `ess`, `mean_weight`, `largest_weight`, the `unsupported`
-            share of its decisions, and whether its estimates are `matched_by_mixture` of constants.
-        drivers: candidates × features, each feature's share in the candidate's decisions.
-    """
-
-    policies: dict[str, Any]
-    objectives: tuple[Objective, ...]
-    confidence: float
-    rows: int
-    groups: int | None
-    propensities_estimated: bool
-    table: pd.DataFrame
-    context: pd.DataFrame
-    constants: pd.DataFrame
-    shares: pd.DataFrame
-    diagnostics: pd.DataFrame
-    drivers: pd.DataFrame
-
-    @property
-    def approximate(self) -> tuple[str, ...]:
-        """The objectives whose intervals rest on a range or propensities read off the log."""
-        return tuple(
-            objective.name
-            for objective in self.objectives
-            if objective.approximate or (self.propensities_estimated and objective.costs is None)
-        )
+class Report(Findings):
+    """`Findings`, with the choice of a policy and the forms in which people read them."""
 
     def select(
         self,

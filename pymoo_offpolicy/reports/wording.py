@@ -1,30 +1,27 @@
 """A report's findings in plain words. Every claim rests on a bound, never on an estimate alone."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from functools import partial
 
 import pandas as pd
 
-from pymoo_offpolicy.reports.candidates import LOGGING
+from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.reports.plots import draw_front
 from pymoo_offpolicy.reports.rendering import Cell, Section
-
-if TYPE_CHECKING:
-    from pymoo_offpolicy.reports.report import Report
 
 BEATS = "Beats the logging policy"
 FEW_ROWS = 100
 """The effective sample size under which a policy is said to be poorly covered by the log."""
 
 
-def sections(report: Report) -> list[Section]:
+def sections(report: Findings) -> list[Section]:
     parts = _verdicts, _estimates, _context, _behaviour, _basis
     return [part(report) for part in parts]
 
 
-def _verdicts(report: Report) -> Section:
+def _verdicts(report: Findings) -> Section:
     direction = [f"{each.name} ({each.direction})" for each in report.objectives]
     opening = (
         f"Each candidate is compared with the logging policy, which made the {report.rows:,} "
@@ -57,7 +54,7 @@ def _verdict(rows: pd.DataFrame) -> str:
     return f"{finding} On {unclear} the logs cannot tell." if unclear else finding
 
 
-def _estimates(report: Report) -> Section:
+def _estimates(report: Findings) -> Section:
     rows = [[Cell("objective"), Cell("policy"), Cell("estimate"), Cell("change from logging")]]
     for name, block in with_tones(report, report.table).groupby("objective", sort=False):
         style = number_style(block.upper - block.lower)
@@ -70,10 +67,10 @@ def _estimates(report: Report) -> Section:
                 rows[-1][-1] = Cell("")
             heading = Cell("")
     note = "Means per decision, with their intervals. Constant actions have estimates only."
-    return Section("What each would achieve", [note], table=rows, draw=report.plot)
+    return Section("What each would achieve", [note], table=rows, draw=partial(draw_front, report))
 
 
-def _context(report: Report) -> Section:
+def _context(report: Findings) -> Section:
     judged = with_tones(report, report.context)
     gaining = judged.policy[judged.tone == "better"].unique()
     helped = [name for name in gaining if not report.diagnostics.matched_by_mixture[name]]
@@ -103,7 +100,7 @@ def _context(report: Report) -> Section:
     return Section("Did context help?", [finding], table=rows if len(judged) else ())
 
 
-def _behaviour(report: Report) -> Section:
+def _behaviour(report: Findings) -> Section:
     statements = []
     for name, shares in report.shares.iterrows():
         sentence = f"Actions: {_largest(shares, 6, at_least=0.005)}."
@@ -115,7 +112,7 @@ def _behaviour(report: Report) -> Section:
     return Section("What each does", [note], statements)
 
 
-def _basis(report: Report) -> Section:
+def _basis(report: Findings) -> Section:
     notes = [
         "The effective sample size is the number of logged decisions, in effect, behind a "
         "candidate's estimates. A mean weight far from 1 shows that the log covers it poorly."
@@ -148,7 +145,7 @@ def _basis(report: Report) -> Section:
     return Section("What this rests on", notes, warnings, rows)
 
 
-def with_tones(report: Report, differences: pd.DataFrame) -> pd.DataFrame:
+def with_tones(report: Findings, differences: pd.DataFrame) -> pd.DataFrame:
     """The differences, with the `tone` that their bounds support."""
     maximize = ~differences.objective.isin([e.name for e in report.objectives if not e.maximize])
     least = differences.diff_lower.where(maximize, -differences.diff_upper)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.returns.behaviour import action_probabilities, weight_ceilings
 from pymoo_offpolicy.returns.betting import Bets
 from pymoo_offpolicy.returns.lattice import Lattice
 

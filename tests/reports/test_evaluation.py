@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -251,3 +255,10 @@ def test_bad_arguments_are_refused(world):
                 [world.targeted],
                 Logs(logs.contexts, logs.actions, logs.rewards, np.full(600, wrong)),
             )
+
+
+def test_a_plain_report_imports_nothing_of_esr():
+    program = "import sys; from pymoo_offpolicy import evaluate; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "pymoo_offpolicy.reports.report" in modules
+    assert not [name for name in modules if re.match(r"pymoo_offpolicy.*\.(esr|returns)", name)]

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.esr.distribution import Utility
-from pymoo_offpolicy.reports.candidates import LOGGING
+from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.inference.scores import Interval
 from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.esr import plots, wording
-from pymoo_offpolicy.reports.esr.utilities import WeightedRewards, of_means
-from pymoo_offpolicy.reports.estimates import Interval
 from pymoo_offpolicy.reports.rendering import Section
 from pymoo_offpolicy.reports.report import Report
-from pymoo_offpolicy.returns.estimate import ReturnEstimate
+from pymoo_offpolicy.returns.expected_utility import of_means
+from pymoo_offpolicy.returns.findings import ReturnFindings
 from pymoo_offpolicy.returns.pruning import Pruning, prune_by
 
 if TYPE_CHECKING:
@@ -29,30 +27,8 @@ def check_criterion(criterion: str) -> None:
         raise ValueError(f"criterion must be 'ser' or 'esr', not {criterion!r}")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ESRReport(Report):
-    """A `Report` on whole distributions. It holds the logged rewards, but no context.
-
-    All its bounds hold together at its `confidence`. `context` and `matched_by_mixture` take in
-    the utilities as well as the objectives.
-
-    Attributes:
-        utilities: each utility that was measured, by name.
-        utility_table: as `table`, for their expectations, with `utility` in place of `objective`.
-        approximate_utilities: those whose intervals rest on a range or propensities from the log.
-        shortfalls: upper bounds on what any monotone utility in [0, 1] loses by taking the row's
-            policy instead of the column's.
-        returns: each candidate's estimated distribution, with its band.
-        logged: the distribution of the logged rewards.
-    """
-
-    utilities: dict[str, Utility]
-    utility_table: pd.DataFrame
-    approximate_utilities: tuple[str, ...]
-    shortfalls: pd.DataFrame
-    returns: dict[str, ReturnEstimate]
-    logged: ReturnDistribution
-    _weighted: WeightedRewards
+class ESRReport(Report, ReturnFindings):
+    """A `Report` on whole distributions, with the attributes of `ReturnFindings`."""
 
     def worth(self, utility: str | Utility, *, criterion: str = "esr") -> pd.DataFrame:
         """Each policy's E u(Y), or under "ser" its u(E Y): `estimate`, `lower` and `upper`.

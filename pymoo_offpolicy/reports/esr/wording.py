@@ -1,31 +1,27 @@
 """The findings on utilities, dominance and distributions, in plain words."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, ReturnDistribution
+from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.reports import wording
-from pymoo_offpolicy.reports.candidates import LOGGING
-from pymoo_offpolicy.reports.esr.plots import alone
+from pymoo_offpolicy.reports.esr.plots import alone, draw_joint, draw_marginals
 from pymoo_offpolicy.reports.rendering import Cell, Section
 from pymoo_offpolicy.reports.wording import interval_cell, listed, number_style, with_tones
-
-if TYPE_CHECKING:
-    from pymoo_offpolicy.reports.esr.report import ESRReport
+from pymoo_offpolicy.returns.findings import ReturnFindings
+from pymoo_offpolicy.returns.pruning import prune_by
 
 LARGEST_EPSILON = 0.05
 MAX_PAIRS = 3
 
 
-def sections(report: ESRReport) -> list[Section]:
+def sections(report: ReturnFindings) -> list[Section]:
     """Those of any report, with these after the first."""
     # Of the many utilities, only each candidate's clearest gain from context is shown.
     context = report.context
@@ -43,7 +39,7 @@ def sections(report: ESRReport) -> list[Section]:
     ]
 
 
-def _utilities(report: ESRReport) -> Section:
+def _utilities(report: ReturnFindings) -> Section:
     notes = [
         "For someone who lives with a single outcome, the expected utility of that outcome counts, "
         "not the averages. Each row has the candidate with the highest lower bound on it."
@@ -69,9 +65,9 @@ def _utilities(report: ESRReport) -> Section:
     return Section("Which is best for which utility?", notes, table=rows)
 
 
-def _dominance(report: ESRReport) -> Section:
+def _dominance(report: ReturnFindings) -> Section:
     epsilon = _negligible(report.logged)
-    bounds, covered_by = report.shortfalls, report.prune(epsilon).covered_by
+    bounds, covered_by = report.shortfalls, prune_by(report.shortfalls, epsilon).covered_by
     ahead, statements = _ahead(report), []
     for name in report.policies:
         rivals = ahead.loc[name].drop(name)
@@ -117,7 +113,7 @@ def _negligible(logged: ReturnDistribution) -> float:
     return min([LARGEST_EPSILON, *((1 - each.max()) / 10 for each in usual if len(each) > 1)])
 
 
-def _ahead(report: ESRReport) -> pd.DataFrame:
+def _ahead(report: ReturnFindings) -> pd.DataFrame:
     """K×K: whether the intervals put the row's policy above the column's on anything measured."""
     names, minimised = list(report.policies), [e.name for e in report.objectives if not e.maximize]
     table = pd.concat([report.table, report.utility_table.rename(columns={"utility": "objective"})])
@@ -127,7 +123,7 @@ def _ahead(report: ESRReport) -> pd.DataFrame:
     return pd.DataFrame(ahead.any(axis=2), index=names, columns=names)
 
 
-def _distributions(report: ESRReport) -> Section:
+def _distributions(report: ReturnFindings) -> Section:
     logged, events, easiest = report.logged, {}, -np.inf * report.logged.signs
     for j, objective in enumerate(report.objectives):
         gains = objective.sign * logged.outcomes[:, j]
@@ -153,15 +149,17 @@ def _distributions(report: ESRReport) -> Section:
             [Cell(event), *(Cell(f"{100 * round(chance, 5):.3g}%", bar=chance) for chance in row)]
         )
     return Section(
-        "How are the outcomes spread?", [note], table=rows, draw=report.plot_distributions
+        "How are the outcomes spread?", [note], table=rows, draw=partial(draw_marginals, report)
     )
 
 
-def _pairs(report: ESRReport) -> list[Section]:
-    pairs = list(combinations([each.name for each in report.objectives], 2))[:MAX_PAIRS]
+def _pairs(report: ReturnFindings) -> list[Section]:
+    names = [each.name for each in report.objectives]
     return [
-        Section(f"{listed(pair)} together", draw=partial(report.plot_joint, objectives=pair))
-        for pair in pairs
+        Section(
+            f"{names[i]} and {names[j]} together", draw=partial(draw_joint, report, pair=[i, j])
+        )
+        for i, j in list(combinations(range(len(names)), 2))[:MAX_PAIRS]
     ]
 
 

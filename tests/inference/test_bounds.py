@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
-from pymoo_offpolicy.reports import bounds
-from pymoo_offpolicy.reports.bounds import Units, gaffke_bound
+from pymoo_offpolicy.inference import bounds
+from pymoo_offpolicy.inference.bounds import Units, gaffke_bound
 
 
 @pytest.mark.parametrize(("n", "k"), [(5, 5), (20, 3), (1000, 10), (200_000, 2), (200_000, 90_000)])

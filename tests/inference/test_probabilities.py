@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pymoo_offpolicy.inference.probabilities import action_probabilities
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns import estimate_returns, prune
-from pymoo_offpolicy.returns.behaviour import action_probabilities
 
 
 def make_logs(**options):

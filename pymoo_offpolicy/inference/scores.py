@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymoo_offpolicy.inference.bounds import Units
+from pymoo_offpolicy.inference.objectives import Objective
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.reports.bounds import Units
-from pymoo_offpolicy.reports.objectives import Objective
 
 SHORTFALL_LEVEL = 0.005
 """How often chance alone makes a mean weight look too small, which only widens an interval."""
@@ -33,7 +33,7 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Scores:
     """A `value` within [`low`, `high`], and terms whose expectations lie `below` and `above` it."""
 
     value: float
@@ -43,7 +43,7 @@ class Estimate:
     high: float
 
     @classmethod
-    def mean_of(cls, values: np.ndarray, objective: Objective) -> "Estimate":
+    def mean_of(cls, values: np.ndarray, objective: Objective) -> "Scores":
         """The plain mean of `values` (n), which are rewards or expected costs."""
         low, high = objective.low, objective.high
         if objective.costs is None:
@@ -52,9 +52,9 @@ class Estimate:
             below, above = np.full(2, low), np.full(2, high)
         return cls(float(values.mean()), Side(values, below), Side(values, above), low, high)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: "Scores") -> "Scores":
         """The difference, paired row by row."""
-        return Estimate(
+        return Scores(
             self.value - other.value,
             self.below.minus(other.above),
             self.above.minus(other.below),
@@ -70,11 +70,11 @@ class Estimate:
         return Interval(*np.clip(ends, self.low, self.high).tolist())
 
 
-def logging_estimate(logs: Logs, objective: Objective, values: np.ndarray) -> Estimate:
+def logging_scores(logs: Logs, objective: Objective, values: np.ndarray) -> Scores:
     """The value of the policy that wrote the log, from an objective's logged `values` (n)."""
     if objective.costs is not None and (distribution := _known_distribution(logs)) is not None:
         values = distribution @ np.array(objective.costs)
-    return Estimate.mean_of(values, objective)
+    return Scores.mean_of(values, objective)
 
 
 class Weighting:
@@ -119,7 +119,7 @@ class Weighting:
         squares = self.weights @ self.weights
         return float(self.weights.sum() ** 2 / squares) if squares else 0.0
 
-    def estimate(self, objective: Objective, values: np.ndarray) -> Estimate:
+    def scores(self, objective: Objective, values: np.ndarray) -> Scores:
         """The policy's mean of an objective that took these `values` (n) in the log.
 
         The weights are self-normalised, so the reward's zero plays no part. Where the logger could
@@ -127,7 +127,7 @@ class Weighting:
         own extreme.
         """
         if objective.costs is not None:
-            return Estimate.mean_of(self.probabilities @ np.array(objective.costs), objective)
+            return Scores.mean_of(self.probabilities @ np.array(objective.costs), objective)
         logged, total = float(values.mean()), float(self._central.sum())
         centre = float(self._central @ values) / total if total else logged
         value = centre + float(self.unsupported @ (values - centre)) / len(values)
@@ -145,7 +145,7 @@ class Weighting:
                 reach = farthest(scale * self.largest * (ends - centre), 0)
                 unseen = centre + reach + farthest.reduce(gaps)
             sides.append(Side(rows, unseen))
-        return Estimate(value, sides[0], sides[1], objective.low, objective.high)
+        return Scores(value, sides[0], sides[1], objective.low, objective.high)
 
 
 def _known_distribution(logs: Logs) -> np.ndarray | None:

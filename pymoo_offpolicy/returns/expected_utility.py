@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
-from pymoo_offpolicy.reports.bounds import Units
-from pymoo_offpolicy.reports.estimates import Estimate, Interval, Weighting
-from pymoo_offpolicy.reports.objectives import Objective
+from pymoo_offpolicy.inference.bounds import Units
+from pymoo_offpolicy.inference.objectives import Objective
+from pymoo_offpolicy.inference.scores import Interval, Scores, Weighting
 
 Utilities = Sequence[Utility] | Mapping[str, Utility]
 
@@ -71,8 +71,8 @@ class WeightedRewards:
     def expected(self, utility: Utility, objectives: Sequence[Objective]) -> list[Interval]:
         """E u(Y) for each policy, and last for the logger."""
         objective, values = as_outcome("utility", utility, self.rewards, objectives)
-        estimates = [each.estimate(objective, values) for each in self.weightings.values()]
-        estimates.append(Estimate.mean_of(values, objective))
+        estimates = [each.scores(objective, values) for each in self.weightings.values()]
+        estimates.append(Scores.mean_of(values, objective))
         return [each.interval(self.units, self.error / (2 * len(estimates))) for each in estimates]
 
 

@@ -5,15 +5,15 @@ import pandas as pd
 from scipy.optimize import linprog
 from sklearn.tree import DecisionTreeRegressor
 
+from pymoo_offpolicy.inference.objectives import Objective, Outcomes
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.reports.objectives import Objective, Outcomes
 
 TREE_ROWS = 5000
 LEAST_DRIVEN = 0.005
 """The share of decisions that context must change before a feature is said to drive a policy."""
 
 
-def blind_twin(probabilities: np.ndarray, supported: np.ndarray) -> np.ndarray:
+def same_shares(probabilities: np.ndarray, supported: np.ndarray) -> np.ndarray:
     """The policy (n×A) that deals out the same shares of actions at random.
 
     It knows of a row only which actions were `supported` (n×A) in it.
@@ -69,7 +69,7 @@ def feature_importances(probabilities: np.ndarray, logs: Logs) -> np.ndarray:
     rows = slice(None, None, -(-len(logs) // TREE_ROWS))
     contexts, probabilities = logs.contexts[rows], probabilities[rows]
     offered = np.ones_like(probabilities, bool) if logs.available is None else logs.available[rows]
-    departures = probabilities - blind_twin(probabilities, offered)
+    departures = probabilities - same_shares(probabilities, offered)
     if not contexts.shape[1] or np.abs(departures).sum(axis=1).mean() / 2 < LEAST_DRIVEN:
         return np.zeros(contexts.shape[1])
     # The tree works in single precision, in which ranks, unlike timestamps, stay distinct.

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymoo_offpolicy.esr import ReturnDistribution
+from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.band import OrthantBounds
-from pymoo_offpolicy.returns.behaviour import action_probabilities, weight_ceilings
 
 
 class Band(NamedTuple):

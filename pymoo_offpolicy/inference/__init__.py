@@ -1,0 +1,1 @@
+"""The statistics of held-out evaluation: scores, bounds and tests. Numbers, and no words."""
