@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from pymoo_offpolicy.logs.units import Units
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -33,8 +35,7 @@ class Observations:
 
     def folds(self, n_folds: int) -> np.ndarray:
         """n fold numbers, as even as can be with each unit in one fold."""
-        _, first_row, unit = np.unique(self.units, return_index=True, return_inverse=True)
-        return first_row.argsort().argsort()[unit] % n_folds
+        return Units(len(self.units), self.units).folds(n_folds)
 
     def take(self, keep: np.ndarray) -> Self:
         """The rows where the n booleans are true."""
