@@ -25,7 +25,13 @@ class PolicySetAlgorithm(Algorithm):
     Args:
         formula: The `method` of `hypervolume`.
         options: pymoo's own keywords, such as `seed` and `callback`. All others are refused.
+
+    Attributes:
+        plain: Whether it is one of the paper's methods. Those count only the volume under
+            `problem.ceiling` (equation 3), so an estimate gains nothing by rising further.
     """
+
+    plain = False
 
     def __init__(self, K: int = 10, *, formula: str = "auto", **options: Any) -> None:
         unknown = {key: value for key, value in options.items() if key not in PYMOO_OPTIONS}
@@ -57,7 +63,8 @@ class PolicySetAlgorithm(Algorithm):
 
     def score(self, gains: Tensor) -> Tensor:
         """The worth of each set in a batch of …×K×m gains: here, its hypervolume."""
-        return hypervolume(gains, self.reference, method=self.formula)
+        counted = gains.clamp(max=self.problem.ceiling) if self.plain else gains
+        return hypervolume(counted, self.reference, method=self.formula)
 
     def estimate(self, X: np.ndarray, rows: slice = slice(None)) -> Tensor:
         """K×m gains on the CPU, counted as K evaluations."""

@@ -74,6 +74,8 @@ class GreedyHVI(FiniteChoice):
         n_candidates: Without X, so many are drawn from the unit ball.
     """
 
+    plain = True
+
     def __init__(
         self, K: int = 10, X: ArrayLike | None = None, *, n_candidates: int = 1000, **options: Any
     ) -> None:

@@ -43,6 +43,10 @@ class OffPolicyProblem(Problem):
             maximised in place of the rewards'.
         seed: Fixes whatever is fitted here, before `minimize`.
         device, dtype: Where and how precisely rows are evaluated. Totals are always float64.
+
+    Attributes:
+        ceiling: The highest gain that the paper's methods count. It is 1 on simulated logs, whose
+            mean rewards lie in the unit box, and otherwise infinite. F itself is never clipped.
     """
 
     @with_gradients()
@@ -77,6 +81,7 @@ class OffPolicyProblem(Problem):
         m = len(sample.signs)
         if ref_point is None and self._truths and utilities is None:
             ref_point = np.zeros(m)
+        self.ceiling = 1.0 if logs.truth is not None and utilities is None else np.inf
         given = None if ref_point is None else _vector("ref_point", ref_point, m)
 
         estimator.fit(sample)

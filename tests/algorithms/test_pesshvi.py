@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,9 @@ from pymoo.algorithms.moo.sms import SMSEMOA
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy import (
+    EHVI,
+    GreedyHVI,
+    Logs,
     OffPolicyProblem,
     PessHVI,
     hypervolume,
@@ -22,9 +27,20 @@ def test_plain_is_adam_on_the_hypervolume(paper_problem):
     adam = torch.optim.Adam([X], lr=0.1, maximize=True)
     for _ in range(9):
         adam.zero_grad()
-        hypervolume(paper_problem.valuation(X), [0, 0]).backward()
+        hypervolume(paper_problem.valuation(X).clamp(max=1), [0, 0]).backward()
         adam.step()
     np.testing.assert_allclose(res.pop.get("X"), X.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", [PessHVI(2, plain=True), EHVI(2), GreedyHVI(2)])
+def test_the_papers_methods_count_only_the_unit_box_on_simulated_logs(simulated, algorithm):
+    real = Logs(simulated.contexts, simulated.actions, simulated.rewards, simulated.propensities)
+    gains = torch.tensor([[1.5, 0.5], [0.25, 0.75]], requires_grad=True)
+    for logs, volume, slope in (simulated, 0.5625, 0), (real, 0.8125, 0.5):
+        problem = OffPolicyProblem(logs=logs, estimator="ips", policy="bilinear", ref_point=[0, 0])
+        score = deepcopy(algorithm).setup(problem).score(gains)
+        assert score.item() == volume
+        assert torch.autograd.grad(score, gains)[0][0, 0] == slope
 
 
 def test_the_best_set_seen_is_returned(paper_problem):
