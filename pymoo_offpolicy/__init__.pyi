@@ -15,6 +15,7 @@ from .problem import OffPolicyProblem, recovered_hypervolume
 from .reports import Report, evaluate
 from .serving.policy import Policy, load_policy
 from .simulation import simulate_logs
+from .simulation.campaign import SimulatedCampaign
 
 __all__ = [
     "EHVI",
@@ -33,6 +34,7 @@ __all__ = [
     "Policy",
     "RandomPolicies",
     "Report",
+    "SimulatedCampaign",
     "WeightedSumSweep",
     "esr",
     "evaluate",
