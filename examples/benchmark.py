@@ -13,16 +13,17 @@ from pymoo.visualization.scatter import Scatter
 
 from pymoo_offpolicy import OffPolicyProblem, PessHVI, recovered_hypervolume, simulate_logs
 
+progress = sys.stdout.isatty()
 benchmark = DTLZ2(n_var=6, n_obj=2)
 logs = simulate_logs(benchmark, n=5000, seed=1)
 
 problem = OffPolicyProblem(benchmark, logs)
-res = minimize(problem, PessHVI(K=10), seed=1, progress=True)
+res = minimize(problem, PessHVI(K=10), seed=1, progress=progress)
 
 paper = OffPolicyProblem(benchmark, logs, estimator="pessimistic-ips", policy="bilinear")
-paper_res = minimize(paper, PessHVI(K=10, plain=True), seed=1, progress=True)
+paper_res = minimize(paper, PessHVI(K=10, plain=True), seed=1, progress=progress)
 
-print("\nShare of the true front's hypervolume")
+print("Share of the true front's hypervolume")
 print(f"  the default:        {recovered_hypervolume(problem, res.X):.1%}")
 print(f"  the paper's method: {recovered_hypervolume(paper, paper_res.X):.1%}")
 

@@ -1,8 +1,8 @@
 """The confidence bounds of Alizadeh et al. (2024), with constants for which they hold.
 
 They are about a policy's value on the logged contexts (equation 1). They need independent rows
-and the logger's true probability, above 0, of every available action. docs/estimators.md has the
-derivations.
+and the logger's true probability, above 0, of every available action. docs/methods/theory.md has
+the derivations.
 """
 
 import math
