@@ -1,6 +1,5 @@
 """From logs to a report on a few policies, in one call."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import error_chance, no_others, whole
-from pymoo_offpolicy.algorithms.esr import MeanBest
+from pymoo_offpolicy.algorithms.scores import MeanBest, Volume
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
-from pymoo_offpolicy.indicators.selection import SetScore, greedy_subset
-from pymoo_offpolicy.indicators.volume import hypervolume
+from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.inference.candidates import numbered
 from pymoo_offpolicy.inference.objectives import outcomes_of
 from pymoo_offpolicy.inference.probabilities import action_columns
@@ -144,17 +142,12 @@ def _utilities(given: Utilities | None, train: Logs, test: Logs) -> dict[str, Ut
     return named
 
 
-def _score(problem: OffPolicyProblem) -> SetScore:
-    if problem.utilities is None:
-        return partial(hypervolume, ref_point=torch.as_tensor(-problem.ref_point))
-    return MeanBest(problem.valuation.sample)
-
-
 def _front(result: Result, K: int) -> dict[str, Policy]:
     """At most K of a result's policies, named in their order along the front."""
     X, F = np.atleast_2d(result.X), np.atleast_2d(result.F)
     if len(F) > K:
-        kept = greedy_subset(torch.as_tensor(-F), K, _score(result.problem))
+        scoring = Volume if result.problem.utilities is None else MeanBest
+        kept = greedy_subset(torch.as_tensor(-F), K, scoring(result.problem))
         X, F = X[kept], F[kept]
     policies = result.problem.policies(X[np.lexsort(F.T[::-1])])
     for policy, name in zip(policies, numbered(len(policies)), strict=True):

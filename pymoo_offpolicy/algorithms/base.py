@@ -13,7 +13,8 @@ from torch import Tensor
 
 from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import no_others, whole
-from pymoo_offpolicy.indicators.volume import METHODS, hypervolume
+from pymoo_offpolicy.algorithms.scores import Score, Volume
+from pymoo_offpolicy.indicators.volume import METHODS
 from pymoo_offpolicy.problem import OffPolicyProblem
 
 PYMOO_OPTIONS = set(inspect.signature(Algorithm.__init__).parameters) - {"self", "kwargs"}
@@ -27,11 +28,10 @@ class PolicySetAlgorithm(Algorithm):
         options: pymoo's own keywords, such as `seed` and `callback`. All others are refused.
 
     Attributes:
-        plain: Whether it is one of the paper's methods. Those count only the volume under
-            `problem.ceiling` (equation 3), so an estimate gains nothing by rising further.
+        score: From setup on, the worth of each set in a batch of …×K×m gains.
     """
 
-    plain = False
+    scoring: type[Score] = Volume
 
     def __init__(self, K: int = 10, *, formula: str = "auto", **options: Any) -> None:
         unknown = {key: value for key, value in options.items() if key not in PYMOO_OPTIONS}
@@ -59,12 +59,7 @@ class PolicySetAlgorithm(Algorithm):
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         self._check()
         self.valuation = problem.valuation
-        self.reference = -torch.tensor(problem.ref_point)
-
-    def score(self, gains: Tensor) -> Tensor:
-        """The worth of each set in a batch of …×K×m gains: here, its hypervolume."""
-        counted = gains.clamp(max=self.problem.ceiling) if self.plain else gains
-        return hypervolume(counted, self.reference, method=self.formula)
+        self.score = self.scoring(problem, self.formula)
 
     def estimate(self, X: np.ndarray, rows: slice = slice(None)) -> Tensor:
         """K×m gains on the CPU, counted as K evaluations."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.gradient import GradientAscent
 from pymoo_offpolicy.estimators.ips import IPS
+from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.sample import Sample
 
@@ -64,7 +65,8 @@ class EHVI(GradientAscent):
         """The current set's expected hypervolume, so that the search stops when that stalls."""
         if self.batch_rows == self.n_rows:
             return self._expected
-        return float(self.expected_hypervolume(self.resampled.tensor(self.X), self.check_rows))
+        X = self.resampled.tensor(self.ascent.X)
+        return float(self.expected_hypervolume(X, self.check_rows))
 
 
 class ResampledIPS(IPS):
@@ -80,12 +82,10 @@ class ResampledIPS(IPS):
     def fit(self, sample: Sample) -> None:
         super().fit(sample)
         sample.check_size("the resamples", self.n_resamples * sample.gains.shape[1])
-        rng = np.random.default_rng(self.seed)
-        groups = np.arange(sample.n) if sample.groups is None else sample.groups
-        labels, units = np.unique(groups, return_inverse=True)
+        rng, units = np.random.default_rng(self.seed), Units(sample.n, sample.groups)
         resamples = []
         for _ in range(self.n_resamples):
-            drawn = rng.integers(len(labels), size=len(labels))
-            counts = np.bincount(drawn, minlength=len(labels))[units]
+            drawn = rng.integers(len(units), size=len(units))
+            counts = np.bincount(drawn, minlength=len(units))[units.codes]
             resamples.append(self.gains * self.gains.new_tensor(counts / counts.mean())[:, None])
         self.gains = torch.cat(resamples, dim=1)

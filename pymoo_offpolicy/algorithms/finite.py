@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
+from pymoo_offpolicy.algorithms.scores import BoxedVolume
 from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 from pymoo_offpolicy.problem import OffPolicyProblem
 
@@ -74,7 +75,7 @@ class GreedyHVI(FiniteChoice):
         n_candidates: Without X, so many are drawn from the unit ball.
     """
 
-    plain = True
+    scoring = BoxedVolume
 
     def __init__(
         self, K: int = 10, X: ArrayLike | None = None, *, n_candidates: int = 1000, **options: Any

@@ -1,31 +1,34 @@
-"""Adam on a joint score of K policies: the loop behind PessHVI and its relatives."""
+"""A start, then Adam on a joint score of K policies: the loop behind PessHVI and its relatives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from pymoo.core.population import Population
 from pymoo.core.result import Result
 from pymoo.core.termination import Termination
-from pymoo.util.optimum import filter_optimum
 from torch import Tensor
 
-from pymoo_offpolicy._util.adam import Adam, with_gradients
+from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import number, whole
+from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
-from pymoo_offpolicy.algorithms.rehearsal import CLIMBING_STEPS, rehearse
-from pymoo_offpolicy.algorithms.start import spread_candidates
-from pymoo_offpolicy.indicators.selection import greedy_subset
-from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
-from pymoo_offpolicy.problem.reference import default_valuation
+from pymoo_offpolicy.algorithms.scores import BoxedVolume, Score, Volume
+from pymoo_offpolicy.algorithms.start import STEADY_BATCHES, Start, WarmStart
+from pymoo_offpolicy.problem import OffPolicyProblem
 
-MAX_GENERATIONS, PATIENCE, TOLERANCE = 500, 24, 3e-4
-# A good start is only refined: the further a search goes, the more it fits the estimator's noise.
-DECAY = 0.92
-# Policies that follow weights are nearly greedy, and a whole step would throw them along the front.
-FINE_STEP = 0.2
 # Minibatch scores are not comparable, so every so many steps the set is scored on fixed rows.
-STEPS_BETWEEN_CHECKS, BATCHES_IN_A_CHECK = 8, 4
+STEPS_BETWEEN_CHECKS = 8
+# A search has converged when three such checks in a row have found next to nothing.
+MAX_GENERATIONS, PATIENCE, TOLERANCE = 500, 3 * STEPS_BETWEEN_CHECKS, 3e-4
+
+
+class Parts(NamedTuple):
+    """Where a search starts, how it steps, and what it maximises."""
+
+    start: type[Start]
+    ascent: type[Ascent]
+    score: type[Score]
 
 
 class GradientAscent(PolicySetAlgorithm):
@@ -36,12 +39,14 @@ class GradientAscent(PolicySetAlgorithm):
 
     Args:
         plain: Algorithm 1 of Alizadeh et al. (2024): a random start, a constant step, and the last
-            set as the result. Otherwise the start comes from the reward model, the steps shrink,
-            and the result is the best set seen.
+            set as the result. Otherwise a warm start, steps that shrink, and the best set seen.
         batch_size: The most rows in a step; by default as many as the estimator needs.
         learning_rate: Adam's; by default from the policy class's `step`.
         options: As for `PolicySetAlgorithm`.
     """
+
+    parts = Parts(WarmStart, Refinement, Volume)
+    plain_parts = Parts(Start, Ascent, BoxedVolume)
 
     def __init__(
         self,
@@ -67,67 +72,40 @@ class GradientAscent(PolicySetAlgorithm):
             raise ValueError("learning_rate must be above 0")
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
+        self._check()
+        self.start, self.ascending, self.scoring = self.plain_parts if self.plain else self.parts
         super()._setup(problem)
         self.n_rows = self.valuation.sample.n
         self.batch_rows = min(self.batch_size or self.valuation.estimator.batch_size, self.n_rows)
-        self.check_rows = slice(0, BATCHES_IN_A_CHECK * self.batch_rows)
-        self.step = self.learning_rate or self.valuation.policy_class.step
-        self.adam = Adam(torch.zeros(self.K, problem.n_var, dtype=torch.float64))
-        self.best_merit = self.milestone = -np.inf
-        self.stalled = 0
+        self.check_rows = slice(0, STEADY_BATCHES * self.batch_rows)
+        self.milestone, self.stalled = -np.inf, 0
         self._exact: tuple[int, Population, Population] | None = None
-
-    def candidates(self, valuation: Valuation) -> tuple[np.ndarray, Tensor]:
-        """Rows of X to start from and their gains, for a policy class that can follow weights."""
-
-        def estimate(X: np.ndarray) -> Tensor:
-            self.evaluator.n_eval += len(X)
-            return valuation.estimate(X, slice(BATCHES_IN_A_CHECK * valuation.estimator.batch_size))
-
-        return spread_candidates(valuation.policy_class, estimate, self.problem.n_obj, self.K)
 
     def objective(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
         """What a step climbs, from the K×n_var parameters and their K×m gains on `rows`."""
-        return self.score(gains)
+        return self.score.objective(gains)
 
     def merit(self, gains: Tensor) -> float:
         """What ranks the sets seen."""
-        return float(self.score(gains))
-
-    def front(self, population: Population) -> Population:
-        """The members to return."""
-        return filter_optimum(population)
+        return self.score.merit(gains)
 
     @with_gradients()
     def _initialize_infill(self) -> Population:
-        policy_class, rng = self.valuation.policy_class, self.random_state
-        if self.plain:
-            self.X = policy_class.random(self.K, rng)
-        elif policy_class.scalarised(np.eye(self.problem.n_obj)) is not None:
-            self.X = self._best_candidates(self.valuation)
-            self.step = self.learning_rate or FINE_STEP * policy_class.step
-        else:
-            teacher = default_valuation(self.valuation.sample)
-            taught = self._best_candidates(teacher)
-            self.X = rehearse(self.valuation, teacher, taught, self.objective, rng)
-            self.evaluator.n_eval += self.K * CLIMBING_STEPS
+        X, step = self.start(self)(self.objective)
+        self.ascent = self.ascending(X, self.learning_rate or step, self.problem.bounds())
         return self._infill()
-
-    def _best_candidates(self, valuation: Valuation) -> np.ndarray:
-        X, gains = self.candidates(valuation)
-        return X[np.resize(greedy_subset(gains, self.K, self.score, sweeps=2), self.K)]
 
     @with_gradients()
     def _infill(self) -> Population:
         rows = self.valuation.sample.minibatch(self.batch_rows, self.random_state)
-        X = self.valuation.tensor(self.X).requires_grad_()
+        X = self.valuation.tensor(self.ascent.X).requires_grad_()
         gains = self.valuation(X, rows).cpu()
         (gradient,) = torch.autograd.grad(self.objective(X, gains, rows), X)
         if not gradient.isfinite().all():
             raise ValueError(f"the gradient is not finite in generation {self.n_gen}")
         self.gradient, self.gains = gradient.cpu(), gains.detach()
         self.evaluator.n_eval += self.K
-        return evaluated_population(self.X, self.gains)
+        return evaluated_population(self.ascent.X, self.gains)
 
     def _initialize_advance(self, infills: Population | None = None, **options: Any) -> None:
         self._advance(infills)
@@ -138,35 +116,27 @@ class GradientAscent(PolicySetAlgorithm):
         if self.batch_rows == self.n_rows:
             self._judge(self.gains)
         elif (self.n_gen - 1) % STEPS_BETWEEN_CHECKS == 0:
-            self._judge(self.valuation.estimate(self.X, self.check_rows))
-        if self.plain:
-            self.opt = self.front(self.pop)
-        else:
-            self.step *= DECAY
-        moved = self.X + self.step * self.adam.direction(self.gradient).numpy()
-        self.X = moved.clip(self.problem.xl, self.problem.xu)
+            self._judge(self.valuation.estimate(self.ascent.X, self.check_rows))
+        self.ascent.move(self.gradient)
 
     def _judge(self, gains: Tensor) -> None:
         merit = self.merit(gains)
-        if merit > self.best_merit:
-            self.best_merit, self.best_X = merit, self.X
-            if not self.plain:
-                self.opt = self.front(evaluated_population(self.X, gains))
+        self.ascent.record(gains, merit)
         if merit - TOLERANCE * abs(merit) > self.milestone:
             self.milestone, self.stalled = merit, 0
 
     def _set_optimum(self) -> None:
-        """`_advance` has set it."""
+        self.opt = self.score.front(self.ascent.finalists(self.pop)[-1])
 
     def result(self) -> Result:
         if self.is_initialized and self.batch_rows < self.n_rows:
             # pymoo asks for the result twice, and a pass over all rows can be most of the work.
             if self._exact is None or self._exact[0] != self.n_gen:
-                sets = [self.pop.get("X"), *([] if self.plain else [self.best_X])]
+                sets = [each.get("X") for each in self.ascent.finalists(self.pop)]
                 gains = [self.valuation.estimate(X) for X in sets]
                 best = int(np.argmax([self.merit(each) for each in gains]))
                 exact = [evaluated_population(*pair) for pair in zip(sets, gains, strict=True)]
-                self._exact = self.n_gen, exact[0], self.front(exact[best])
+                self._exact = self.n_gen, exact[0], self.score.front(exact[best])
             _, self.pop, self.opt = self._exact
         return super().result()
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from torch import Tensor
 
-MAX_EXACT_TERMS = 2**20
-N_DIRECTIONS = 4096
+# An exact formula with more terms is slower than the estimate from this many directions.
+MAX_EXACT_TERMS, N_DIRECTIONS = 2**20, 4096
 METHODS = ("auto", "sweep", "inclusion-exclusion", "scalarisation")
 
 

@@ -8,6 +8,7 @@ from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 
+# A range need not be exact, and so many rows give it to about 1%.
 PROBE_ROWS = 2**15
 
 

@@ -12,9 +12,12 @@ from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
 from pymoo_offpolicy.policies import Choices, PolicyClass
+from pymoo_offpolicy.problem.valuation import CHUNK_CELLS, POLICIES_AT_ONCE
 
-CELLS_AT_ONCE = 2**20
-N_WEIGHTS, N_MIXTURES, N_CANDIDATES, GRID = 500, 4000, 600, 30
+# The true front: weights for its corners, mixtures to fill its faces, and cells along a face.
+N_WEIGHTS, N_MIXTURES, GRID = 500, 4000, 30
+# The best K are chosen among this many of its points, since each exchange scores them all.
+N_CANDIDATES = 600
 
 
 class TrueValues:
@@ -34,12 +37,13 @@ class TrueValues:
     def of(self, policy_class: PolicyClass, X: np.ndarray) -> np.ndarray:
         """K×m."""
         n, A, m = self.means.shape
-        step = max(1, CELLS_AT_ONCE // (32 * A))
+        step = max(1, CHUNK_CELLS["cpu"] // (POLICIES_AT_ONCE * A))
         parameters, total = torch.tensor(X), torch.zeros(len(X), m, dtype=torch.float64)
         for start in range(0, n, step):
             features = policy_class.features(self._contexts[start : start + step]).to(parameters)
             means = torch.tensor(self.means[start : start + step].T.copy())
-            for group, sums in zip(parameters.split(32), total.split(32), strict=True):
+            groups = parameters.split(POLICIES_AT_ONCE), total.split(POLICIES_AT_ONCE)
+            for group, sums in zip(*groups, strict=True):
                 sums += Choices(policy_class.logits(group, features)).total(means)
         return total.numpy() / n
 

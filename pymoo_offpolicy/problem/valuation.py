@@ -1,5 +1,6 @@
 """The one numerical path: from rows of X, through the logged rows in chunks, to estimated gains."""
 
+from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.policies import Choices, PolicyClass
 from pymoo_offpolicy.sample import Sample
 
+# More policies in a chunk would leave it too few rows to vectorise over.
 POLICIES_AT_ONCE = 32
 # Probabilities in one chunk: few enough to stay in a processor's cache, or enough to fill a GPU.
 CHUNK_CELLS = {"cpu": 2**21, "other": 2**25}
@@ -18,9 +20,16 @@ CHUNK_CELLS = {"cpu": 2**21, "other": 2**25}
 LEAST_CELLS_IN_A_ROW = 64
 # The backward pass keeps this many chunks, and computes any further ones again.
 KEPT_CHUNKS = 4
-# glibc keeps freed memory up to twice the largest block under 32 MB that it has seen. Without one,
-# every step would fault its chunks in again, which takes half as long as computing them.
-LARGE_BLOCK_BYTES = 31 * 2**20
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Raise glibc's threshold for handing memory back, once. Other allocators are unaffected.
+
+    It keeps up to twice the largest freed block under 32 MB that it has seen. Without one, every
+    step would fault its chunks in again, which takes half as long as computing them.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 class Valuation:
@@ -30,7 +39,6 @@ class Valuation:
         self.sample, self.policy_class, self.estimator = sample, policy_class, estimator
         self._known_gains = torch.tensor(sample.known_gains, device=sample.device)
         self._features_per_row = policy_class.logged_features(sample, slice(0, 1)).numel()
-        np.empty(LARGE_BLOCK_BYTES, dtype=np.uint8)
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
@@ -45,6 +53,7 @@ class Valuation:
 
     def __call__(self, X: Tensor, rows: slice = slice(None)) -> Tensor:
         """K×m gains in double precision, estimated on `rows` and differentiable in X."""
+        keep_freed_memory()
         start, stop, _ = rows.indices(self.sample.n)
         groups = X.to(self.sample.dtype).split(POLICIES_AT_ONCE)
         return torch.cat([self._gains(group, start, stop) for group in groups])
