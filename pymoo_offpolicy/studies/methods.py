@@ -22,6 +22,8 @@ METHODS = {
         Method("EHVI", "ips", "bilinear", "ehvi"),
         Method("NSGA-II", "ips", "bilinear", "nsga2"),
         Method("SMS-EMOA", "ips", "bilinear", "smsemoa"),
+        Method("NSGA-III", "ips", "bilinear", "nsga3"),
+        Method("MOEA/D", "ips", "bilinear", "moead"),
         Method("Random", "ips", "bilinear", "random"),
         Method("pessGreedy", "pessimistic-ips", "bilinear", "greedy"),
         Method("meanGreedy", "ips", "bilinear", "greedy"),
