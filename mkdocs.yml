@@ -46,10 +46,10 @@ validation:
 theme:
   name: material
   font: false # a reader's browser fetches nothing from elsewhere
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: { extend_pygments_lang: [{ name: console, lang: sh }] }
   - pymdownx.superfences
   - toc: { permalink: true, toc_depth: 3 }
 
@@ -66,6 +66,7 @@ plugins:
             extensions: [docs/hooks.py:FenceDoctests]
             filters: ["!^_"]
             inherited_members: true
+            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

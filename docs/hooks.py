@@ -3,10 +3,12 @@
 import re
 from argparse import ArgumentParser
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import griffe
 
+import pymoo_offpolicy
 from pymoo_offpolicy import cli
 
 
@@ -18,13 +20,29 @@ class FenceDoctests(griffe.Extension):
             docstring.value = re.sub(r"(?m)^>>>.*(\n.+)*", r"```pycon\n\g<0>\n```", docstring.value)
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
-    """Write each command's own help in place of a marker."""
-    commands = ArgumentParser(prog=cli.PROGRAM).add_subparsers()
+def commands() -> str:
+    """Each command's own help."""
+    parsers = ArgumentParser(prog=cli.PROGRAM).add_subparsers()
     for module in cli.COMMANDS:
-        import_module(f"{cli.__name__}.{module}").add_parser(commands)
-    sections = [
+        import_module(f"{cli.__name__}.{module}").add_parser(parsers)
+    return "\n".join(
         f"## {name}\n\n```text\n{parser.format_help()}```\n"
-        for name, parser in commands.choices.items()
-    ]
-    return markdown.replace("<!-- commands -->", "\n".join(sections))
+        for name, parser in parsers.choices.items()
+    )
+
+
+def other_names() -> str:
+    """The public names that no page lists. They are parts, whose methods only the library calls."""
+    pages = (Path(__file__).parent / "reference").glob("*.md")
+    listed = {line for page in pages for line in page.read_text("utf-8").splitlines()}
+    names = sorted(pymoo_offpolicy.__all__, key=str.lower)
+    entries = [f"::: pymoo_offpolicy.{name}" for name in names]
+    options = "\n    options: {members: false, inherited_members: false}\n"
+    return "\n".join(entry + options for entry in entries if entry not in listed)
+
+
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    """MkDocs' hook: fill in a page's markers."""
+    return markdown.replace("<!-- commands -->", commands()).replace(
+        "<!-- other names -->", other_names()
+    )

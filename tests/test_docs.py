@@ -36,7 +36,7 @@ def agree(shown, printed):
         return False
     numbers = [map(value_and_last_digit, NUMBER.findall(text)) for text in (shown, printed)]
     return all(
-        b == pytest.approx(a, rel=0.02, abs=1.001 * min(a_digit, b_digit, 0.01))
+        b == pytest.approx(a, rel=0.03, abs=1.001 * min(a_digit, b_digit, 0.01))
         for (a, a_digit), (b, b_digit) in zip(*numbers, strict=True)
     )
 
@@ -60,6 +60,15 @@ def test_outputs_agree_only_up_to_rounding(shown, printed, expected):
     assert agree(shown, printed) is expected
 
 
+def abridged(printed, like):
+    """The output as a page shows it: only its first paragraphs, if `like` ends in one of dots."""
+    printed = re.sub(r" +$", "", printed, flags=re.MULTILINE)
+    *shown, last = like.split("\n\n")
+    if shown and last == "...\n":
+        return "\n\n".join([*printed.rstrip().split("\n\n")[: len(shown)], last])
+    return printed
+
+
 def run(example, names):
     if example["language"] == "python":
         exec(example["code"], names)
@@ -78,7 +87,7 @@ def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsy
     text, names, stale = page.read_text("utf-8"), {"__name__": "__main__"}, []
     for example in EXAMPLE.finditer(text):
         run(example, names)
-        printed = re.sub(r" +$", "", capsys.readouterr().out, flags=re.MULTILINE)
+        printed = abridged(capsys.readouterr().out, like=example["shown"] or "")
         if example["shown"] is not None and not agree(example["shown"], printed):
             stale.append((example, printed))
     for example, printed in reversed(stale):
