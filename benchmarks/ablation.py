@@ -9,20 +9,20 @@ paired difference from the default.
 
 import argparse
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from unittest.mock import patch
 
 import moocore
 import numpy as np
 import pandas as pd
 import tables
-import torch
 from joblib import Parallel, delayed
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy import OffPolicyProblem, simulate_logs
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy.models.logger import LoggerModel
+from pymoo_offpolicy.models import StackedModel
+from pymoo_offpolicy.models.default.propensity import Pessimism
 from pymoo_offpolicy.studies.presets import SUITE
 
 K, FIRST_SEED = 10, 2000
@@ -55,29 +55,21 @@ class Variant:
         return np.array([policy.predict_proba(contexts) for policy in res.problem.policies(res.X)])
 
 
-def as_if_uniform(features, rows, fit=LoggerModel.fit):
-    uniform = np.full(len(rows.actions), 1 / rows.n_actions)
-    return fit(features, replace(rows, propensities=uniform, distribution=None))
+def without(stage):
+    return Variant(options={"model": StackedModel(without=stage)})
 
 
-def unchallenged(self, rival, features):
-    return rival
-
-
-def unweighted(rows):
-    return torch.ones(len(rows.actions), dtype=torch.float64)
-
-
+LOCAL = [Pessimism(np.inf) if stage.name == "margin" else stage for stage in StackedModel().stages]
 VARIANTS = {
     "default": Variant(),
-    "no sharing": Variant({"models.prior.MAX_SHARED_WORK": 0}),
-    "no curved features": Variant({"models.fitting.MOST_CURVED": 0}),
-    "no logger model": Variant({"models.logger.LoggerModel.fit": as_if_uniform}),
-    "no networks": Variant({"models.training.Trainer.challenge": unchallenged}),
-    "no trees": Variant({"models.boosting.Booster.challenge": unchallenged}),
-    "no importance weights": Variant({"models.fitting._importance": unweighted}),
-    "no margin": Variant({"models.reward_model.STANDARD_ERRORS": 0}),
-    "always trust": Variant({"models.fitting.BENEFIT_OF_DOUBT": np.inf}),
+    "no sharing": without("shared-effects"),
+    "no curved features": without("kernel-features"),
+    "no propensity scores": without("propensity-scores"),
+    "no networks": without("networks"),
+    "no trees": without("trees"),
+    "no importance weights": without("importance-weights"),
+    "no margin": without("margin"),
+    "local margin only": Variant(options={"model": StackedModel(LOCAL)}),
     "no halving": Variant({"algorithms.start.MAX_ROUNDS": 0}),
     "no steps": Variant(termination=("n_gen", 1)),
     "random start": Variant(algorithm="pesshvi-plain", termination=BUDGET),

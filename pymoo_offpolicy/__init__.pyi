@@ -1,4 +1,4 @@
-from . import esr, returns, studies, theory
+from . import esr, models, returns, studies, theory
 from .algorithms.ehvi import EHVI
 from .algorithms.esr import PessESR
 from .algorithms.finite import GreedyHVI, RandomPolicies, WeightedSumSweep
@@ -10,10 +10,11 @@ from .estimators.smoothing import LogSmoothing
 from .estimators.snips import SNIPS
 from .indicators.volume import hypervolume
 from .learning import learn
+from .loading import load_policy
 from .logs import Logs
 from .problem import OffPolicyProblem, recovered_hypervolume
 from .reports import Report, evaluate
-from .serving.policy import Policy, load_policy
+from .serving.policy import Policy
 from .simulation import simulate_logs
 from .simulation.campaign import SimulatedCampaign
 
@@ -41,6 +42,7 @@ __all__ = [
     "hypervolume",
     "learn",
     "load_policy",
+    "models",
     "recovered_hypervolume",
     "returns",
     "simulate_logs",

@@ -19,6 +19,7 @@ from pymoo_offpolicy.inference.objectives import outcomes_of
 from pymoo_offpolicy.inference.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
+from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.reports import Report, evaluate
@@ -46,6 +47,7 @@ def learn(
     termination: Any = None,
     estimator: str | Estimator | None = None,
     policy: PolicyLike | None = None,
+    model: ModelLike | None = None,
     progress: bool = False,
     **others: object,
 ) -> Report:
@@ -67,7 +69,7 @@ def learn(
         algorithm: any pymoo algorithm, or a registered name; by default `PessHVI(K)`, or
             `PessESR(K)`. Of a larger result, K policies are chosen by that default's score.
         termination: as for pymoo's `minimize`; by default the algorithm's own.
-        estimator, policy: as for `OffPolicyProblem`. The report does not rest on them.
+        estimator, policy, model: as for `OffPolicyProblem`. The report does not rest on them.
         progress: whether to print each stage, and a bar for the search.
     """
     no_others("learn", others)
@@ -94,7 +96,7 @@ def learn(
     announce(f"Fitting on {len(train):,} rows")
     functions: Any = named and list(named.values())
     problem = OffPolicyProblem(
-        logs=train, estimator=estimator, policy=policy, utilities=functions, seed=seed
+        logs=train, estimator=estimator, policy=policy, model=model, utilities=functions, seed=seed
     )
     announce("Searching for policies")
     result = minimize(problem, search, termination, seed=seed, progress=progress)

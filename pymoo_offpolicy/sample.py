@@ -11,9 +11,15 @@ from torch import Tensor
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.models import Observations, RewardModel, fit_reward_model
+from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.models import Observations
 
+# 4 GB in single precision.
 MAX_TABLE_CELLS = 2**30
+# A table is filled by so many rows or cells at a time, which bounds the memory on the way.
+FILLED_ROWS, FILLED_CELLS = 2**14, 2**22
+# A reward model learns the logger's habits from so many rows or cells: they are smooth, and few.
+LOGGER_ROWS, LOGGER_CELLS = 2**15, 2**24
 
 
 class Sample:
@@ -85,7 +91,7 @@ class Sample:
         first = rows_of(slice(0, 1))
         self.check_size(name, first.numel())
         table = first.new_empty(*first.shape[:-1], self.n, device=self.device)
-        step = max(1, min(2**14, 2**22 // first.numel()))
+        step = max(1, min(FILLED_ROWS, FILLED_CELLS // first.numel()))
         for start in range(0, self.n, step):
             table[..., start : start + step] = rows_of(slice(start, start + step))
         return table
@@ -129,31 +135,18 @@ class Sample:
     def _mask(self, mask: np.ndarray | None) -> Tensor | None:
         return None if mask is None or mask.all() else self.tensor(mask[self.order].T)
 
-    @cached_property
-    def model(self) -> RewardModel:
-        """The default reward model, fitted on first use and shared by all that need it."""
-        self.check_size("the reward forecasts", self.gains.shape[1] * self.n_actions)
-        return fit_reward_model(self.observations, seed=self.seed)
-
-    @cached_property
-    def forecasts(self) -> Tensor:
-        """e×A×n: `model.lower` on every row."""
-        model = self.model
-        return self.table(
-            "the reward forecasts", lambda rows: model.lower(self.contexts[rows]).to(self.dtype)
-        )
-
     @property
     def observations(self) -> Observations:
         """The rows as a reward model takes them."""
-        first = slice(0, min(2**15, 2**24 // self.n_actions))
+        first = slice(0, min(LOGGER_ROWS, LOGGER_CELLS // self.n_actions))
         rows = self.order[first]
         return Observations(
             self.contexts,
             self.actions,
             self.gains,
             self.propensities,
-            np.arange(self.n) if self.groups is None else self.groups,
+            self.signs[: self.gains.shape[1]],
+            Units(self.n, self.groups).codes,
             self.action_features,
             self.distribution(first) if self.has_distribution else None,
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),

@@ -14,6 +14,7 @@ from pymoo_offpolicy import IPS, OffPolicyProblem, load_policy, simulate_logs
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.estimators import Estimator
+from pymoo_offpolicy.models import RewardModel
 from pymoo_offpolicy.policies import PolicyClass
 from pymoo_offpolicy.studies import Grid, Study, run_study
 
@@ -73,6 +74,7 @@ def small_logs():
 
 def test_everything_of_ours_loads_as_what_its_group_promises(capsys):
     kinds = {"algorithms": Algorithm, "estimators": Estimator, "policies": PolicyClass}
+    kinds["models"] = RewardModel
     for group, kind in kinds.items():
         options = {"K": 3} if group == "algorithms" else {}
         for name in registry.registered(group):

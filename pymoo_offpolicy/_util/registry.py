@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-GROUPS = ("algorithms", "estimators", "policies", "problems")
+GROUPS = ("algorithms", "estimators", "models", "policies", "problems")
 
 
 @cache
@@ -36,6 +36,14 @@ def load(group: str, name: str) -> Any:
     if not callable(factory):
         raise ValueError(f"{entry.name!r} of {owner(entry)} is neither a class nor a function")
     return factory
+
+
+def name_of(group: str, kind: type) -> str | None:
+    """The name under which a class is registered, if it is."""
+    for name, (entry, *_) in registered(group).items():
+        if (entry.module, entry.attr) == (kind.__module__, kind.__qualname__):
+            return name
+    return None
 
 
 def owner(entry: EntryPoint) -> str:

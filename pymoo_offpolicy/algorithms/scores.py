@@ -98,7 +98,7 @@ class MeanBest(Score):
                 "the algorithm 'esr' needs utilities: learn with the criterion 'esr', or give "
                 "OffPolicyProblem utilities=, such as returns.default_utilities(logs)"
             )
-        self.lowest, self.range = map(torch.from_numpy, gain_ranges(problem.valuation.sample))
+        self.lowest, self.range = map(torch.from_numpy, gain_ranges(problem.forecasts))
 
     def __call__(self, gains: Tensor) -> Tensor:
         return ((gains - self.lowest) / self.range).amax(-2).mean(-1)

@@ -37,7 +37,7 @@ class WarmStart(Start):
     def __call__(self, objective: Objective) -> tuple[np.ndarray, float]:
         search, own = self.search, self.search.valuation
         follows = self.policy_class.scalarised(np.eye(search.problem.n_obj)) is not None
-        teacher = own if follows else default_valuation(own.sample)
+        teacher = own if follows else default_valuation(search.problem.forecasts)
         X, gains = self.candidates(teacher)
         X = X[np.resize(self.choose(gains), search.K)]
         if follows:

@@ -106,7 +106,7 @@ def _add_search(add: Any) -> None:
     add("--test", type=Path, metavar="FILE", help="separate logs to report on instead")
     add("--confidence", default=0.95, help="of all intervals together (default: 0.95)", **share)
     add("--seed", type=int, help="fixes the split and the search")
-    for option in "--algorithm", "--estimator", "--policy":
+    for option in "--algorithm", "--estimator", "--policy", "--model":
         add(option, metavar="NAME", help="one that 'pymoo-offpolicy list' shows")
 
 
@@ -138,6 +138,7 @@ def run(arguments: Namespace) -> None:
             algorithm=arguments.algorithm,
             estimator=arguments.estimator,
             policy=arguments.policy,
+            model=arguments.model,
             progress=progress,
         )
         _write(report, Path(draft))

@@ -11,7 +11,7 @@ from pymoo_offpolicy._util import registry
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "list",
-        help="list the algorithms, estimators, policy classes and problems",
+        help="list the algorithms, estimators, models, policy classes and problems",
         description="Show what is registered, by this package and by plugins, and load each to "
         "check that it works.",
     )

@@ -69,8 +69,8 @@ def run(arguments: Namespace) -> None:
 def _decisions(arguments: Namespace) -> pd.DataFrame:
     import pandas as pd
 
+    from pymoo_offpolicy.loading import load_policy
     from pymoo_offpolicy.logs import checks, frames, read_table
-    from pymoo_offpolicy.serving.policy import load_policy
     from pymoo_offpolicy.tables.cells import column
 
     if clashes := {"action", "propensity"}.intersection(arguments.keep):

@@ -1,15 +1,9 @@
-"""The default reward model: what each action would earn in each context, and how surely."""
+"""Reward models: what each action would earn in each context, and how surely."""
 
-from pymoo_offpolicy.models.basis import location_and_scale
-from pymoo_offpolicy.models.fitting import fit_reward_model
+from pymoo_offpolicy.models.base import RewardModel
+from pymoo_offpolicy.models.default.model import StackedModel
 from pymoo_offpolicy.models.observations import Observations
-from pymoo_offpolicy.models.reward_model import RewardModel
-from pymoo_offpolicy.models.ridge import action_regressions
+from pymoo_offpolicy.models.regressor import ModelLike, as_model
+from pymoo_offpolicy.serving.model import FittedModel
 
-__all__ = [
-    "Observations",
-    "RewardModel",
-    "action_regressions",
-    "fit_reward_model",
-    "location_and_scale",
-]
+__all__ = ["FittedModel", "ModelLike", "Observations", "RewardModel", "StackedModel", "as_model"]

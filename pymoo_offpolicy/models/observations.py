@@ -14,6 +14,7 @@ class Observations:
 
     Attributes:
         contexts, actions, gains, propensities: n×d, n, n×m and n.
+        signs: m. A gain is the user's reward times its sign.
         units: n codes. Rows with the same code may depend on each other.
         action_features: A×q, or None.
         distribution: The logger's probabilities in the first few rows, rows×A, or None.
@@ -24,6 +25,7 @@ class Observations:
     actions: np.ndarray
     gains: np.ndarray
     propensities: np.ndarray
+    signs: np.ndarray
     units: np.ndarray
     action_features: np.ndarray | None
     distribution: np.ndarray | None

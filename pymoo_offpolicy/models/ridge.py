@@ -4,6 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pymoo_offpolicy.models.base import RewardModel
+from pymoo_offpolicy.models.observations import Observations
+from pymoo_offpolicy.models.scaling import location_and_scale
+from pymoo_offpolicy.serving.model import LinearForecast
+
 
 def ridge(features: Tensor, targets: Tensor) -> Tensor:
     """j×D weights for rows×j targets. The first of the rows×D features is an unpenalised 1."""
@@ -20,18 +25,16 @@ def ridge(features: Tensor, targets: Tensor) -> Tensor:
     return torch.cat([(mean - centre @ slopes)[None], slopes]).T.contiguous()
 
 
-def action_regressions(
-    scores: np.ndarray, actions: np.ndarray, targets: np.ndarray, n_actions: int
-) -> np.ndarray:
-    """m×A×(1 + d): one regression on the n×d scores for each of the n×m targets and each action.
+class RidgeModel(RewardModel):
+    """A baseline: one ridge regression for each objective and action, with no pessimism."""
 
-    An action that was never logged gets the mean.
-    """
-    weights = np.zeros((targets.shape[1], n_actions, 1 + scores.shape[1]))
-    weights[..., 0] = targets.mean(0)[:, None]
-    for action in np.unique(actions):
-        rows = actions == action
-        features = torch.from_numpy(np.column_stack([np.ones(rows.sum()), scores[rows]]))
-        for j, column in enumerate(torch.from_numpy(targets[rows]).T):
-            weights[j, action] = ridge(features, column[:, None])[0].numpy()
-    return weights
+    def fit(self, rows: Observations, seed: int) -> LinearForecast:
+        location, scale = location_and_scale(rows.contexts)
+        features = np.column_stack([np.ones(len(rows.actions)), (rows.contexts - location) / scale])
+        weights = np.zeros((rows.gains.shape[1], rows.n_actions, features.shape[1]))
+        weights[..., 0] = rows.gains.mean(0)[:, None]  # for an action that was never logged
+        for action in np.unique(rows.actions):
+            own = rows.actions == action
+            for j, column in enumerate(torch.from_numpy(rows.gains[own]).T):
+                weights[j, action] = ridge(torch.from_numpy(features[own]), column[:, None]).numpy()
+        return LinearForecast(weights, location, scale)

@@ -1,4 +1,4 @@
-"""Policy classes, which turn a row of X into action probabilities, and deployable policies."""
+"""Policy classes, which turn a row of X into action probabilities."""
 
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.policies.choices import Choices

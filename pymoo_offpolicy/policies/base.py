@@ -1,12 +1,16 @@
 """The protocol of a policy class."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.rules import External, Rule
 
 
 class PolicyClass(ABC):
@@ -56,6 +60,10 @@ class PolicyClass(ABC):
         """N×n_var: good policies for N×m weights on the objectives, if the class knows any."""
         return None
 
+    def rule(self, x: np.ndarray) -> Rule:
+        """What serves one row of X. By default that is `features` and `logits`, in torch."""
+        return TorchRule(registry.name_of("policies", type(self)), self.state(), self, x)
+
     def state(self) -> dict[str, np.ndarray]:
         """The arrays to save."""
         return {name: getattr(self, name) for name in self.stored}
@@ -64,3 +72,16 @@ class PolicyClass(ABC):
         """Take the place of `fit`, from saved arrays."""
         for name in self.stored:
             setattr(self, name, state[name])
+
+
+@dataclass(frozen=True)
+class TorchRule(External, Rule):
+    """A policy class's own code, at one row of X."""
+
+    policy_class: PolicyClass
+    x: np.ndarray
+
+    def scores(self, contexts: np.ndarray) -> np.ndarray:
+        X = torch.tensor(self.x)[None]
+        logits = self.policy_class.logits(X, self.policy_class.features(contexts).to(X))
+        return logits[0].detach().numpy()

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Probabilities stop at 2^-40 of the largest: smaller ones would lead to slow denormal floats.
-LOWEST_POWER = -40.0
+from pymoo_offpolicy.serving.rules import LOWEST_POWER
 
 Entries = tuple[Tensor, Tensor]
 """A multiple of one action's odds for each policy and row, and those actions. Both are K×1×rows."""

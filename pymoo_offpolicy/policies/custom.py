@@ -16,7 +16,7 @@ from pymoo_offpolicy.sample import Sample
 PolicyLike = str | PolicyClass | torch.nn.Module | Callable[..., np.ndarray | Tensor]
 
 
-def as_policy_class(policy: PolicyLike) -> PolicyClass:
+def as_policy_class(policy: PolicyLike | None) -> PolicyClass:
     """A fresh, unfitted class for anything that `policy=` accepts."""
     if isinstance(policy, str):
         return registry.load("policies", policy)()

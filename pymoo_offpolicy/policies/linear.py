@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.models import location_and_scale
+from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.rules import Linear
 
 
 class Bilinear(PolicyClass):
@@ -16,29 +17,34 @@ class Bilinear(PolicyClass):
     of x and of 1 cancel in the softmax, so the features are never built.
     """
 
-    stored = ("action_features",)
     disposable_logits = True
 
     def fit(self, sample: Sample) -> None:
-        self.action_features = sample.described_actions
-        self.n_var = (sample.contexts.shape[1] + 1) * (self.action_features.shape[1] + 1)
+        self.action_features, self.d = sample.described_actions, sample.contexts.shape[1]
+        self.n_var = (self.d + 1) * (self.action_features.shape[1] + 1)
 
     def features(self, contexts: np.ndarray) -> Tensor:
         return _with_intercept(contexts)
 
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
-        d = len(features) - 1
-        weights = X[:, d:-1].unflatten(1, (d + 1, -1)) @ X.new_tensor(self.action_features).T
-        return _linear(weights.mT, features)
+        return _linear(self._weights(X), features)
+
+    def rule(self, x: np.ndarray) -> Linear:
+        weights = self._weights(torch.tensor(x)[None])[0].numpy()
+        return Linear(weights, np.zeros(self.d), np.ones(self.d))
+
+    def _weights(self, X: Tensor) -> Tensor:
+        """K×A×(1 + d)."""
+        products = X[:, self.d : -1].unflatten(1, (self.d + 1, -1))
+        return (products @ X.new_tensor(self.action_features).T).mT
 
 
 class PerAction(PolicyClass):
     """A row of X holds, for each action, an intercept and weights on the standardised context."""
 
-    stored = ("location", "scale")
     disposable_logits = True
-    limit = 5.0
-    step = 0.05
+    # On standardised contexts, weights of 5 already make a policy nearly deterministic.
+    limit, step = 5.0, 0.05
 
     def fit(self, sample: Sample) -> None:
         self.location, self.scale = location_and_scale(sample.contexts)
@@ -49,6 +55,9 @@ class PerAction(PolicyClass):
 
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
         return _linear(X.unflatten(1, (-1, len(features))), features)
+
+    def rule(self, x: np.ndarray) -> Linear:
+        return Linear(x.reshape(-1, len(self.scale) + 1), self.location, self.scale)
 
 
 def _with_intercept(contexts: np.ndarray) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import no_others, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
+from pymoo_offpolicy.forecasts import Forecasts
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
 from pymoo_offpolicy.problem.reference import reference_gains
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of
@@ -37,6 +40,8 @@ class OffPolicyProblem(Problem):
         estimator: A registered name or an `Estimator`; by default `PessimisticModel()`.
         policy: A registered name, a `PolicyClass`, a feature function or a torch module; by
             default a softmax of reward forecasts. "bilinear" is the paper's.
+        model: The reward model: a registered name, a `RewardModel` or a scikit-learn regressor;
+            by default `models.StackedModel()`. It is fitted when something first needs it.
         ref_point: With the signs of F. By default the origin for a benchmark, and otherwise a
             point beyond both ends of the trade-off.
         utilities: Functions of the reward vector, in the user's units, whose expectations are
@@ -57,6 +62,7 @@ class OffPolicyProblem(Problem):
         *,
         estimator: str | Estimator | None = None,
         policy: PolicyLike | None = None,
+        model: ModelLike | None = None,
         ref_point: ArrayLike | None = None,
         utilities: Sequence[Utility] | None = None,
         seed: int | None = 0,
@@ -82,14 +88,20 @@ class OffPolicyProblem(Problem):
         if ref_point is None and self._truths and utilities is None:
             ref_point = np.zeros(m)
         self.ceiling = 1.0 if logs.truth is not None and utilities is None else np.inf
-        given = None if ref_point is None else _vector("ref_point", ref_point, m)
+        if ref_point is not None:
+            self.ref_point = _vector("ref_point", ref_point, m)
 
-        estimator.fit(sample)
-        policy_class.fit(sample)
+        self.forecasts = Forecasts(sample, as_model(model))
+        self.forecasts.prepare(estimator)
+        self.forecasts.prepare(policy_class)
         self.valuation = Valuation(sample, policy_class, estimator)
-        self.ref_point = -reference_gains(sample, estimator) if given is None else given
         xl, xu = policy_class.box()
         super().__init__(n_var=policy_class.n_var, n_obj=m, xl=xl, xu=xu, vtype=float)
+
+    @cached_property
+    def ref_point(self) -> np.ndarray:
+        """With the signs of F. Unless it was given, the reward model places it on first use."""
+        return -reference_gains(self.forecasts, self.valuation.estimator)
 
     @with_gradients()
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
@@ -111,10 +123,10 @@ class OffPolicyProblem(Problem):
             Policy(
                 f"policy-{k}",
                 list(logs.action_names),
-                x,
-                policy_class,
+                policy_class.rule(x),
                 logs.encoding,
                 logs.provenance,
+                x,
             )
             for k, x in enumerate(self.checked(X), start=1)
         ]

@@ -1,1 +1,1 @@
-"""A policy that acts, and its file."""
+"""A policy that acts, its arithmetic and its file. Nothing here needs more than NumPy."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 FORMAT = "pymoo-offpolicy policy"
-VERSION = 1
+VERSION = 2
 
 
 def write_archive(path: str | os.PathLike, header: dict[str, Any], arrays: dict[str, Any]) -> None:

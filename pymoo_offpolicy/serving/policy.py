@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import number
-from pymoo_offpolicy.logs import Encoding, Provenance
-from pymoo_offpolicy.policies.base import PolicyClass
-from pymoo_offpolicy.policies.choices import Choices
-from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
-from pymoo_offpolicy.serving.archive import read_archive, write_archive
+from pymoo_offpolicy.serving.archive import write_archive
+from pymoo_offpolicy.serving.format import describe
+from pymoo_offpolicy.serving.rules import Rule
 from pymoo_offpolicy.tables.cells import in_action_order
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.provenance import Provenance
 
-CELLS_AT_ONCE = 2**17
+# Few enough probabilities to stay in a processor's cache.
+CELLS_AT_ONCE = 2**15
 
 
 @dataclass(eq=False)
@@ -27,16 +26,17 @@ class Policy:
 
     Attributes:
         action_names: The labels, in the order of every action axis.
-        parameters: Its row of X.
+        rule: Its arithmetic.
         provenance: Digests of the log that it was fitted on, which `evaluate` refuses.
+        parameters: Its row of X.
     """
 
     name: str
     action_names: list
-    parameters: np.ndarray = field(repr=False)
-    policy_class: PolicyClass = field(repr=False)
+    rule: Rule = field(repr=False)
     encoding: Encoding = field(repr=False)
     provenance: Provenance = field(repr=False)
+    parameters: np.ndarray = field(repr=False, default_factory=lambda: np.empty(0))
 
     def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
         """rows×A, from an array, a frame with the training columns, or one row.
@@ -47,14 +47,12 @@ class Policy:
         encoded = self.encoding.transform(contexts)
         A = len(self.action_names)
         mask = _mask(available, len(encoded), self.action_names)
-        X = torch.tensor(self.parameters)[None]
         probabilities = np.empty((len(encoded), A))
         step = max(1, CELLS_AT_ONCE // A)
         for start in range(0, len(encoded), step):
             rows = slice(start, start + step)
-            logits = self.policy_class.logits(X, self.policy_class.features(encoded[rows]).to(X))
-            choices = Choices(logits, None if mask is None else torch.tensor(mask[rows].T))
-            probabilities[rows] = choices.probabilities[0].T.numpy()
+            offered = None if mask is None else mask[rows].T
+            probabilities[rows] = self.rule.probabilities(encoded[rows], offered).T
         return probabilities
 
     def sample(
@@ -83,58 +81,15 @@ class Policy:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one file of arrays, atomically. A user's own function or module is not stored."""
+        arrays = {"parameters": self.parameters}
         header = {
             "name": self.name,
             "action_names": self.action_names,
-            "class": _registered_name(self.policy_class),
+            "rule": describe(self.rule, arrays),
             "encoding": self.encoding.to_dict(),
             "provenance": self.provenance.to_dict(),
         }
-        state = {f"state/{key}": array for key, array in self.policy_class.state().items()}
-        write_archive(path, header, {"parameters": self.parameters, **state})
-
-
-def load_policy(path: str | os.PathLike, policy: PolicyLike | None = None) -> Policy:
-    """Read what `Policy.save` wrote. Nothing in the file is run as code.
-
-    Args:
-        policy: The feature function, module or unregistered class that it was fitted with, if any.
-    """
-    header, arrays = read_archive(path)
-    try:
-        if (header["class"] is None) == (policy is None):
-            raise ValueError(
-                f"{path} was fitted with your own feature function, module or class: pass it "
-                "again as policy="
-                if policy is None
-                else f"{path} holds its own class, {header['class']!r}: leave policy= out"
-            )
-        policy_class = as_policy_class(header["class"] if policy is None else policy)
-        parameters = arrays.pop("parameters")
-        policy_class.restore({key.removeprefix("state/"): array for key, array in arrays.items()})
-        loaded = Policy(
-            header["name"],
-            header["action_names"],
-            parameters,
-            policy_class,
-            Encoding.from_dict(header["encoding"]),
-            Provenance.from_dict(header["provenance"]),
-        )
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is a damaged policy file: {error!r}") from error
-    if getattr(policy_class, "n_var", len(parameters)) != len(parameters):
-        raise ValueError(
-            f"policy has {policy_class.n_var} parameters, but {path} holds {len(parameters)}"
-        )
-    return loaded
-
-
-def _registered_name(policy_class: PolicyClass) -> str | None:
-    kind = type(policy_class)
-    for name, (entry, *_) in registry.registered("policies").items():
-        if (entry.module, entry.attr) == (kind.__module__, kind.__qualname__):
-            return name
-    return None
+        write_archive(path, header, arrays)
 
 
 def _mask(available: ArrayLike | None, rows: int, action_names: list) -> np.ndarray | None:

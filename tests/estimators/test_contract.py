@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from pymoo_offpolicy import Logs, OffPolicyProblem
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy.models import fit_reward_model
+from pymoo_offpolicy.models import StackedModel
 from pymoo_offpolicy.problem import valuation
 
 NAMES = [
@@ -57,16 +57,12 @@ def problem(name):
     return make(name)
 
 
-def gains_of(model, forecasts):
-    return (model.centre + model.scale * forecasts.permute(2, 1, 0)).numpy()
-
-
 def cross_fitted(sample):
     rows, forecasts = sample.observations, np.empty((N, A, 2))
     for fold in range(3):
         held_out = rows.folds(3) == fold
-        model = fit_reward_model(rows.take(~held_out), seed=sample.seed)
-        forecasts[sample.order[held_out]] = gains_of(model, model.mean(rows.contexts[held_out]))
+        model = StackedModel().fit(rows.take(~held_out), sample.seed)
+        forecasts[sample.order[held_out]] = model.mean(rows.contexts[held_out]).T
     return forecasts
 
 
@@ -106,7 +102,7 @@ def by_hand(name, sample):
             fits = [[ridge_forecasts(SCORES[rows], y[rows]) for rows in taken] for y in REWARDS.T]
             return np.einsum("kta,mat->km", PROBABILITIES, fits) / N
         case "pessimistic-model":
-            lower = gains_of(sample.model, sample.model.lower(CONTEXTS))
+            lower = StackedModel().fit(sample.observations, sample.seed).lower(CONTEXTS).T
             return np.einsum("kta,tam->km", PROBABILITIES, lower) / N
     pytest.fail(f"write out the formula of {name!r} here")
 

@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 
 from pymoo_offpolicy import Logs, simulate_logs
-from pymoo_offpolicy.models import fitting
-from pymoo_offpolicy.models.screening import relevant_features
+from pymoo_offpolicy.models import StackedModel
+from pymoo_offpolicy.models.default import regression
+from pymoo_offpolicy.models.default.screening import relevant_features
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.terms import Regression, Trees
+
+
+def fitted(logs):
+    sample = Sample(logs)
+    return StackedModel().fit(sample.observations, sample.seed)
 
 
 def test_the_margin_is_widest_for_the_rarest_action():
@@ -14,17 +21,16 @@ def test_the_margin_is_widest_for_the_rarest_action():
     logs = Logs(
         rng.random((2000, 2)), actions, rng.standard_normal(2000) - actions, chances[actions]
     )
-    model = Sample(logs).model
-    margins = (model.mean(logs.contexts) - model.lower(logs.contexts)).mean(2)[0] * model.scale
+    model = fitted(logs)
+    margins = (model.mean(logs.contexts) - model.lower(logs.contexts)).mean(2)[0]
     np.testing.assert_allclose(margins, 1.5 / np.sqrt(2000 * chances + 10), rtol=0.15)
-    assert model.network is None
-    assert model.trees is None
+    assert {type(term) for term in model.terms} == {Regression}
 
 
-@pytest.mark.parametrize(("logger", "trust"), [("pareto", 1), ("misleading", 0)])
-def test_only_a_logger_that_beats_chance_is_trusted(dtlz2, logger, trust):
+@pytest.mark.parametrize(("logger", "weight"), [("pareto", 1), ("misleading", 0)])
+def test_the_margin_follows_only_a_logger_that_beats_chance(dtlz2, logger, weight):
     logs = simulate_logs(dtlz2, 1000, epsilon=0.3, sigma=0.2, logger=logger, seed=0)
-    assert float(Sample(logs).model.trust) == pytest.approx(trust, abs=0.01)
+    assert fitted(logs).adjustments[0].local_weight == pytest.approx(weight, abs=0.01)
 
 
 def test_screening_finds_a_feature_of_any_shape():
@@ -56,11 +62,11 @@ def test_trees_follow_a_jump_in_one_of_many_features():
     contexts, actions = rng.uniform(-1, 1, (4000, 20)), rng.integers(2, size=3000)
     means = np.column_stack([contexts[:, 4] > 0.3, contexts[:, 9] < -0.5])
     rewards = means[np.arange(3000), actions] + 0.3 * rng.standard_normal(3000)
-    model = Sample(Logs(contexts[:3000], actions, rewards, 0.5)).model
-    forecasts = (model.centre + model.scale * model.mean(contexts[3000:])[0].T).numpy()
-    assert model.trees is not None
+    model = fitted(Logs(contexts[:3000], actions, rewards, 0.5))
+    forecasts = model.mean(contexts[3000:])[0].T
+    assert Trees in map(type, model.terms)
     assert np.mean((forecasts - means[3000:]) ** 2) < 0.01
-    assert float(model.noise * model.scale) == pytest.approx(0.31, abs=0.02)
+    assert model.adjustments[0].widths * model.scale / 1.5 == pytest.approx(0.31, abs=0.02)
 
 
 def test_a_group_stays_in_one_fold():
@@ -73,6 +79,6 @@ def test_a_group_stays_in_one_fold():
 
 
 def test_too_many_features_are_refused(simulated, monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_GRAM_CELLS", 100)
+    monkeypatch.setattr(regression, "MAX_GRAM_CELLS", 100)
     with pytest.raises(ValueError, match="8 actions and 3 features would take 200"):
-        fitting.fit_reward_model(Sample(simulated).observations, seed=0)
+        fitted(simulated)

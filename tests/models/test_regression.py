@@ -1,9 +1,9 @@
 import numpy as np
 import torch
 
-from pymoo_offpolicy.models import regression
-from pymoo_offpolicy.models.basis import Basis
-from pymoo_offpolicy.models.prior import Prior
+from pymoo_offpolicy.models.default import regression
+from pymoo_offpolicy.models.default.kernel import linear_basis, with_kernel
+from pymoo_offpolicy.models.default.prior import Prior
 from pymoo_offpolicy.models.ridge import ridge
 
 
@@ -11,9 +11,10 @@ def test_the_block_solution_is_the_dense_posterior(monkeypatch):
     monkeypatch.setattr(regression, "ITERATIONS", 1)
     rng, n, A = np.random.default_rng(0), 60, 4
     contexts, actions = rng.random((n, 2)), rng.integers(A, size=n)
-    basis = Basis.fit(contexts, 3, rng)
+    scores = linear_basis(contexts).scores(torch.tensor(contexts))
+    basis = with_kernel(linear_basis(contexts), scores, 3, rng)
     prior = Prior.of(basis, rng.random((A, 2)), torch.tensor(rng.random(A)), rng)
-    features = torch.cat([basis(contexts), torch.tensor(rng.random((n, 1)))], dim=1)
+    features = torch.cat([basis.features(scores), torch.tensor(rng.random((n, 1)))], dim=1)
     targets, D = torch.tensor(rng.standard_normal((n, 1))), features.shape[1]
     moments = regression.Moments.zeros(1, A, D)
     for a in range(A):

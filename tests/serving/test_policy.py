@@ -33,8 +33,7 @@ def rewritten(path, **changes):
 
 def test_a_file_of_version_1_predicts_what_it_did_when_it_was_written(policy, customers):
     assert (policy.name, policy.action_names) == ("fixture", ["call", "mail", "None"])
-    assert policy.policy_class.model.network is not None
-    assert policy.policy_class.model.trees is not None
+    assert len(policy.rule.model.terms) == 3  # a regression, networks and trees
     expected = customers[[f"p_{action}" for action in policy.action_names]]
     np.testing.assert_allclose(policy.predict_proba(customers), expected, atol=1e-9)
 
@@ -120,7 +119,7 @@ def test_a_foreign_or_truncated_file_is_refused(content, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2}}, "newer format version 2"),
+        ({"header": {"version": 3}}, "newer format version 3"),
         ({"header": {"format": "other"}}, "not a policy file"),
         ({"header": {"class": "os.system"}}, "not among the policies"),
         ({"parameters": np.array([print], dtype=object)}, "not a policy file"),
@@ -137,7 +136,7 @@ def test_a_saved_policy_holds_no_logged_row(default_problem, simulated, tmp_path
     with np.load(tmp_path / "policy.npz") as stored:
         assert not any(len(simulated) in array.shape for array in stored.values())
         location, scale, centres = (
-            stored[f"state/basis.{key}"] for key in ("location", "scale", "centres")
+            stored[f"rule/model/basis/{key}"] for key in ("location", "scale", "centres")
         )
     distances = np.linalg.norm((location + scale * centres)[:, None] - simulated.contexts, axis=2)
     assert distances.min() > 1e-3

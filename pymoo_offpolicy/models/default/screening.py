@@ -4,7 +4,11 @@ import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
-SCREENED_ROWS, BINS, LEVEL = 2**15, 5, 0.002
+# More rows find few more features. Fifths follow most shapes, and leave rows in a pair's cells.
+SCREENED_ROWS, BINS = 2**15, 5
+# The p-value to pass: of 100 irrelevant features, usually none does.
+LEVEL = 0.002
+# These bound the features that pairs may add, and the multiplications spent on testing them.
 MOST_PAIRS, MAX_PAIR_WORK = 8, 2**33
 
 

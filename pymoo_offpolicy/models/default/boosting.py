@@ -1,4 +1,4 @@
-"""Growing trees for as long as they improve on the forecasts so far."""
+"""Boosted trees, for rewards that jump."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,39 +8,47 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.models.blend import Fit, earned_share
-from pymoo_offpolicy.models.observations import Observations
-from pymoo_offpolicy.models.trees import Trees
+from pymoo_offpolicy.models.default.stack import FOLDS, Fit, Stack, Stage, stacking_weights
+from pymoo_offpolicy.serving.terms import Trees
 
-FOLDS, BINS, RATE, PRIOR_ROWS = 4, 64, 0.3, 15.0
+# Thresholds for each feature, the learning rate, and the L2 penalty on a leaf, counted in rows.
+BINS, RATE, PRIOR_ROWS = 64, 0.3, 15.0
+# Trees are as deep, within these limits, as leaves so many rows in a leaf on average.
 DEPTHS, ROWS_IN_A_LEAF = (3, 5), 50
+# Boosting is not begun for fewer rounds than the first, is given up if the second bring no weight,
+# and stops after the third without a lower held-out loss, or after the fourth in all.
 LEAST_ROUNDS, TRIAL, PATIENCE, MAX_ROUNDS = 10, 20, 10, 200
-LEAST_ROWS_OF_AN_ACTION, MAX_ROWS = 100, 2**15
+# Below the first, trees only fit noise. Beyond the others, they would be most of the fitting time.
+LEAST_ROWS_OF_AN_ACTION, MAX_ROWS, MAX_FEATURES = 100, 2**15, 16
 # These bound the cost of one round, of one forecast, and of forecasting the whole log.
 MAX_BINNED, MAX_TREES, MAX_LEAVES = 2**22, 2**14, 2**32
 
 
+class BoostedTrees(Stage):
+    """Stacks trees on the forecasts so far, if held-out rows show that they help."""
+
+    name, learns = "trees", True
+
+    def __call__(self, stack: Stack) -> None:
+        stack.fit = Booster(stack).stacked_on(stack.fit, stack.relevant[:MAX_FEATURES])
+
+
 class Booster:
-    """Boosts one sum of trees for each objective, action and fold, which that sum never sees.
+    """Boosts one sum of trees for each objective, action and fold, which that sum never sees."""
 
-    Args:
-        scores, targets, importance: n×d standardised contexts, n×m, and the n weights of the rows.
-    """
+    def __init__(self, stack: Stack) -> None:
+        self.scores, self.targets = stack.scores, stack.targets
+        self.importance = stack.importance / stack.importance.mean()
+        self.actions, self.n_actions = torch.tensor(stack.rows.actions), stack.rows.n_actions
+        self.folds = torch.from_numpy(stack.folds)
 
-    def __init__(
-        self, rows: Observations, scores: Tensor, targets: Tensor, importance: Tensor
-    ) -> None:
-        self.scores, self.targets, self.importance = scores, targets, importance / importance.mean()
-        self.actions, self.n_actions = torch.tensor(rows.actions), rows.n_actions
-        self.folds = torch.from_numpy(rows.folds(FOLDS))
-
-    def challenge(self, rival: Fit, features: np.ndarray) -> Fit:
-        """`rival`, blended with trees on the columns `features` if they earn a share."""
+    def stacked_on(self, base: Fit, features: np.ndarray) -> Fit:
+        """`base`, blended with trees on the columns `features` if they get any weight."""
         (n, m), d = self.targets.shape, len(features)
         size = min(n, MAX_ROWS, MAX_BINNED // (FOLDS * m * max(d, 1)))
         rounds = min(MAX_ROUNDS, min(MAX_TREES, MAX_LEAVES // n) // (FOLDS * m * self.n_actions))
         if d == 0 or rounds < LEAST_ROUNDS or size < LEAST_ROWS_OF_AN_ACTION * self.n_actions:
-            return rival
+            return base
         columns = self.scores[:size, features].T.contiguous()
         thresholds = torch.stack([_thresholds(column) for column in columns])
         targets, importance = self.targets[:size], self.importance[:size]
@@ -51,17 +59,17 @@ class Booster:
             loss = float(importance @ (forecasts - targets).square().sum(1))
             if loss < least:
                 least, best = loss, len(grown)
-                share = earned_share(forecasts, rival.held_out[:size], targets, importance)
+                share = stacking_weights(forecasts, base.held_out[:size], targets, importance)
             if len(grown) >= best + PATIENCE or (len(grown) >= TRIAL and not share.any()):
                 break
         if not share.any():
-            return rival
+            return base
         trees = Trees(
             torch.from_numpy(features).repeat_interleave(BINS),
             thresholds.flatten(),
             *(torch.stack(each, dim=3) for each in zip(*grown[:best], strict=True)),
         )
-        return rival.blend(self._fit(trees), share)
+        return base.blend(self._fit(trees), share)
 
     def _grow(self, bins: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """From the d×rows bins of the first rows, yields each round's trees and forecasts.
@@ -105,11 +113,11 @@ class Booster:
             rows = ((self.actions == action) & (self.folds == fold)).nonzero()[:, 0]
             own = slice(None), slice(action, action + 1), fold
             member = replace(trees, questions=questions[own], leaves=leaves[own])
-            held_out[rows] = member(self.scores[rows])[:, 0].T
+            held_out[rows] = member.sums(self.scores[rows])[:, 0].T
         mean = replace(
             trees, questions=questions.flatten(2, 3), leaves=leaves.flatten(2, 3) / FOLDS
         )
-        return Fit(held_out, held_out.new_zeros(()), trees=mean)
+        return Fit.of(mean, held_out)
 
 
 def _thresholds(column: Tensor) -> Tensor:

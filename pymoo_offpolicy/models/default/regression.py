@@ -4,17 +4,76 @@ Each action's own weights are integrated out first, which leaves a small system 
 effects. So the cost is linear in the number of actions. Variances follow MacKay (1992).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.models.prior import Prior
+from pymoo_offpolicy.models.default.prior import Prior
+from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage
+from pymoo_offpolicy.serving.terms import Regression
 
+# These bound the memory of one block of features, and of all the actions' Gram matrices.
+ROWS_AT_ONCE, MAX_GRAM_CELLS = 8192, 2**26
+# MacKay's updates settle in a few rounds. The floor keeps a noiseless reward's system solvable.
 ITERATIONS, LEAST_NOISE = 6, 1e-6
 # In well-measured coefficients: the prior's say in a kind's variance, and the kind's in a term's.
 PRIOR_STRENGTH, KIND_STRENGTH = 1.0, 8.0
+
+
+class SharedEffects(Stage):
+    """Lets the regression share effects among actions that are described or logged alike."""
+
+    name = "shared-effects"
+
+    def __call__(self, stack: Stack) -> None:
+        popularity = stack.propensity.weights @ stack.first_features().mean(0)
+        popularity -= popularity.mean()
+        stack.prior = Prior.of(stack.basis, stack.rows.action_features, popularity, stack.rng)
+
+
+class BayesianRegression(Stage):
+    """The first forecasts: a weighted regression, which leave-one-out errors check."""
+
+    name, learns = "regression", True
+
+    def __call__(self, stack: Stack) -> None:
+        targets, importance = stack.targets, stack.importance
+        m, A, d = targets.shape[1], stack.rows.n_actions, len(stack.basis.linear)
+        if (cells := A * (d + 2) ** 2) > MAX_GRAM_CELLS:
+            raise ValueError(
+                f"the problem is too large: a reward model for {A:,} actions and {d:,} features "
+                f"would take {cells:,} numbers, and the limit is {MAX_GRAM_CELLS:,}; use fewer of "
+                "either"
+            )
+        prior = stack.prior or Prior.of(stack.basis, None, targets.new_zeros(A), stack.rng, 0)
+        moments = Moments.zeros(m, A, stack.basis.curved.stop + 1)
+        for action, index, features in _blocks(stack):
+            moments.add(action, features, targets[index], importance[index])
+        weights, spreads = map(
+            torch.stack, zip(*(regress(moments, j, prior) for j in range(m)), strict=True)
+        )
+        held_out = targets.clone()
+        for action, index, features in _blocks(stack):
+            errors = targets[index] - features @ weights[:, action].T
+            leverage = (features @ spreads[:, action] * features).sum(2) * importance[index]
+            held_out[index] -= errors / (1 - leverage.T).clamp(min=1e-6)
+        stack.fit = Fit.of(Regression(weights), held_out)
+
+
+def _blocks(stack: Stack) -> Iterator[tuple[int, np.ndarray, Tensor]]:
+    """An action, some of its rows, and their features with its propensity score."""
+    actions = stack.rows.actions
+    by_action = np.split(np.argsort(actions, kind="stable"), np.bincount(actions).cumsum()[:-1])
+    for action, indices in enumerate(by_action):
+        for start in range(0, len(indices), ROWS_AT_ONCE):
+            index = indices[start : start + ROWS_AT_ONCE]
+            features = stack.basis.features(stack.scores[index])
+            propensity = stack.propensity(features, slice(action, action + 1))
+            yield action, index, torch.cat([features, propensity.T], dim=1)
 
 
 @dataclass(frozen=True)

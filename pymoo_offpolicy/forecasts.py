@@ -1,0 +1,71 @@
+"""A reward model's forecasts for a sample: fitted on first use, and shared by its users."""
+
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pymoo_offpolicy._util.adam import with_gradients
+from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
+from pymoo_offpolicy.sample import Sample
+
+Part = TypeVar("Part", bound=Any)
+
+
+class Forecasts:
+    """Forecasts are standardised here, so that single precision keeps their differences.
+
+    Attributes:
+        centre, scale: e. A gain is `centre + scale * forecast`.
+    """
+
+    def __init__(self, sample: Sample, model: RewardModel) -> None:
+        self.sample, self.model = sample, model
+        self.centre, self.scale = sample.gains.mean(0), sample.spread[: sample.gains.shape[1]]
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self
+
+    def prepare(self, part: Part) -> Part:
+        """Fit an estimator or a policy class, with these forecasts if it is `ModelBased`."""
+        if isinstance(part, ModelBased):
+            part.forecasts = self if part.model is None else Forecasts(self.sample, part.model)
+        part.fit(self.sample)
+        return part
+
+    @cached_property
+    @with_gradients()
+    def fitted(self) -> FittedModel:
+        """The model, fitted to all rows."""
+        sample = self.sample
+        sample.check_size("the reward forecasts", len(self.centre) * sample.n_actions)
+        return self.model.fit(sample.observations, sample.seed)
+
+    def standardised(self, contexts: np.ndarray) -> Tensor:
+        """e×A×rows lower forecasts, in double precision."""
+        gains = self.fitted.lower(contexts)
+        return torch.from_numpy((gains - self.centre[:, None, None]) / self.scale[:, None, None])
+
+    @cached_property
+    @with_gradients()
+    def table(self) -> Tensor:
+        """e×A×n: the lower forecasts of the sample's rows."""
+        contexts, dtype = self.sample.contexts, self.sample.dtype
+        return self.sample.table(
+            "the reward forecasts", lambda rows: self.standardised(contexts[rows]).to(dtype)
+        )
+
+
+class ModelBased:
+    """An estimator or a policy class that finds `self.forecasts` when it is fitted.
+
+    Args:
+        model: A reward model for it alone; by default the problem's.
+    """
+
+    forecasts: Forecasts
+
+    def __init__(self, model: ModelLike | None = None) -> None:
+        self.model = None if model is None else as_model(model)

@@ -1,0 +1,62 @@
+"""Reading a saved policy. Only a policy class that brings its own code imports torch."""
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pymoo_offpolicy.serving import version_1
+from pymoo_offpolicy.serving.archive import read_archive
+from pymoo_offpolicy.serving.format import rebuild
+from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.rules import External, Rule
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.provenance import Provenance
+
+if TYPE_CHECKING:
+    from pymoo_offpolicy.policies.custom import PolicyLike
+
+
+def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> Policy:
+    """Read what `Policy.save` wrote. Nothing in the file is run as code.
+
+    Args:
+        path: The policy's file.
+        policy: The feature function, module or unregistered class that it was fitted with, if any.
+    """
+    header, arrays = read_archive(path)
+    try:
+        if header["version"] == 1:
+            rule = version_1.rule_of(header["class"], arrays)
+        else:
+            rule = rebuild(header["rule"], arrays)
+        if isinstance(rule, External) and rule.name is None:
+            if policy is None:
+                raise ValueError(
+                    f"{path} was fitted with your own feature function, module or class: pass it "
+                    "again as policy="
+                )
+        elif policy is not None:
+            raise ValueError(f"{path} holds its own class: leave policy= out")
+        if isinstance(rule, External):
+            rule = _with_code(rule.name or policy, rule.state, arrays["parameters"], path)
+        return Policy(
+            header["name"],
+            header["action_names"],
+            rule,
+            Encoding.from_dict(header["encoding"]),
+            Provenance.from_dict(header["provenance"]),
+            arrays["parameters"],
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is a damaged policy file: {error!r}") from error
+
+
+def _with_code(policy: "PolicyLike | None", state: dict, x: np.ndarray, path: object) -> Rule:
+    from pymoo_offpolicy.policies.custom import as_policy_class
+
+    policy_class = as_policy_class(policy)
+    policy_class.restore(state)
+    if getattr(policy_class, "n_var", len(x)) != len(x):
+        raise ValueError(f"policy has {policy_class.n_var} parameters, but {path} holds {len(x)}")
+    return policy_class.rule(x)

@@ -1,0 +1,39 @@
+"""Arithmetic that is written once, in the array API, for several libraries.
+
+A *part* is a frozen dataclass of arrays, plain values, other parts and tuples of them. Its methods
+run on torch tensors in fitting, on NumPy arrays in serving, and on symbolic arrays in an export.
+So they write into no array, branch on no value, and do not ask for the number of rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+
+Array: TypeAlias = Any
+
+
+def namespace(array: Array) -> Any:
+    """The functions of the array's library."""
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
+
+
+def converted(part: Any, convert: Callable[[Array], Array]) -> Any:
+    """A copy of a part, with each of its arrays converted."""
+    if isinstance(part, tuple):
+        return tuple(converted(each, convert) for each in part)
+    if is_dataclass(part) and not isinstance(part, type):
+        own = {field.name: getattr(part, field.name) for field in fields(part)}
+        return replace(part, **{name: converted(value, convert) for name, value in own.items()})
+    return convert(part) if hasattr(part, "shape") else part
+
+
+def in_chunks(function: Callable[[Array], Array], values: Array, step: int) -> Array:
+    """A function from rows×d to …×rows, given `step` rows at a time if their number is known."""
+    n = values.shape[0]
+    if n is None or n <= step:
+        return function(values)
+    chunks = [function(values[start : start + step]) for start in range(0, n, step)]
+    return namespace(values).concat(chunks, axis=-1)

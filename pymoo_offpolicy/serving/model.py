@@ -1,0 +1,100 @@
+"""Fitted reward models: what each action would gain in each context, and how surely."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from pymoo_offpolicy.serving.arrays import Array, in_chunks, namespace
+from pymoo_offpolicy.serving.features import Basis, Inputs, PropensityModel
+
+# Few enough for their features and hidden layers to stay in a processor's cache.
+ROWS_AT_ONCE = 512
+
+Term = Callable[[Inputs], Array]
+Adjustment = Callable[[Array, Inputs], Array]
+
+
+class FittedModel(Protocol):
+    """Maps rows×d encoded contexts to m×A×rows gains: rewards, negated if they are minimised."""
+
+    def mean(self, contexts: Array) -> Array:
+        """The best forecasts."""
+
+    def lower(self, contexts: Array) -> Array:
+        """Pessimistic forecasts, which the default estimator and policy class follow."""
+
+
+@dataclass(frozen=True)
+class LinearForecast:
+    """One linear regression for each objective and action, taken at its word."""
+
+    weights: Array  # m×A×(1 + d): an intercept, and slopes on the standardised context
+    location: Array  # d
+    scale: Array  # d
+
+    def mean(self, contexts: Array) -> Array:
+        scores = (contexts - self.location) / self.scale
+        return self.weights[..., :1] + self.weights[..., 1:] @ scores.T
+
+    lower = mean
+
+
+@dataclass(frozen=True)
+class StackedForecast:
+    """`centre` + `scale` × a weighted sum of terms. The adjustments lower that sum, in turn."""
+
+    basis: Basis
+    propensity: PropensityModel
+    terms: tuple[Term, ...]
+    weights: Array  # terms×m
+    adjustments: tuple[Adjustment, ...]
+    centre: Array  # m
+    scale: Array  # m
+
+    def mean(self, contexts: Array) -> Array:
+        return in_chunks(partial(self._forecast, ()), contexts, ROWS_AT_ONCE)
+
+    def lower(self, contexts: Array) -> Array:
+        return in_chunks(partial(self._forecast, self.adjustments), contexts, ROWS_AT_ONCE)
+
+    def _forecast(self, adjustments: tuple[Adjustment, ...], contexts: Array) -> Array:
+        scores = self.basis.scores(contexts)
+        features = self.basis.features(scores)
+        inputs = Inputs(contexts, scores, features, self.propensity(features))
+        first, *others = (
+            self.weights[t, :, None, None] * term(inputs) for t, term in enumerate(self.terms)
+        )
+        forecasts = sum(others, first)
+        for adjust in adjustments:
+            forecasts = adjust(forecasts, inputs)
+        return self.centre[:, None, None] + self.scale[:, None, None] * forecasts
+
+
+@dataclass(frozen=True)
+class Margin:
+    """Takes off width · [t / √(n·π₀ + b) + (1 − t) / √(n/A + b)]: most where the log is thin."""
+
+    widths: Array  # m
+    n_rows: float  # n
+    borrowed_rows: float  # b
+    local_weight: float  # t
+
+    def __call__(self, forecasts: Array, inputs: Inputs) -> Array:
+        scaled, even_rows = inputs.propensities, self.n_rows / inputs.propensities.shape[0]
+        rows = even_rows * (1.0 + scaled) / (1.0 - scaled)
+        local = self.local_weight / namespace(rows).sqrt(rows + self.borrowed_rows)
+        even = (1 - self.local_weight) / (even_rows + self.borrowed_rows) ** 0.5
+        return forecasts - self.widths[:, None, None] * (local + even)
+
+
+@dataclass(frozen=True)
+class Support:
+    """Gives the worst gain to an action that the logger, more likely than not, could not take."""
+
+    weights: Array  # A×D, on the features
+    worst: Array  # m
+
+    def __call__(self, forecasts: Array, inputs: Inputs) -> Array:
+        blocked = self.weights @ inputs.features.T > 0.5
+        return namespace(forecasts).where(blocked, self.worst[:, None, None], forecasts)

@@ -1,0 +1,85 @@
+"""Decision rules: the arithmetic of one policy, from encoded contexts to probabilities."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from pymoo_offpolicy.serving.arrays import Array, namespace
+from pymoo_offpolicy.serving.model import FittedModel, LinearForecast
+
+# Probabilities stop at 2^-40 of the largest: smaller ones would lead to slow denormal floats.
+LOWEST_POWER = -40.0
+
+
+class Rule(ABC):
+    """Scores the actions, and takes their softmax or, if it is `deterministic`, the best one."""
+
+    deterministic: ClassVar[bool] = False
+
+    @abstractmethod
+    def scores(self, contexts: Array) -> Array:
+        """A×rows, from rows×d encoded contexts."""
+
+    def probabilities(self, contexts: Array, available: Array | None = None) -> Array:
+        """A×rows. With A×rows booleans, the other actions get a probability of exactly 0."""
+        xp, scores = namespace(contexts), self.scores(contexts)
+        if available is not None:
+            scores = xp.where(available, scores, -math.inf)
+        if self.deterministic:
+            best = xp.argmax(scores, axis=0) == xp.arange(scores.shape[0])[:, None]
+            return xp.astype(best, xp.float64)
+        odds = xp.exp(xp.clip(scores - xp.max(scores, axis=0), LOWEST_POWER * math.log(2), None))
+        if available is not None:
+            odds = xp.where(available, odds, 0.0)
+        return odds / xp.sum(odds, axis=0)
+
+
+@dataclass(frozen=True)
+class Constant(Rule):
+    """The best available action by the same A scores, whatever the context."""
+
+    preferences: Array
+
+    deterministic = True
+
+    def scores(self, contexts: Array) -> Array:
+        xp = namespace(contexts)
+        return self.preferences[:, None] + xp.zeros_like(xp.sum(contexts, axis=1))
+
+
+@dataclass(frozen=True)
+class Linear(Rule):
+    """Scores that are linear in the standardised context."""
+
+    weights: Array  # A×(1 + d), the intercepts first
+    location: Array  # d
+    scale: Array  # d
+
+    def scores(self, contexts: Array) -> Array:
+        return LinearForecast(self.weights, self.location, self.scale).mean(contexts)
+
+
+@dataclass(frozen=True)
+class WeightedForecasts(Rule):
+    """A weighted sum of a model's lower forecasts, plus an intercept for each action."""
+
+    model: FittedModel
+    centre: Array  # m, taken off the forecasts
+    weights: Array  # m
+    intercepts: Array  # A
+
+    def scores(self, contexts: Array) -> Array:
+        gains = self.model.lower(contexts) - self.centre[:, None, None]
+        weighted = namespace(contexts).sum(self.weights[:, None, None] * gains, axis=0)
+        return weighted + self.intercepts[:, None]
+
+
+@dataclass(frozen=True)
+class External:
+    """What a file holds of a policy class that brings its own code."""
+
+    name: str | None  # of its entry point
+    state: dict[str, np.ndarray]
