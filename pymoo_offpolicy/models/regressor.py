@@ -1,6 +1,6 @@
 """Any scikit-learn regressor as a reward model."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from pymoo_offpolicy.models.default.model import StackedModel, default_stages
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage
 from pymoo_offpolicy.serving.features import Inputs
 
-ModelLike = str | RewardModel | BaseEstimator
+ModelLike: TypeAlias = str | RewardModel | BaseEstimator
 # Fewer rows are too few for a regression of their own: common regressors need 5 to 40.
 LEAST_ROWS_OF_AN_ACTION = 50
 

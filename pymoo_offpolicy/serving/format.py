@@ -57,7 +57,7 @@ def rebuild(description: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"part": name, **given}:
             kind, keys = PARTS[name]
             names = dict(zip(keys.split(), (field.name for field in fields(kind)), strict=True))
-            return kind(**{names[key]: rebuild(each, arrays) for key, each in given.items()})
+            return kind(**{names[str(key)]: rebuild(each, arrays) for key, each in given.items()})
         case {"array": path}:
             return arrays[path]
         case {"named": named}:

@@ -72,7 +72,9 @@ class Stack:
         self.targets = torch.from_numpy((rows.gains - self.centre) / self.scale)
         self.importance = _independence(rows, self.targets.numpy())
         self.basis = linear_basis(rows.contexts)
-        self.scores = self.basis.scores(torch.from_numpy(np.require(rows.contexts, None, "CW")))
+        self.scores = self.basis.scores(
+            torch.from_numpy(np.require(rows.contexts, None, ["C", "W"]))
+        )
         self.prior: Prior | None = None
         self.adjustments: tuple[Adjustment, ...] = ()
 
