@@ -1,7 +1,18 @@
-"""Checks of scalar arguments."""
+"""Checks of keywords and of scalar arguments."""
 
+import inspect
 import math
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from functools import wraps
 from numbers import Integral, Real
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class KeywordError(ValueError, TypeError):
+    """A misspelt or missing keyword: bad input, and also what Python calls a TypeError."""
 
 
 def whole(name: str, value: object, *, at_least: int = 1) -> int:
@@ -27,7 +38,25 @@ def error_chance(confidence: object) -> float:
     return 1 - float(confidence)
 
 
-def no_others(owner: str, keywords: dict[str, object]) -> None:
-    """Refuse leftover keywords, which pymoo's base classes would swallow."""
-    if keywords:
-        raise ValueError(f"{owner} has no argument {next(iter(keywords))!r}")
+def no_others(owner: str, keywords: Iterable[str], known: Iterable[str] = ()) -> None:
+    """Refuse the `keywords` that are not `known`, and suggest what was meant."""
+    known = list(known)
+    for name in keywords:
+        if name not in known:
+            close = get_close_matches(name.lower(), lowered := {k.lower(): k for k in known}, n=1)
+            hint = f"; did you mean {lowered[close[0]]!r}?" if close else ""
+            raise KeywordError(f"{owner} has no argument {name!r}{hint}")
+
+
+def strict_keywords(function: Function) -> Function:
+    """Make a public function answer a misspelt keyword as `no_others` does."""
+    known = set(inspect.signature(function).parameters) - {"self", "cls"}
+    owner = function.__qualname__.removesuffix(".__init__")
+
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        if not known.issuperset(keywords):
+            no_others(owner, keywords, known)
+        return function(*arguments, **keywords)
+
+    return cast(Function, checked)

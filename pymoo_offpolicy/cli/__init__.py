@@ -8,8 +8,10 @@ immediate, and it reports bad input by raising `ValueError` or `OSError`.
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 COMMANDS: tuple[str, ...] = ("learn", "predict", "bench", "listing")
@@ -21,15 +23,24 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message} (see {self.prog} --help)")
 
 
+def _say(kind: str, message: object) -> None:
+    print(f"{PROGRAM}: {kind}:", *str(message).split(), file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on standard error."""
     parser = _Parser(prog=PROGRAM, description="Learn policies for several objectives from logs.")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         import_module(f"{__name__}.{command}").add_parser(subparsers)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         arguments = parser.parse_args(argv)
-        status = arguments.run(arguments) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -37,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, argparse.ArgumentTypeError) as error:
-        print(f"{PROGRAM}: error:", *str(error).split(), file=sys.stderr)
+        _say("error", error)
         return 2
     except KeyboardInterrupt:
         print(f"{PROGRAM}: interrupted", file=sys.stderr)

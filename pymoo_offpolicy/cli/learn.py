@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from argparse import Namespace, RawDescriptionHelpFormatter
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -42,7 +44,7 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.set_defaults(run=run)
     parser.add_argument(
-        "logs", type=Path, metavar="LOGS", help="a CSV, TSV or Parquet file, a decision to a row"
+        "logs", type=Path, metavar="LOGS", help=f"a decision to a row, in {values.FORMATS}"
     )
     _add_table(parser.add_argument_group("the table").add_argument)
     _add_objectives(parser.add_argument_group("objectives").add_argument)
@@ -62,12 +64,13 @@ def _add_table(add: Any) -> None:
         required=True,
         metavar="P",
         help="the probability with which it was taken: a column; a number, such as 0.5 or 1/3; "
-        "ACTION=P,… with numbers or with columns; or 'estimate'",
+        "ACTION=P,… with numbers or columns, where one action may be left out; or 'estimate'",
     )
     add("--group", metavar="COLUMN", help="marks rows that depend on each other, as a user's do")
     add("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
     add("--available", **values.AVAILABLE)
-    add("--decimal", **values.DECIMAL)
+    add("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
+    values.add_file_options(add)
 
 
 def _add_objectives(add: Any) -> None:
@@ -153,7 +156,7 @@ def _read(path: Path, arguments: Namespace) -> Logs:
 
     return Logs.read(
         path,
-        decimal=arguments.decimal,
+        **values.file_options(arguments),
         context=arguments.context,
         action=arguments.action,
         propensity=arguments.propensity,
@@ -164,15 +167,16 @@ def _read(path: Path, arguments: Namespace) -> Logs:
         group=arguments.group,
         categorical=arguments.categorical,
         available=arguments.available,
+        innocent=arguments.innocent,
     )
 
 
 def _write(report: Report, folder: Path) -> None:
     from pymoo_offpolicy.reports import ESRReport
-    from pymoo_offpolicy.reports.labels import csv_text
+    from pymoo_offpolicy.tables.output import write_table
 
     if isinstance(report, ESRReport):
-        (folder / "utilities.csv").write_text(csv_text(report.utility_table), encoding="utf-8")
+        write_table(report.utility_table, folder / "utilities.csv")
     report.to_csv(folder / "report.csv")
     report.to_html(folder / "report.html")
     (folder / "policies").mkdir()
@@ -185,9 +189,16 @@ def _results_in(folder: Path) -> list[Path]:
 
 
 def _replace(out: Path, draft: Path) -> None:
-    """Move the results in, leaving no policy of an earlier run beside them."""
-    (out / "policies").mkdir(parents=True, exist_ok=True)
-    for path in _results_in(out):
-        path.unlink()
-    for path in _results_in(draft):
-        path.replace(out / path.relative_to(draft))
+    """Move the earlier results aside and the new ones in; if any move fails, undo them all."""
+    aside = draft / "earlier"
+    for folder in out, aside:
+        (folder / "policies").mkdir(parents=True, exist_ok=True)
+    moves = [(path, aside / path.relative_to(out)) for path in _results_in(out)]
+    moves += [(path, out / path.relative_to(draft)) for path in _results_in(draft)]
+    with ExitStack() as undo:
+        for source, target in moves:
+            if source.is_dir():
+                raise ValueError(f"--out: {source} is a folder, where a result belongs")
+            shutil.move(source, target)
+            undo.callback(shutil.move, target, source)
+        undo.pop_all()

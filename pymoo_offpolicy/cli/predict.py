@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace, RawDescriptionHelpFormatter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 DESCRIPTION = """\
 Draw an action for each row of a table, from a policy that 'learn' saved.
 
-Writes CSV, in the table's order, with the columns action and propensity: what
-to do, and what to record for the next log."""
+Writes a row for each of the table's, in its order, with the columns action and
+propensity: what to do, and what to record for the next log."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy predict results/policies/policy-2.npz customers.csv \\
@@ -35,7 +36,7 @@ def add_parser(subparsers: Any) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument
     add("policy", type=Path, metavar="POLICY", help="a policy's .npz file")
-    add("table", type=Path, metavar="TABLE", help="CSV, TSV or Parquet, with the context columns")
+    add("table", type=Path, metavar="TABLE", help=f"the context columns, in {values.FORMATS}")
     add("--keep", help="columns to copy to the output, such as an id", **values.COLUMNS)
     add(
         "--explore",
@@ -46,9 +47,14 @@ def add_parser(subparsers: Any) -> None:
         "other policies (default: 0)",
     )
     add("--available", **values.AVAILABLE)
-    add("--decimal", **values.DECIMAL)
+    values.add_file_options(add)
     add("--seed", type=int, help="fixes the draws")
-    add("--out", type=Path, metavar="FILE", help="where to write (default: standard output)")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="CSV, or Parquet if the name ends in .parquet (default: CSV on standard output)",
+    )
     add("--overwrite", action="store_true", help="replace that file if it exists")
 
 
@@ -56,34 +62,34 @@ def run(arguments: Namespace) -> None:
     out = arguments.out
     if out is not None and out.exists() and not arguments.overwrite:
         raise ValueError(f"{out} exists; choose another --out, or pass --overwrite")
+    if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv"):
+        raise ValueError(f"--out: the decisions are written as CSV or Parquet, not {out.suffix}")
 
-    from pymoo_offpolicy.reports.labels import csv_text
+    from pymoo_offpolicy.tables.output import csv_text, write_table
 
-    text = csv_text(_decisions(arguments))
+    decisions = _decisions(arguments)
     if out is None:
-        sys.stdout.write(text)
+        sys.stdout.write(csv_text(decisions))
     else:
-        out.write_text(text, encoding="utf-8")
+        write_table(decisions, out)
 
 
 def _decisions(arguments: Namespace) -> pd.DataFrame:
     import pandas as pd
 
     from pymoo_offpolicy.loading import load_policy
-    from pymoo_offpolicy.logs import checks, frames, read_table
-    from pymoo_offpolicy.tables.cells import column
+    from pymoo_offpolicy.tables.files import read_table
+    from pymoo_offpolicy.tables.frames import column
+    from pymoo_offpolicy.tables.masks import from_columns
 
     if clashes := {"action", "propensity"}.intersection(arguments.keep):
         raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
     policy = load_policy(arguments.policy)
-    table = read_table(arguments.table, decimal=arguments.decimal)
-    written = read_table(arguments.table, verbatim=True) if arguments.keep else table
-    kept = {name: column(written, name, "--keep") for name in arguments.keep}
-    available = None
-    if arguments.available is not None:
-        available = checks.available(
-            frames.available(table, arguments.available, policy.action_names)
-        )
+    read = partial(read_table, arguments.table, **values.file_options(arguments), empty_rows=True)
+    table = read(labels=policy.encoding.text_columns)
+    written = read(verbatim=True) if arguments.keep else table
+    kept = {name: column(written, name, "--keep").array for name in arguments.keep}
+    available = from_columns(table, arguments.available, policy.action_names)
     actions, propensities = policy.sample(
         table, arguments.seed, available, explore=arguments.explore
     )

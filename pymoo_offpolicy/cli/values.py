@@ -1,7 +1,7 @@
 """The forms that values take on the command line."""
 
 import csv
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -95,8 +95,17 @@ AVAILABLE: dict[str, Any] = {
     "metavar": "ACTION=COLUMN,…",
     "help": "columns of yes or no, for actions that are not on offer in every row",
 }
-DECIMAL: dict[str, Any] = {
-    "choices": [".", ","],
-    "metavar": "MARK",
-    "help": "'.' or ',', where the file does not show which 1,234 or 1.234 means",
-}
+FORMATS = "CSV or other separated text, JSON Lines, xlsx, Parquet, or a folder of Parquet parts"
+
+
+def add_file_options(add: Any) -> None:
+    """Add the options that `file_options` gives back."""
+    add("--encoding", default="utf-8", help="that of a text file, such as cp1252 (default: utf-8)")
+    ambiguous = "'.' or ',', where the file does not show which 1,234 or 1.234 means"
+    add("--decimal", choices=[".", ","], metavar="MARK", help=ambiguous)
+    add("--sheet", metavar="NAME", help="the sheet, where a workbook has several tables")
+
+
+def file_options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords that say how a file is read."""
+    return {name: getattr(arguments, name) for name in ("encoding", "decimal", "sheet")}

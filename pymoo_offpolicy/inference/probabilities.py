@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.tables.cells import key, listed, plain
+from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
 
 def action_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> np.ndarray:
@@ -47,14 +47,14 @@ def check_held_out(name: str, policy: Any, logs: Logs) -> None:
 
 def action_columns(owner: str, labels: list[Any], logs: Logs) -> list[int]:
     """Where each of the `owner`'s action `labels` stands in `logs.action_names`."""
-    position = {key(label): index for index, label in enumerate(logs.action_names)}
+    known, columns = Labels(logs.action_names), []
     for label in labels:
-        if key(label) not in position:
+        if (position := known.find(label)) is None:
             raise ValueError(
                 f"{owner}: the action {plain(label)!r} is not among those of the logs to evaluate "
                 f"on, {listed(logs.action_names)} (list any never logged in action_names)"
             )
-    columns = [position[key(label)] for label in labels]
+        columns.append(position)
     if len(set(columns)) < len(columns):
         raise ValueError(f"{owner}: an action is named twice among {listed(labels)}")
     return columns

@@ -1,31 +1,17 @@
 """The checks at the door: each takes an argument as given and returns a checked copy."""
 
-import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from difflib import get_close_matches
-from numbers import Integral
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.cells import as_text, by_action, floats, key, listed, plain, refuse
-
-MAX_ACTIONS = 1_000_000
-
-
-class KeywordError(ValueError, TypeError):
-    """A misspelt or missing keyword: bad input, and also what Python calls a TypeError."""
-
-
-def keywords(function: Callable[..., Any], unknown: Mapping[str, Any]) -> None:
-    """Refuse the keywords that `function` does not take, and suggest what was meant."""
-    for name in unknown:
-        known = list(inspect.signature(function).parameters)[:-1]
-        close = get_close_matches(name, known, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"the keywords are {listed(known)}"
-        raise KeywordError(f"unknown keyword {name!r}; {hint}")
+from pymoo_offpolicy._util.arguments import KeywordError
+from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
+from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, simplified
+from pymoo_offpolicy.tables.labels import by_action, listed, several
+from pymoo_offpolicy.tables.masks import booleans
 
 
 def required(**arguments: Any) -> None:
@@ -42,63 +28,44 @@ def same_length(n: int, **arguments: Any) -> None:
             raise ValueError(f"lengths differ: {what} has {len(values)} rows, and actions has {n}")
 
 
-def actions(given: Any) -> np.ndarray:
-    """Give the n logged actions as integers from 0."""
-    values = floats(given, "actions")
-    if values.ndim != 1:
-        raise ValueError(f"actions must have one dimension, not the shape {values.shape}")
-    if not len(values):
-        raise ValueError("the logs are empty: actions has no rows")
-    bad = (values < 0) | (values >= MAX_ACTIONS) | (values != values.round())
-    refuse(bad, given, "actions", f"is an unknown action: use integers from 0 to {MAX_ACTIONS - 1}")
-    return values.astype(np.int64)
-
-
-def action_names(
-    given: Sequence[Any] | None, logged: np.ndarray, n_actions: int | None, **tables: int | None
-) -> list[Any]:
-    """Name the actions, whose number all the arguments that state one must agree on."""
-    if n_actions is not None and not (isinstance(n_actions, Integral) and n_actions > 0):
-        raise ValueError(f"n_actions must be a positive integer, not {n_actions!r}")
-    names = None if given is None else [plain(name) for name in given]
-    counts = {"n_actions": n_actions, "action_names": None if names is None else len(names)}
-    stated = {what: count for what, count in (counts | tables).items() if count is not None}
-    told = ", ".join(f"{what} has {count}" for what, count in stated.items())
-    if len(set(stated.values())) > 1:
-        raise ValueError(f"the numbers of actions differ: {told}")
-    count = next(iter(stated.values()), int(logged.max()) + 1)
-    refuse(logged >= count, logged, "actions", f"is an unknown action: {told} actions, from 0")
-    if names is None:
-        return list(range(count))
-    if len({key(name) for name in names} - {""}) < count:
-        raise ValueError(f"action_names must be distinct and not blank: {listed(names)}")
-    return names
-
-
-def available(given: Any) -> np.ndarray:
-    """Give n×A booleans."""
-    if isinstance(given, np.ndarray) and given.dtype == bool:
-        values = given.copy()
-    else:
-        values = floats(given, "available", yes_no=True)
-        refuse((values != 0) & (values != 1), given, "available", "is neither true nor false")
-    if values.ndim != 2:
+def available(given: Any, logged: np.ndarray, names: list[Any], rows: Any) -> np.ndarray:
+    """Give n×A booleans, in which every logged action is available."""
+    if (values := booleans(in_action_order(given, names, "available"))).ndim != 2:
         raise ValueError(f"available must be n×A, not of the shape {values.shape}")
-    return values.astype(bool, copy=False)
-
-
-def offered(available: np.ndarray, logged: np.ndarray, names: list[Any], rows: Any) -> None:
-    """Require every logged action to be available in its row."""
-    if (absent := ~available[np.arange(len(logged)), logged]).any():
+    same_length(len(logged), available=values)
+    if (absent := ~values[np.arange(len(logged)), logged]).any():
         labels = pd.Series([names[a] for a in logged], rows)
         refuse(absent, labels, "available", "was logged, but is not available")
+    return values
+
+
+def action_features(given: Any, names: list[Any]) -> np.ndarray:
+    """Give A×q numbers, from such a table, a dict by action, or a frame indexed by action."""
+    given = as_frame(given)
+    if isinstance(given, pd.Series | pd.DataFrame) and has_labels(given.index):
+        given = dict(zip(given.index, matrix(given, "action_features"), strict=True))
+    if isinstance(given, Mapping):
+        given = by_action(given, names, "action_features")
+    if len(values := matrix(given, "action_features")) != len(names):
+        raise ValueError(
+            f"the numbers of actions differ: action_features has {len(values)}, and the logs have "
+            f"{len(names)}: {listed(names)}"
+        )
+    return values
+
+
+def rewards(given: Any, names: Any) -> np.ndarray:
+    """Give n×m numbers. A frame whose columns are the `names` goes by them."""
+    if isinstance(given, pd.DataFrame) and Counter(several(names)) == Counter(set(given.columns)):
+        given = given[several(names)]
+    return matrix(given, "rewards", yes_no=True)
 
 
 def groups(given: Any) -> np.ndarray:
     """Give n codes from 0, in the order in which the groups first appear."""
     if np.ndim(given) != 1:
         raise ValueError(f"groups must hold one label for each row, not {np.shape(given)}")
-    cells = pd.Series(given)
+    cells = simplified(pd.Series(given), "groups")
     labels = cells if cells.dtype.kind in "biufM" else as_text(cells).replace("", None)
     codes, _ = pd.factorize(labels)
     refuse(codes < 0, cells, "groups", "is missing: every row needs a group")

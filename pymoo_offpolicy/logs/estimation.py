@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pymoo_offpolicy.logs.propensities import Propensities
+from pymoo_offpolicy.logs.units import Units
 
 FOLDS = 5
 MIN_UNITS = 20
@@ -18,6 +20,8 @@ MIN_ROWS_PER_ACTION = 10
 MAX_TRAINING_ROWS = 40_000
 # An action counts as impossible where it is this much less likely than it is overall.
 IMPOSSIBLE = 0.02
+# And where it never occurs, though its overall share would put it in this many units.
+ABSENCES = 20
 
 
 def estimated(
@@ -34,8 +38,7 @@ def estimated(
     deterministic is refused.
     """
     n = len(actions)
-    units = np.arange(n) if groups is None else groups
-    if units.max() + 1 < MIN_UNITS:
+    if len(units := Units(n, groups)) < MIN_UNITS:
         kind = "rows" if groups is None else "groups"
         raise ValueError(f'propensity: "estimate" needs at least {MIN_UNITS} {kind}')
     if n < MIN_ROWS_PER_ACTION * (logged_actions := len(np.unique(actions))):
@@ -44,7 +47,9 @@ def estimated(
             f"and there are {n} for {logged_actions} actions"
         )
     rng = np.random.default_rng(0)
-    fold = rng.permutation(units.max() + 1)[units] % FOLDS
+    fold = units.folds(FOLDS, rng)
+    possible = occurring(contexts, actions, n_actions, units)
+    possible &= True if available is None else available
     models = []
     for k in range(FOLDS):
         rows = rng.permutation(np.flatnonzero(fold != k))[:MAX_TRAINING_ROWS]
@@ -57,7 +62,7 @@ def estimated(
             for rows in np.array_split(held, 1 + len(held) * n_actions // 1_000_000):
                 q = np.stack([predict(model, contexts[rows], n_actions) for model in models[k]])
                 q += 0.1 / n  # an action that the other folds never saw is rare, not impossible
-                q *= True if available is None else available[rows]
+                q *= possible[rows]
                 yield rows, q / q.sum(axis=2, keepdims=True)
 
     likelihoods = np.empty((len(models[0]), n))
@@ -77,6 +82,22 @@ def estimated(
     _refuse_determinism(actions[choice], favourite[choice], confidence[choice])
     logged = np.minimum(weights @ likelihoods, 1)
     return Propensities(logged, logged, supported, estimated=True)
+
+
+def occurring(
+    contexts: np.ndarray, actions: np.ndarray, n_actions: int, units: Units
+) -> np.ndarray:
+    """Give n×A booleans: false where a feature lies clearly beyond an action's range."""
+    possible = np.ones((len(actions), n_actions), dtype=bool)
+    shares, worth = np.bincount(actions) / len(actions), 1 / units.sizes[units.codes]
+    by_action = pd.DataFrame(contexts, copy=False).groupby(actions)
+    for sign, ends in (1, by_action.max()), (-1, by_action.min()):
+        for values, (_, end) in zip(contexts.T, ends.items(), strict=True):
+            for action, last in end[shares[end.index] * len(units) >= ABSENCES].items():
+                beyond = values > last if sign > 0 else values < last
+                if shares[action] * worth[beyond].sum() >= ABSENCES:
+                    possible[beyond, action] = False
+    return possible
 
 
 def forest(n_actions: int, *, leaf: int, trees: int, features: int) -> Any:
@@ -134,5 +155,6 @@ def _refuse_determinism(actions: np.ndarray, favourite: np.ndarray, confidence: 
             return
     raise ValueError(
         "propensity: the logger is deterministic, or nearly so: the context all but decides "
-        "the action, so the logs say nothing of what other actions would have done"
+        "the action, so the logs say nothing of what other actions would have done; or a context "
+        "was recorded after the decision"
     )

@@ -6,36 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.cells import (
-    by_action,
-    codes,
-    column,
-    distinct,
-    folded,
-    key,
-    listed,
-    refuse,
-    several,
-)
+from pymoo_offpolicy.logs.actions import by_label
+from pymoo_offpolicy.tables.frames import as_frame, column, simplified
+from pymoo_offpolicy.tables.labels import folded, listed, several
+from pymoo_offpolicy.tables.masks import from_columns
 
 
 class Table:
     """A frame of decisions, and the actions that it holds."""
 
-    def __init__(self, frame: pd.DataFrame, action: Any, names: Sequence[Any] | None) -> None:
-        if not isinstance(frame, pd.DataFrame):
-            raise ValueError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
-        if not len(frame):
+    def __init__(self, frame: Any, action: Any, names: Sequence[Any] | None) -> None:
+        self._frame, self._action = as_frame(frame), action
+        if not isinstance(self._frame, pd.DataFrame):
+            kind = type(frame).__name__
+            raise ValueError(f"frame must be a table of pandas, polars or Arrow, not a {kind}")
+        if not len(self._frame):
             raise ValueError("the logs are empty: the table has no rows")
-        self._frame, self._action = frame, action
-        cells = column(frame, action, "action")
-        self.action_names = distinct(cells) if names is None else list(names)
-        unknown = f"is an unknown action; action_names has {listed(self.action_names)}"
-        self.actions = codes(cells, self.action_names, "action", unknown)
-        missing = "is missing: every row needs an action"
-        if frame.index.name != "line":
-            missing += ' (pandas.read_csv loses actions called "None" or "NA"; Logs.read does not)'
-        refuse(self.actions < 0, cells, "action", missing)
+        self.actions, self.action_names = by_label(column(self._frame, action, "action"), names)
 
     def rewards(self, maximize: Any, minimize: Any) -> tuple[pd.DataFrame, list[bool]]:
         """Give the outcomes' columns, and whether each is maximised."""
@@ -60,16 +47,28 @@ class Table:
     def propensities(self, given: Any) -> Any:
         if isinstance(given, str) and (given != "estimate" or given in self._frame):
             return column(self._frame, given, "propensity")
-        if isinstance(given, Mapping) and all(isinstance(v, str) for v in given.values()):
-            return self._pick(by_action(given, self.action_names, "propensity"), "propensity")
+        if isinstance(given, Mapping):
+            return {
+                action: column(self._frame, p, "propensity") if isinstance(p, str) else p
+                for action, p in given.items()
+            }
         return given
 
-    def action_features(self, given: Any) -> Any:
-        if isinstance(given, pd.DataFrame):
-            given = dict(zip(given.index, given.to_numpy(), strict=True))
-        if isinstance(given, Mapping):
-            return by_action(given, self.action_names, "action_features")
-        return given
+    def available(self, given: Any) -> Any:
+        return from_columns(self._frame, given, self.action_names)
+
+    def suspects(self, used: Iterable[Any], innocent: Any) -> list[pd.Series]:
+        """Give the columns that may be ids or times: all but the `used` and `innocent` ones."""
+        skipped = {
+            folded(name) for name in (self._action, *used, *self._pick(innocent, "innocent"))
+        }
+        levels = [name for name in self._frame.index.names if name not in (None, "line")]
+        index = [column(self._frame, name, "index") for name in levels]
+        return [
+            simplified(cells, "frame")
+            for cells in (*(cells for _, cells in self._frame.items()), *index)
+            if folded(cells.name) not in skipped and _is_flat(cells)
+        ]
 
     def groups(self, name: Any) -> pd.Series | None:
         return None if name is None else column(self._frame, name, "group")
@@ -85,12 +84,6 @@ class Table:
         return pd.concat([self._frame.iloc[:, :0], *columns], axis=1)
 
 
-def available(frame: pd.DataFrame, given: Any, action_names: Sequence[Any]) -> Any:
-    """Turn a dict from action to column into A columns; the actions left out are always there."""
-    if not isinstance(given, Mapping):
-        return given
-    named = {key(action) for action in given}
-    always = {action: None for action in action_names if key(action) not in named}
-    names = by_action({**always, **given}, action_names, "available")
-    yes = pd.Series(True, frame.index)
-    return pd.concat([yes if n is None else column(frame, n, "available") for n in names], axis=1)
+def _is_flat(cells: pd.Series) -> bool:
+    first = next(iter(cells.dropna()[:1]), None)
+    return pd.api.types.is_scalar(first) and not isinstance(first, complex)

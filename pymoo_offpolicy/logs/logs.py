@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from inspect import signature
 from os import PathLike
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs import checks, frames
-from pymoo_offpolicy.logs.audit import contradiction
+from pymoo_offpolicy._util.arguments import no_others, strict_keywords
+from pymoo_offpolicy.logs import audit, checks, frames
+from pymoo_offpolicy.logs.actions import logged_actions
+from pymoo_offpolicy.logs.digests import column_digests, log_digests
 from pymoo_offpolicy.logs.estimation import estimated
 from pymoo_offpolicy.logs.propensities import Propensities, stated
-from pymoo_offpolicy.tables.cells import in_action_order, matrix, numbers
+from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.tables.cells import matrix, numbers
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.files import read_table
-from pymoo_offpolicy.tables.provenance import Provenance, column_digests, log_digests
+from pymoo_offpolicy.tables.frames import as_frame, in_library, library_of, same_index
+from pymoo_offpolicy.tables.labels import several
+from pymoo_offpolicy.tables.provenance import Provenance
 
 
 class Truth(Protocol):
@@ -36,12 +42,13 @@ class Logs:
 
     Args:
         contexts: n×d finite numbers, or a frame, which may hold categories and missing values.
-        actions: n integers from 0.
+        actions: n labels. Where `n_actions`, `action_names` or an n×A table declares the actions,
+            numbers are positions from 0.
         rewards: n×m, or n for one objective, in your own units and signs.
         propensities: n (the logged action's), n×A (the whole distribution), a number that holds
             for every logged action, a dict by action, or "estimate".
         action_features: A×q.
-        n_actions: A, if no other argument tells it and the last action was never logged.
+        n_actions: A, if the actions are 0, 1, … and some were never logged.
         available: n×A booleans, the actions that were on offer in each row.
         names: the rewards' names; by default y1, y2, …
         maximize: one boolean, or one for each reward.
@@ -49,8 +56,9 @@ class Logs:
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
         costs: name → each action's known cost. They follow the rewards, and are minimised.
-        action_names: A labels; by default 0, 1, …
+        action_names: A labels; by default the logged ones, sorted.
         categorical: the columns of a frame of contexts whose numbers are labels.
+        innocent: the contexts that `check_propensities` leaves untested.
         truth: what a simulator knows.
 
     >>> logs = Logs([[0.1], [0.7], [0.4]], [0, 1, 1], [1, 0, 1], 0.5, costs={"calls": [0, 2]})
@@ -71,11 +79,14 @@ class Logs:
     encoding: Encoding
     truth: Truth | None
     _frame: pd.DataFrame | None
+    _library: str | None
+    _innocent: list[Any]
     _action_names: list[Any]
     _costs: dict[str, np.ndarray]
     _bounds: dict[str, tuple[float, float]]
     _propensities: Propensities
 
+    @strict_keywords
     def __init__(
         self,
         contexts: Any,
@@ -93,37 +104,43 @@ class Logs:
         costs: Mapping[str, Any] | None = None,
         action_names: Sequence[Any] | None = None,
         categorical: Any = (),
+        innocent: Any = (),
         truth: Truth | None = None,
-        **unknown: Any,
     ) -> None:
-        checks.keywords(Logs, unknown)
-        actions = checks.actions(actions)
+        by_row = {"contexts": contexts, "actions": actions, "rewards": rewards, "groups": groups}
+        columns = propensities.values() if isinstance(propensities, Mapping) else [propensities]
+        for each in columns:
+            same_index(**by_row, propensities=each, available=available)
+        library = library_of(contexts)
+        contexts, actions, rewards, propensities, available, groups = map(
+            as_frame, (contexts, actions, rewards, propensities, available, groups)
+        )
+        actions, action_names = logged_actions(
+            actions,
+            action_names,
+            n_actions,
+            {"propensities": propensities, "available": available},
+            [
+                action_features,
+                propensities if isinstance(propensities, Mapping) else None,
+                *(costs.values() if isinstance(costs, Mapping) else ()),
+            ],
+        )
+        if len(action_names) < 2:
+            raise ValueError(
+                f"the logs have a single action, {action_names[0]!r}, so there is nothing to choose"
+            )
         frame = contexts.copy() if isinstance(contexts, pd.DataFrame) else None
         if frame is None:
             contexts = matrix(contexts, "contexts")
         rows = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
-        rewards = matrix(rewards, "rewards", yes_no=True)
-        if action_features is not None:
-            action_features = matrix(action_features, "action_features")
-        if action_names is not None:
-            propensities = in_action_order(propensities, action_names)
-            available = in_action_order(available, action_names)
-        available = None if available is None else checks.available(available)
+        rewards = checks.rewards(rewards, names)
         groups = None if groups is None else checks.groups(groups)
-        checks.same_length(
-            len(actions), contexts=contexts, rewards=rewards, available=available, groups=groups
-        )
-
-        action_names = checks.action_names(
-            action_names,
-            actions,
-            n_actions,
-            propensities=np.shape(propensities)[1] if np.ndim(propensities) == 2 else None,
-            available=None if available is None else available.shape[1],
-            action_features=None if action_features is None else len(action_features),
-        )
+        checks.same_length(len(actions), contexts=contexts, rewards=rewards, groups=groups)
+        if action_features is not None:
+            action_features = checks.action_features(action_features, action_names)
         if available is not None:
-            checks.offered(available, actions, action_names, rows)
+            available = checks.available(available, actions, action_names, rows)
 
         costs = checks.costs(costs, action_names)
         names, maximize = checks.objectives(names, maximize, rewards.shape[1], list(costs))
@@ -151,6 +168,8 @@ class Logs:
                 "encoding": encoding,
                 "truth": truth,
                 "_frame": frame,
+                "_library": library,
+                "_innocent": several(innocent),
                 "_action_names": action_names,
                 "_costs": costs,
                 "_bounds": bounds,
@@ -159,9 +178,10 @@ class Logs:
         )
 
     @classmethod
+    @strict_keywords
     def from_frame(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         *,
         context: Any = None,
         action: Any = None,
@@ -175,16 +195,16 @@ class Logs:
         action_features: Any = None,
         action_names: Sequence[Any] | None = None,
         categorical: Any = (),
-        **unknown: Any,
+        innocent: Any = (),
     ) -> "Logs":
         """Take logs from a table, and check their propensities against the logged actions.
 
         Args:
-            frame: one row for each decision.
+            frame: a table of pandas, polars or Arrow, with one row for each decision.
             context: the columns that were known before the decision. Required; may be empty.
             action: the column of the actions taken. Required.
             propensity: a column, a number, a dict from action to a number or to a column, or
-                "estimate". Required.
+                "estimate". An action that the dict leaves out gets the rest. Required.
             maximize: columns of outcomes.
             minimize: columns of outcomes. Objectives are in the order maximize, minimize, costs.
             costs: name → dict from action to its known cost.
@@ -195,19 +215,26 @@ class Logs:
             action_features: a dict from action to q numbers, a frame indexed by action, or A×q.
             action_names: all the actions in order; by default the logged ones, sorted.
             categorical: the context columns whose numbers are labels.
+            innocent: columns that the check of the propensities leaves untested, since you know
+                them to be no id, no time of the decision, and no context recorded after it.
         """
-        checks.keywords(cls.from_frame, unknown)
         checks.required(context=context, action=action, propensity=propensity)
         table = frames.Table(frame, action, action_names)
         rewards, directions = table.rewards(maximize, minimize)
         contexts = table.contexts(context, outcomes=rewards.columns, propensity=propensity)
+        suspects = table.suspects([*rewards.columns, group], innocent)
+        if isinstance(propensities := table.propensities(propensity), str) and group is None:
+            # An estimate would learn each id's one action, and take the logger for deterministic.
+            outcomes = checks.rewards(rewards, None)
+            if ids := audit.repeated_ids(suspects, table.actions, None, outcomes):
+                raise ValueError(ids)
         logs = cls(
             contexts,
             table.actions,
             rewards,
-            table.propensities(propensity),
-            action_features=table.action_features(action_features),
-            available=frames.available(frame, available, table.action_names),
+            propensities,
+            action_features=action_features,
+            available=table.available(available),
             names=list(rewards.columns),
             maximize=directions,
             bounds=bounds,
@@ -215,7 +242,9 @@ class Logs:
             costs=costs,
             action_names=table.action_names,
             categorical=categorical,
+            innocent=innocent,
         )
+        vars(logs).update(_library=library_of(frame), _contradiction=logs._audit(suspects))
         logs.check_propensities()
         # The columns that were not picked help to recognise the table when others are.
         found = logs._digests() | column_digests(logs.actions, table.numeric_columns())
@@ -224,10 +253,28 @@ class Logs:
 
     @classmethod
     def read(
-        cls, path: str | PathLike[str], *, decimal: str | None = None, **options: Any
+        cls,
+        path: str | PathLike[str],
+        *,
+        encoding: str = "utf-8",
+        decimal: str | None = None,
+        sheet: str | None = None,
+        **options: Any,
     ) -> "Logs":
-        """Read a CSV, TSV or Parquet file with `read_table`; the options are `from_frame`'s."""
-        logs = cls.from_frame(read_table(path, decimal=decimal), **options)
+        """Read text with separated cells, JSON Lines, xlsx, or Parquet, which may be a folder.
+
+        Args:
+            path: the file or folder. Text may be compressed.
+            encoding: that of a text file.
+            decimal: "." or ",", to settle what 1.234 or 1,234 means where the file does not.
+            sheet: the name of the sheet, where a workbook has several tables.
+            **options: those of `from_frame`.
+        """
+        known = [*signature(cls.from_frame).parameters, *signature(cls.read).parameters]
+        no_others("Logs.read", options, known)
+        labels = [options.get("action"), options.get("group"), *several(options.get("categorical"))]
+        table = read_table(path, encoding=encoding, decimal=decimal, sheet=sheet, labels=labels)
+        logs = cls.from_frame(table, **options)
         # Numbers with "NA" among them were read as text, since "NA" might have been a label.
         assert logs._frame is not None
         for name in logs.encoding.numeric_columns:
@@ -237,8 +284,8 @@ class Logs:
 
     @property
     def given_contexts(self) -> Any:
-        """The contexts before encoding: a copy of the frame, or the n×d array."""
-        return self.contexts if self._frame is None else self._frame.copy()
+        """The contexts before encoding: a copy of the frame, in its library, or the n×d array."""
+        return self.contexts if self._frame is None else in_library(self._frame, self._library)
 
     @property
     def action_names(self) -> list[Any]:
@@ -305,10 +352,22 @@ class Logs:
 
     @cached_property
     def _contradiction(self) -> str | None:
-        return contradiction(
-            self._propensities, self.contexts, self.actions, self._action_names, self.groups
+        frame = pd.DataFrame() if self._frame is None else self._frame
+        return self._audit([cells for _, cells in frame.items()])
+
+    def _audit(self, suspects: list[pd.Series]) -> str | None:
+        decisions = audit.Decisions(
+            self.actions, self._action_names, self._propensities, self.groups
+        )
+        return audit.contradiction(
+            decisions, self.contexts, self.encoding, self._measured, suspects, self._innocent
         )
 
+    @property
+    def _measured(self) -> np.ndarray:
+        return self.rewards[:, : len(self.names) - len(self._costs)]
+
+    @strict_keywords
     def split(self, holdout: float = 0.3, seed: Any = None) -> tuple["Logs", "Logs"]:
         """Split at random into (train, test), with about `holdout` of the rows in test.
 
@@ -316,7 +375,7 @@ class Logs:
         """
         if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
             raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
-        units = np.arange(len(self)) if self.groups is None else self.groups
+        units = Units(len(self), self.groups).codes
         sizes = np.bincount(units)
         if len(sizes) < 2:
             raise ValueError(
@@ -345,8 +404,7 @@ class Logs:
         return part
 
     def _digests(self) -> set[str]:
-        measured = self.rewards[:, : len(self.names) - len(self._costs)]
-        return log_digests(self.actions, self.contexts, measured)
+        return log_digests(self.actions, self.contexts, self._measured)
 
     def _for_each_row(self, table: np.ndarray) -> np.ndarray:
         return np.broadcast_to(table, (len(self), self.n_actions))

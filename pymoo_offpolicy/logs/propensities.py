@@ -1,7 +1,7 @@
 """The forms in which propensities are given, and what each tells about the logging policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import checks
-from pymoo_offpolicy.tables.cells import by_action, floats, listed, refuse
+from pymoo_offpolicy.tables.cells import floats, refuse
+from pymoo_offpolicy.tables.frames import in_action_order, same_index
+from pymoo_offpolicy.tables.labels import by_action, listed
 
 _FLOAT32_ERROR = 1e-5
 
@@ -23,6 +25,24 @@ class Propensities:
     supported: np.ndarray  # n×A or 1×A
     distribution: np.ndarray | None = None  # n×A or 1×A
     estimated: bool = False
+    column: Any = None  # the name under which `logged` was given
+
+    def implied(self, actions: np.ndarray) -> np.ndarray | None:
+        """Give the whole distribution, n×A or 1×A, if it was given or follows from `logged`.
+
+        It follows for two actions, and where each action always has the same propensity.
+        """
+        if self.estimated or self.distribution is not None:
+            return self.distribution
+        each = np.zeros(self.supported.shape[1])
+        each[actions] = self.logged
+        if abs(each.sum() - 1) < 1e-3 and np.allclose(each[actions], self.logged):
+            return each[None] / each.sum() if (self.supported == (each > 0)).all() else None
+        if len(each) == 2:
+            return np.where(
+                actions[:, None] == (0, 1), self.logged[:, None], 1 - self.logged[:, None]
+            )
+        return None
 
     def take(self, rows: np.ndarray) -> "Propensities":
         """Keep the rows at these indices."""
@@ -33,8 +53,9 @@ class Propensities:
         given, distribution = cut(self.given), self.distribution
         if distribution is not None:
             distribution = given if distribution is self.given else cut(distribution)
-        return Propensities(
-            given, self.logged[rows], cut(self.supported), distribution, self.estimated
+        logged, supported = self.logged[rows], cut(self.supported)
+        return replace(
+            self, given=given, logged=logged, supported=supported, distribution=distribution
         )
 
 
@@ -47,12 +68,16 @@ def stated(
     seen = allowed & (np.bincount(actions, minlength=len(action_names)) > 0)
     if isinstance(given, Real) and not isinstance(given, bool):
         return _from_number(float(given), n, action_names, allowed, seen)
+    if isinstance(given, pd.Series) and len(given) == len(action_names) != n:
+        given = dict(given)
     if isinstance(given, Mapping):
-        index = pd.Index(action_names, name="action")
-        cells = pd.Series(by_action(given, action_names, "propensity"), index)
-        table = _normalised(_probabilities(cells) * allowed)
-        logged = _logged(table, actions)
-        return Propensities(logged, logged, table > 0, table)
+        table = _from_dict(given, action_names, n)
+        if len(table) == 1:
+            table = _normalised(table * allowed)
+            logged = _logged(table, actions)
+            return Propensities(logged, logged, table > 0, table)
+        given = table
+    given = in_action_order(given, action_names, "propensities")
     if np.ndim(given) == 0:
         raise ValueError(
             'propensities must be an array, a number, a dict by action or "estimate", '
@@ -65,7 +90,7 @@ def stated(
         if (certain := logged == 1).any():
             seen = seen & ~certain[:, None]
             seen[np.arange(n), actions] = True
-        return Propensities(logged, logged, seen)
+        return Propensities(logged, logged, seen, column=getattr(given, "name", None))
     repeated = isinstance(given, np.ndarray) and given.strides[0] == 0
     values = _probabilities(given[:1] if repeated else given)
     if available is not None:
@@ -73,6 +98,25 @@ def stated(
         refuse((values > 0) & ~available, given, "propensities", cause)
     table = _normalised(values)
     return Propensities(values, _logged(table, actions), table > 0, table)
+
+
+def _from_dict(given: Mapping[Any, Any], names: list[Any], n: int) -> np.ndarray:
+    """Give 1×A or n×A, from a number or n for each action. One that is left out gets the rest."""
+    entries = by_action(given, names, "propensity", optional=1)
+    columns = {f"propensity[{name!r}]": each for name, each in zip(names, entries, strict=True)}
+    same_index(**columns)
+    checks.same_length(n, **{what: each for what, each in columns.items() if np.ndim(each)})
+    table = np.zeros((n if any(map(np.ndim, entries)) else 1, len(names)))
+    for j, (what, each) in enumerate(columns.items()):
+        if each is not None:
+            table[:, j] = _probabilities(each if np.ndim(each) else [each], what)
+    for j in (j for j, each in enumerate(entries) if each is None):
+        table[:, j] = (1 - table.sum(axis=1)).round(12).clip(min=0)
+        if not table[:, j].any():
+            raise ValueError(
+                f"propensity: nothing is given for the action {names[j]!r}, and nothing is left"
+            )
+    return table
 
 
 def _from_number(
@@ -104,9 +148,9 @@ def _from_number(
     )
 
 
-def _probabilities(given: Any) -> np.ndarray:
-    values = floats(given, "propensities")
-    refuse((values < 0) | (values > 1), given, "propensities", "is outside [0, 1]")
+def _probabilities(given: Any, what: str = "propensities") -> np.ndarray:
+    values = floats(given, what)
+    refuse((values < 0) | (values > 1), given, what, "is outside [0, 1]")
     return values
 
 

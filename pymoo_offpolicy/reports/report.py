@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pymoo_offpolicy.inference.findings import Findings
 from pymoo_offpolicy.reports import rendering, wording
 from pymoo_offpolicy.reports.choice import choose
-from pymoo_offpolicy.reports.labels import csv_text
 from pymoo_offpolicy.reports.plots import draw_front
+from pymoo_offpolicy.tables.output import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +65,7 @@ class Report(Findings):
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write `table`, with no label that a spreadsheet would run as a formula."""
-        Path(path).write_text(csv_text(self.table), encoding="utf-8")
+        write_table(self.table, path)
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write one page, which needs no other file and no network."""

@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.serving.archive import write_archive
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import Rule
-from pymoo_offpolicy.tables.cells import in_action_order
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
@@ -46,7 +44,11 @@ class Policy:
         """
         encoded = self.encoding.transform(contexts)
         A = len(self.action_names)
-        mask = _mask(available, len(encoded), self.action_names)
+        mask = None
+        if available is not None:
+            from pymoo_offpolicy.tables.masks import availability
+
+            mask = availability(available, contexts, len(encoded), self.action_names)
         probabilities = np.empty((len(encoded), A))
         step = max(1, CELLS_AT_ONCE // A)
         for start in range(0, len(encoded), step):
@@ -90,17 +92,3 @@ class Policy:
             "provenance": self.provenance.to_dict(),
         }
         write_archive(path, header, arrays)
-
-
-def _mask(available: ArrayLike | None, rows: int, action_names: list) -> np.ndarray | None:
-    if available is None:
-        return None
-    if isinstance(available, pd.Series):
-        available = in_action_order(available.to_frame().T, action_names).iloc[0]
-    mask, A = np.asarray(in_action_order(available, action_names)), len(action_names)
-    if mask.shape not in ((A,), (rows, A)) or not np.isin(mask, (0, 1)).all():
-        raise ValueError(f"available must be {rows}×{A} booleans, not {mask.shape} of {mask.dtype}")
-    mask = np.broadcast_to(mask.astype(bool), (rows, A))
-    if not mask.any(1).all():
-        raise ValueError(f"available leaves no action in row {mask.any(1).argmin()}")
-    return mask

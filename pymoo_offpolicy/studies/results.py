@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pymoo_offpolicy.reports.labels import csv_text
 from pymoo_offpolicy.studies.design import KEY, SETTINGS, Study
 from pymoo_offpolicy.studies.plots import draw_grid
 from pymoo_offpolicy.studies.statistics import ALL, CONDITIONS, compare, summarise
+from pymoo_offpolicy.tables.output import write_table
 
 MEASURES = (
     *("share", "paper_share", "logging_share", "hypervolume"),
@@ -97,7 +97,7 @@ class Results:
             "differences": self.differences(),
         }
         for name, table in tables.items():
-            (folder / f"{name}.csv").write_text(csv_text(table), encoding="utf-8")
+            write_table(table, folder / f"{name}.csv")
         for measure in {"share", "paper_share"}.intersection(self.measures):
             for name, figure in self.plots(measure).items():
                 figure.savefig(folder / "plots" / f"{name}.png")

@@ -1,117 +1,76 @@
-"""From a table's columns to finite numbers, the same way in training and at serving."""
+"""From a table's columns to finite numbers, the same way in training and at serving.
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+The modules that need pandas are imported on first use, so that a plain request does without them.
+"""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pymoo_offpolicy.tables.cells import (
-    NO_NUMBER,
-    NUMBER,
-    as_text,
-    codes,
-    column,
-    distinct,
-    floats,
-    listed,
-    numbers,
-    refuse,
-    several,
-)
+from pymoo_offpolicy.tables.labels import listed, several
 
-MAX_CATEGORIES = 1000
-MAX_INDICATORS = 250_000_000  # rows × categories of one column: 2 GB
-# A number as it is written for people: "$1,200", "12 %", "(3,5)", "70 kg".
-_DRESSED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
+FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
 
 
 @dataclass(frozen=True)
 class Column:
     """One context column: a number, or an indicator for each of its `categories`.
 
-    If values were `missing` in training, a further indicator marks them, and a missing number
-    is replaced by `fill`.
+    A missing number is replaced by `fill`, the median. A missing or unseen category sets no
+    indicator of a category. If values were `missing` in training, a last indicator marks all these.
     """
 
     name: str | int
     categories: list[Any] | None = None
     missing: bool = False
-    fill: float = 0.0
+    fill: float | None = None
 
     @classmethod
-    def fit(cls, cells: pd.Series, *, categorical: bool) -> "Column":
+    def fit(cls, cells: Any, *, categorical: bool) -> "Column":
+        from pymoo_offpolicy.tables.cells import codes, numbers
+        from pymoo_offpolicy.tables.kinds import categories_of
+
         name = cells.name if isinstance(cells.name, int) else str(cells.name)
-        if cells.dtype.kind in "mM":
-            raise ValueError(
-                f"context, column {name!r}: dates and durations are not features; "
-                "derive a number or a category from them, such as the weekday"
-            )
-        if not categorical and _is_numeric(cells):
+        if (labels := categories_of(cells, categorical=categorical)) is None:
             values = numbers(cells, "context")
-            if not (finite := values[np.isfinite(values)]).size:
-                raise ValueError(f"context, column {name!r}: every value is missing or infinite")
-            missing = len(finite) < len(values)
-            return cls(name, None, missing, float(np.median(finite)) if missing else 0.0)
-        n, count = len(cells), cells.nunique()
-        limit = min(MAX_CATEGORIES, max(20, n // 2), MAX_INDICATORS // n)
-        # Other spellings of a label do not count, but a column of ids is not worth spelling out.
-        if count > 10 * limit or (count := len(labels := distinct(cells))) > limit:
-            raise ValueError(
-                f"context, column {name!r}: {count} categories in {n} rows look like ids or free "
-                f"text (the limit here is {limit}); leave the column out, or merge its rare values"
-            )
-        return cls(name, labels, bool((codes(cells, labels, "context", "") < 0).any()))
+            if (finite := values[np.isfinite(values)]).size:
+                return cls(name, None, len(finite) < len(values), float(np.median(finite)))
+        if not labels:
+            raise ValueError(f"context, column {name!r}: every value is missing or infinite")
+        return cls(name, labels, bool((codes(cells, labels) < 0).any()))
 
     @property
     def feature_names(self) -> list[str]:
         names = [f"{self.name}={label}" for label in self.categories or ()]
         return (names or [str(self.name)]) + [f"{self.name} is missing"] * self.missing
 
-    def encode(self, cells: pd.Series, out: np.ndarray) -> None:
-        """Write the features of `cells` into `out`, which is rows×features and all zero."""
+    @property
+    def width(self) -> int:
+        return (len(self.categories or ()) or 1) + self.missing
+
+    def encode(self, cells: Any, out: np.ndarray) -> np.ndarray:
+        """Write into `out`, rows×`width` zeros, and tell which cells training had none like."""
+        from pymoo_offpolicy.tables.cells import UNKNOWN, codes, numbers, refuse
+
         if self.categories is None:
             values = numbers(cells, "context")
             refuse(np.isinf(values), cells, "context", "is infinite; numbers must be finite")
-            missing = np.isnan(values)
-            out[:, 0] = np.where(missing, self.fill, values)
+            missing, unseen = np.isnan(values), np.zeros(len(values), bool)
+            if self.fill is None:
+                refuse(missing, cells, "context", "is missing, and the policy stores no median")
+            out[:, 0] = np.where(missing, self.fill or 0.0, values)
         else:
-            unseen = f"is a category not seen in training, which had {listed(self.categories)}"
-            index = codes(cells, self.categories, "context", unseen)
-            missing = index < 0
+            index = codes(cells, self.categories)
+            missing, unseen = index < 0, index == UNKNOWN
             out[~missing, index[~missing]] = 1
         if self.missing:
             out[:, -1] = missing
-        else:
-            refuse(missing, cells, "context", "is missing, and no value was missing in training")
-
-
-def _is_numeric(cells: pd.Series) -> bool:
-    """Tell numbers from labels. A column that is mostly numbers must be all numbers."""
-    if cells.dtype.kind in "iuf":
-        return True
-    if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
-        return False
-    text = as_text(cells)
-    if (text == "").all():
-        return True
-    filled = ~text.isin(NO_NUMBER).to_numpy(dtype=bool)
-    is_number = text.str.fullmatch(NUMBER).to_numpy(dtype=bool)
-    alike = is_number | text.str.fullmatch(_DRESSED_NUMBER).to_numpy(dtype=bool)
-    # "1st" and "2a" may be labels, but "70kg" among many like it is a measurement.
-    suffixed = text.str.fullmatch(f"{NUMBER}[a-z]{{1,3}}").to_numpy(dtype=bool)
-    if text[suffixed].nunique() > 20:
-        alike |= suffixed
-    # Many different numbers among one frequent word, such as "never", are numbers too.
-    if alike.sum() <= filled.sum() / 2 and text[alike].nunique() <= text[~alike].nunique() + 5:
-        return False
-    cause = (
-        "is not a plain number, such as 1234.5, in a column of numbers; "
-        "correct it, or list the column in categorical"
-    )
-    refuse(filled & ~is_number, cells, "context", cause)
-    return True
+        return unseen if self.missing else missing
 
 
 class Encoding:
@@ -127,18 +86,20 @@ class Encoding:
 
     @classmethod
     def fit(cls, contexts: Any, *, categorical: Any = ()) -> "Encoding":
-        """Learn the columns of a frame, or the width of an n×d array."""
-        categorical = several(categorical)
-        headings = contexts.columns if isinstance(contexts, pd.DataFrame) else ()
+        """Learn the columns of a pandas frame, or the width of an n×d array."""
+        from pymoo_offpolicy.tables.frames import column
+
+        categorical, headings = several(categorical), getattr(contexts, "columns", ())
         if strangers := [name for name in categorical if name not in headings]:
             raise ValueError(
                 f"categorical: {listed(strangers)} is not among the context columns of a frame"
             )
-        if not isinstance(contexts, pd.DataFrame):
-            return cls([Column(f"x{j + 1}") for j in range(contexts.shape[1])], by_name=False)
+        if isinstance(contexts, np.ndarray):
+            medians = [float(np.median(values)) for values in contexts.T]
+            return cls([Column(f"x{j}", fill=m) for j, m in enumerate(medians, 1)], by_name=False)
         columns = [
             Column.fit(column(contexts, name, "context"), categorical=name in categorical)
-            for name in contexts.columns
+            for name in headings
         ]
         return cls(columns, by_name=True)
 
@@ -153,78 +114,129 @@ class Encoding:
         return [c.name for c in self._columns if c.categories is None]
 
     @property
+    def text_columns(self) -> list[Any]:
+        """The names of the columns whose categories are text, which a reader must not convert."""
+        return [c.name for c in self._columns if str in map(type, c.categories or ())]
+
+    @property
     def feature_names(self) -> list[str]:
         """The names of the d columns after encoding."""
         return [name for c in self._columns for name in c.feature_names]
 
+    @cached_property
+    def layout(self) -> list[tuple[Column, slice]]:
+        """Each column, and where its features stand among the d."""
+        stops = np.cumsum([c.width for c in self._columns]).tolist()
+        return [(c, slice(k - c.width, k)) for c, k in zip(self._columns, stops, strict=True)]
+
+    @cached_property
+    def width(self) -> int:
+        """d."""
+        return sum(c.width for c in self._columns)
+
     def transform(self, contexts: Any) -> np.ndarray:
         """Encode a frame, an array, or one row as a Series, a dict or a 1-D array: rows×d.
 
-        A missing column, an unseen category, text among numbers, or a missing value in a column
-        that had none in training is a ValueError.
+        A missing column, or text among numbers, is a ValueError. Unseen categories, and missing
+        values in a column that had none in training, are counted in a warning.
         """
-        table = self._table(contexts)
-        if not (self._by_name and isinstance(table, pd.DataFrame)):
-            if self._is_encoded(table):
-                return table.astype(float)
-            if table.shape[1] != len(self._columns):
-                raise ValueError(
-                    f"contexts has {table.shape[1]} columns, and training had "
-                    f"{len(self._columns)}: {listed(self.columns)}"
-                )
-            if not self._by_name:
-                return floats(table, "contexts")
-            table = pd.DataFrame(table, columns=self.columns).infer_objects()
-        encoded = np.zeros((len(table), len(self.feature_names)))
-        start = 0
-        for c in self._columns:
-            stop = start + len(c.feature_names)
-            c.encode(column(table, c.name, "context"), encoded[:, start:stop])
-            start = stop
+        if (encoded := self._as_in_training(contexts)) is not None:
+            return encoded
+        from pymoo_offpolicy.tables.frames import column
+        from pymoo_offpolicy.tables.rows import as_table
+
+        table = as_table(contexts, self.columns, by_name=self._by_name)
+        encoded, new = np.zeros((len(table), self.width)), {}
+        for c, features in self.layout:
+            cells = column(table, c.name, "context")
+            if (strange := c.encode(cells, encoded[:, features])).any():
+                new[c.name] = strange, cells.iloc[strange.argmax()]
+        if new:
+            warnings.warn(_unknown_values(new), stacklevel=3)
         return encoded
 
-    def _table(self, contexts: Any) -> Any:
-        """Give a frame, or an array of two dimensions."""
-        if isinstance(contexts, pd.DataFrame):
-            return contexts
-        if isinstance(contexts, Mapping):
-            one_row = all(np.ndim(value) == 0 for value in contexts.values())
-            return pd.DataFrame([contexts] if one_row else contexts)
-        if isinstance(contexts, pd.Series):
-            is_column = self.columns == [contexts.name]
-            return contexts.to_frame() if is_column else pd.DataFrame([contexts.to_dict()])
-        if isinstance(contexts, list) and contexts and isinstance(contexts[0], Mapping):
-            return pd.DataFrame(contexts)
-        array = np.asarray(contexts, dtype=object if isinstance(contexts, list | tuple) else None)
-        if array.ndim not in (1, 2):
-            raise ValueError(f"contexts must be a frame or rows×columns, not {array.shape}")
-        return array[:, None] if array.ndim == 1 == len(self._columns) else np.atleast_2d(array)
+    def _as_in_training(self, contexts: Any) -> np.ndarray | None:
+        """Encode, without pandas, numbers and a few rows of values that need no interpreting."""
+        if isinstance(contexts, np.ndarray):
+            return np.array(contexts, float, ndmin=2) if self._is_encoded(contexts) else None
+        rows = _records(contexts) if self._by_name else []
+        encoded = np.zeros((len(rows), self.width))
+        for out, row in zip(encoded, rows, strict=True):
+            for (c, features), positions in zip(self.layout, self._positions, strict=True):
+                value = row.get(c.name)
+                if not isinstance(value, str | int | float | np.integer):
+                    return None
+                if value in positions:
+                    out[positions[value]] = 1
+                elif positions or isinstance(value, str) or not math.isfinite(value):
+                    return None
+                else:
+                    out[features.start] = value
+        return encoded if rows else None
 
-    def _is_encoded(self, table: Any) -> bool:
-        """Recognise what `transform` itself returns, such as `logs.contexts`."""
-        indicator = [
-            c.categories is not None or j > 0
-            for c in self._columns
-            for j in range(len(c.feature_names))
+    @cached_property
+    def _positions(self) -> list[dict[Any, int]]:
+        return [
+            {label: j for j, label in enumerate(c.categories or (), features.start)}
+            for c, features in self.layout
         ]
-        return bool(
-            table.shape[1] == len(indicator) != len(self._columns)
-            and table.dtype.kind == "f"
-            and np.isfinite(table).all()
-            and np.isin(table[:, indicator], (0, 1)).all()
-        )
+
+    def _is_encoded(self, array: np.ndarray) -> bool:
+        """Recognise what `transform` itself returns, such as `logs.contexts`."""
+        if type(array) is not np.ndarray or array.dtype.kind not in "iuf":
+            return False
+        if array.ndim not in (1, 2) or array.shape[-1] != self.width:
+            return False
+        if self.width == len(self._columns):
+            return not any(self._positions) and bool(np.isfinite(array).all())
+        numbers = [features.start for c, features in self.layout if c.categories is None]
+        indicators = np.delete(array, numbers, axis=-1)
+        return bool(np.isfinite(array).all() and np.isin(indicators, (0, 1)).all())
 
     def to_dict(self) -> dict[str, Any]:
         """Describe the encoding in types that JSON can hold."""
-        return {"columns": [asdict(c) for c in self._columns], "by_name": self._by_name}
+        columns = [
+            {"name": c.name, "categories": c.categories, "missing": c.missing, "fill": c.fill}
+            for c in self._columns
+        ]
+        return {"columns": columns, "by_name": self._by_name}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Encoding":
         """Undo `to_dict`."""
-        return cls([Column(**c) for c in data["columns"]], by_name=data["by_name"])
+        columns = [
+            Column(c["name"], c["categories"], c["missing"], c["fill"]) for c in data["columns"]
+        ]
+        return cls(columns, by_name=data["by_name"])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_dict() == other.to_dict()
 
     def __repr__(self) -> str:
         return f"Encoding({listed(self.columns)})"
+
+
+def _records(contexts: Any) -> Sequence[Mapping[Any, Any]]:
+    """Give the rows as dicts, if they are few and that is cheap."""
+    if isinstance(contexts, Mapping):
+        return [contexts]
+    if isinstance(contexts, list) and len(contexts) <= FEW_ROWS:
+        return contexts if all(isinstance(row, Mapping) for row in contexts) else []
+    is_frame = type(contexts).__module__.startswith("pandas") and contexts.ndim == 2
+    if is_frame and len(contexts) <= FEW_ROWS and contexts.columns.is_unique:
+        names = contexts.columns.tolist()
+        return [dict(zip(names, row, strict=True)) for row in contexts.to_numpy(object)]
+    return []
+
+
+def _unknown_values(new: Mapping[Any, tuple[np.ndarray, Any]]) -> str:
+    """From each column's rows of unknown values, and the first of these values."""
+    affected = np.any([rows for rows, _ in new.values()], axis=0)
+    counts = "; ".join(
+        f"{rows.sum():,} in {name!r}, such as {str(first)[:40]!r}"
+        for name, (rows, first) in new.items()
+    )
+    return (
+        f"{affected.sum():,} of {len(affected):,} rows have an unseen category or a newly missing "
+        f"value, and go by what else is known of them: {counts}"
+    )

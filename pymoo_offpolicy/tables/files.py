@@ -1,166 +1,137 @@
 """Reading a table from a file, as programs write it and as people save it."""
 
-import csv
-from collections import Counter
-from itertools import islice
+import json
+from collections.abc import Iterable
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.cells import NO_NUMBER, refuse
+from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy.tables.grids import delimited, sheet_table, text_of
+from pymoo_offpolicy.tables.labels import folded, listed
+from pymoo_offpolicy.tables.numerals import with_numbers
+from pymoo_offpolicy.tables.output import PARQUET
 
-_ENCODING = "utf-8-sig"
-_THOUSANDS = {".": "[,'’ \xa0\u202f]", ",": "[.'’ \xa0\u202f]"}
-_NUMBER = {
-    mark: rf"[+−-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+)(?:[{mark}][0-9]*)?"
-    rf"|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
-    for mark, thousands in _THOUSANDS.items()
-}
-# Codes such as 007, and ids that a float cannot hold, would not survive as numbers.
-_CODE = r"(?:0[0-9]+|[0-9]{16,})"
+JSON_LINES, WORKBOOKS = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm")
+_FORMATS = "text with separated cells, JSON Lines, xlsx or Parquet"
 
 
+@strict_keywords
 def read_table(
-    path: str | PathLike[str], *, decimal: str | None = None, verbatim: bool = False
+    path: str | PathLike[str],
+    *,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    sheet: str | None = None,
+    labels: Iterable[Any] = (),
+    verbatim: bool = False,
+    empty_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read a Parquet file, or UTF-8 text with commas, semicolons, tabs or bars between cells.
+    """Read text with separated cells, JSON Lines, an xlsx workbook or Parquet, by its name's end.
 
-    In text, a title above the header and blank rows are skipped, cells are trimmed, and only an
-    empty cell is missing: "NA" and "None" stay text. The index holds the line numbers.
-    In a file of one column, a blank row between values is an empty cell.
+    Text may be compressed, and Parquet may be a folder of parts. A title above the header is
+    skipped, cells are trimmed, and only an empty cell is missing: "NA" and "None" stay text.
+    Except for Parquet, the index holds the line numbers.
 
     Args:
-        path: a file; Parquet if its name ends in .parquet or .pq.
+        path: a file, or a folder.
+        encoding: that of a text file.
         decimal: "." or ",", to settle what 1.234 or 1,234 means where the file does not.
-        verbatim: convert nothing, so that ids such as 1.10 or +44123 stay as they are written.
+        sheet: the name of the sheet, where a workbook has several tables.
+        labels: the columns whose numbers are labels, so that 1.10 is not 1.1.
+        verbatim: convert nothing, so that ids such as +44123 stay as they are written.
+        empty_rows: keep the rows whose cells are all empty.
     """
     path = Path(path)
-    if decimal not in (None, *_NUMBER):
+    if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
+    path.stat()
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return pd.read_parquet(path, **{"dtype_backend": "pyarrow"} if verbatim else {})
-        separator, skipped = _layout(path)
-        cells = _cells(path, separator, skipped)
-        return cells if verbatim else _with_numbers(cells, separator, decimal)
+        if path.is_dir() or path.suffix.lower() in PARQUET:
+            table = pd.read_parquet(path, **{"dtype_backend": "pyarrow"} if verbatim else {})
+            return table if empty_rows else table.dropna(how="all")
+        table, separator = _cells(path, encoding, sheet)
+        table = table if empty_rows or table.shape[1] == 1 else table.dropna(how="all")
+        return table if verbatim else _converted(table, separator, decimal, labels)
     except UnicodeError:
-        raise ValueError(f'{path}: this is not UTF-8 text; save it as "CSV UTF-8"') from None
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {str(error).strip()}") from None
+        raise ValueError(
+            f"{path}: this is not {encoding.upper()} text. Give its encoding, such as 'cp1252' or "
+            f"'utf-16'; or else it is not a table that can be read: {_FORMATS}"
+        ) from None
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # Each reader and each compression fails in ways of its own.
+        known = type(error) in (ValueError, LookupError, ImportError, pd.errors.ParserError)
+        cause = "" if known else "this is not a table that can be read, or it is damaged: "
+        raise ValueError(f"{path}: {cause}{str(error).strip()}") from error
 
 
-def _layout(path: Path) -> tuple[str, int]:
-    """Find the separator, and the number of rows above the header."""
-    with path.open(encoding=_ENCODING, newline="") as file:
-        lines = list(islice(file, 200))
+def _cells(path: Path, encoding: str, sheet: str | None) -> tuple[pd.DataFrame, str | None]:
+    """Give the cells as they are written, and their separator if they are all text."""
+    if path.suffix.lower() in WORKBOOKS:
+        return _sheet(path, sheet), None
+    if {suffix.lower() for suffix in path.suffixes[-2:]} & set(JSON_LINES):
+        return _json_lines(path, encoding), None
+    return delimited(path, encoding)
 
-    def regularity(separator: str) -> int:
-        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if row[1:])
-        return max(widths.values(), default=0)
 
-    # csv.Sniffer is misled by titles and by decimal commas.
-    separator = max("\t;,|", key=regularity)
-    rows = list(csv.reader(lines, delimiter=separator))
-    filled = np.array([sum(bool(cell.strip()) for cell in row) for row in rows])
-    if not filled.any():
+def _sheet(path: Path, name: str | None) -> pd.DataFrame:
+    sheets = pd.read_excel(
+        path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+    )
+    sheets = {title: cells.where(cells != "") for title, cells in sheets.items() if cells.size}
+    # A sheet of one column is a note, if there is a wider one.
+    tables = [title for title, cells in sheets.items() if cells.shape[1] > 1] or list(sheets)
+    if not sheets:
         raise ValueError("the file is empty")
-    widths = np.array([len(row) for row in rows])
-    # A title fills few cells. A header fills most, though not always the first, an index's.
-    unnamed = np.array([bool(row) and not row[0].strip() for row in rows]) & (filled > 0)
-    wide = widths >= np.median(filled[filled > 0]).round()
-    return separator, int(np.argmax(wide & (filled + unnamed > filled.max() / 2)))
+    if name not in sheets and (name is not None or len(tables) > 1):
+        raise ValueError(f"give sheet, as one of {listed(tables)}")
+    return sheet_table(sheets[name or tables[0]])
 
 
-def _refuse_short_rows(path: Path, separator: str, lines: pd.Index, width: int) -> None:
-    """pandas pads a row that lacks cells, though its values may be cut off or out of place."""
-    suspects = set(lines)
-    with path.open(encoding=_ENCODING, newline="") as file:
-        for line, row in enumerate(csv.reader(file, delimiter=separator, skipinitialspace=True), 1):
-            if line in suspects and len(row) < width:
-                raise ValueError(f"line {line} has {len(row)} cells, and the header has {width}")
+def _json_lines(path: Path, encoding: str) -> pd.DataFrame:
+    """Nested keys become columns such as "user.age". Decimals keep each number as it is written."""
+    rows, decode = {}, json.JSONDecoder(parse_float=Decimal, parse_int=Decimal).decode
+    with text_of(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if line := line.removeprefix("\ufeff").strip():
+                try:
+                    rows[number] = {**decode(line)}
+                except (json.JSONDecodeError, TypeError):
+                    cause = f"line {number} is not one whole object, as JSON Lines has for each row"
+                    raise ValueError(f"this is not a table: {cause}") from None
+    if not rows:
+        raise ValueError("the file is empty")
+    return pd.json_normalize(list(rows.values())).set_axis(pd.Index(rows, name="line"))
 
 
-def _refuse_stray_quotes(path: Path, separator: str) -> None:
-    """pandas reads on from a quote mark that is never closed to the next one, rows further down."""
-    with path.open(encoding=_ENCODING, newline="") as file:
-        rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-        line = 1
-        try:
-            for _ in rows:
-                line = rows.line_num + 1
-        except csv.Error as error:
-            raise ValueError(f"line {line} seems to have a stray quote mark: {error}") from None
-
-
-def _cells(path: Path, separator: str, skipped: int) -> pd.DataFrame:
-    """Read every cell as trimmed text."""
-    cells = pd.read_csv(
-        path,
-        sep=separator,
-        encoding=_ENCODING,
-        skiprows=skipped,
-        header=None,
-        dtype="string[pyarrow]",
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    ).apply(lambda column: column.str.strip())
-    cells.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(cells), name="line")
-    filled = (cells != "").fillna(False).astype(bool)
-    rows, columns = filled.any(axis=1), filled.any(axis=0)
-    if columns.sum() == 1:
-        rows = rows[::-1].cummax()[::-1]
-    cells = cells.where(filled).loc[rows, columns]
-    if any(column.str.contains("\n", regex=False).any() for _, column in cells.items()):
-        _refuse_stray_quotes(path, separator)
-    if columns.sum() > 1 and (padded := cells.iloc[:, -1].isna()).any():
-        _refuse_short_rows(path, separator, cells.index[padded], cells.columns[-1] + 1)
-    return cells.iloc[1:].set_axis(cells.iloc[0].fillna("").tolist(), axis=1)
-
-
-def _with_numbers(table: pd.DataFrame, separator: str, decimal: str | None) -> pd.DataFrame:
-    """Convert the columns of numbers, each by the one decimal mark that makes sense of it."""
-    marks = [_decimal_marks(cells) for _, cells in table.items()]
-    shown = {mark for mark in marks if len(mark) == 1}
-    for j, mark in enumerate(marks):
-        cells = table.iloc[:, j]
-        if len(mark) == 2:
-            mark = decimal or _settle(cells, shown, separator)
-        cells = _converted(cells, mark) if mark else cells
-        table.isetitem(j, cells.to_numpy(na_value=np.nan) if cells.dtype == "string" else cells)
+def _converted(
+    table: pd.DataFrame, separator: str | None, decimal: str | None, labels: Iterable[Any]
+) -> pd.DataFrame:
+    wanted = set(map(folded, labels))
+    is_label = [folded(heading) in wanted for heading in table.columns]
+    if separator is not None:
+        table = with_numbers(table, separator, decimal, is_label)
+    for j, label in enumerate(is_label):
+        if label or separator is None:
+            table.isetitem(j, _typed(table.iloc[:, j], label=label, text=separator is not None))
     return table
 
 
-def _decimal_marks(cells: pd.Series) -> str:
-    """Give the decimal marks under which the column holds numbers: none, one or both."""
-    text = cells.dropna()
-    text = text[~text.str.lower().isin(NO_NUMBER)]
-    return "".join(mark for mark, number in _NUMBER.items() if text.str.fullmatch(number).all())
-
-
-def _settle(cells: pd.Series, shown: set[str], separator: str) -> str:
-    """Choose the mark for numbers like 1.234 or 1,234, if the file's other columns show it."""
-    for mark in ",.":
-        unclear = cells.str.contains(mark, regex=False).to_numpy(dtype=bool, na_value=False)
-        if unclear.any():
-            if mark in shown and (mark == "." or len(shown) == 1):
-                return mark
-            if mark == ",":
-                return ""  # It stays text, and is refused if it is ever used as numbers.
-            if shown or separator == ";":
-                cause = "may have a decimal point or a thousands separator; write it without one"
-                refuse(unclear, cells, "ambiguous number", f"{cause}, or give decimal")
-    return "."
-
-
-def _converted(cells: pd.Series, mark: str) -> pd.Series:
-    """Give numbers; or text with decimal points, if "NA" or a code may be a label."""
-    text = cells.str.replace(_THOUSANDS[mark], "", regex=True)
-    text = text.str.replace(mark, ".", regex=False).str.replace("−", "-", regex=False)
-    if text.str.lower().isin(NO_NUMBER).any() or text.str.fullmatch(_CODE).any():
-        return text
-    values = text.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
-    whole = text.notna().all() and text.str.fullmatch(r"[+-]?[0-9]{1,15}").all()
-    return pd.Series(values.astype(np.int64) if whole else values, cells.index)
+def _typed(cells: pd.Series, *, label: bool, text: bool) -> pd.Series:
+    """Give numbers for cells that are numbers; for a `label`, only if they are spelt alike."""
+    index, values = pd.factorize(cells)
+    if not (text or set(map(type, values)) <= {int, float, Decimal}):
+        return cells.infer_objects()
+    written = pd.Series(values.astype(str))
+    if label and not written.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.(0|[0-9]*[1-9]))?").all():
+        return cells
+    if written.str.fullmatch(r"-?[0-9]{16,}").any():
+        return cells  # ids that a float cannot hold
+    numbers = np.append(np.array(written.tolist(), float), np.nan)[index]
+    whole = (index >= 0).all() and written.str.fullmatch("-?[0-9]+").all()
+    return pd.Series(numbers.astype(np.int64) if whole else numbers, cells.index)

@@ -1,3 +1,6 @@
+import itertools
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +105,25 @@ def test_progress_is_for_a_terminal(offers, tmp_path, given, monkeypatch):
     main(command(offers, tmp_path))
     main(command(offers, tmp_path, "--quiet"))
     assert [options["progress"] for _, options in given] == [False, True, False]
+
+
+@pytest.mark.parametrize("failing", [2, 7])
+def test_a_move_that_fails_leaves_the_earlier_results(
+    offers, tmp_path, monkeypatch, refused, failing
+):
+    for name in "report.csv", "report.html", *(f"policies/policy-{k}.npz" for k in (1, 2, 3)):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    before, move, count = contents(tmp_path), shutil.move, itertools.count(1)
+
+    def flaky(source, target):
+        if next(count) == failing:
+            raise OSError("the disk is full")
+        move(source, target)
+
+    monkeypatch.setattr(shutil, "move", flaky)
+    assert "disk is full" in refused(*command(offers, tmp_path, "--overwrite", "-K", 1))
+    assert contents(tmp_path) == before
 
 
 def test_the_output_must_be_a_folder(offers, refused):

@@ -6,6 +6,7 @@ import pytest
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.cli import main
+from pymoo_offpolicy.logs import read_table
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +32,8 @@ def test_it_draws_what_the_library_draws(predict, saved, offers):
     actions, propensities = load_policy(saved).sample(pd.read_csv(offers), seed=3, explore=0.1)
     assert list(decisions) == ["id", "action", "propensity"]
     assert decisions.id[7] == "00007"
-    assert set(decisions.action) == {"'-10%", "None"}
-    assert list(decisions.action.str.lstrip("'")) == list(actions)
+    assert set(decisions.action) == {"-10%", "None"}
+    assert list(decisions.action) == list(actions)
     assert decisions.propensity.to_numpy() == pytest.approx(propensities)
 
 
@@ -41,6 +42,21 @@ def test_kept_columns_are_copied_as_they_are_written(saved, tmp_path, capsys):
     (tmp_path / "new.csv").write_text("id,phone,lot,age\n" + "\n".join(rows))
     assert main(["predict", str(saved), str(tmp_path / "new.csv"), "--keep=id,phone,lot,age"]) == 0
     assert [line.rsplit(",", 2)[0] for line in capsys.readouterr().out.splitlines()[1:]] == rows
+
+
+def test_every_row_gets_a_decision_and_unknown_values_are_counted(tmp_path, capsys):
+    contexts = pd.DataFrame({"age": [20, 30, 40, 50], "lot": ["1.1", "1.10"] * 2})
+    logs = Logs(contexts, ["é", "=1+1"] * 2, [0, 1, 1, 0], 0.5, categorical="lot")
+    problem = OffPolicyProblem(logs=logs, estimator="ips", policy="per-action")
+    problem.policies([0, 0, 5, -5, 0, 0, -5, 5])[0].save(tmp_path / "policy.npz")
+    (tmp_path / "new.csv").write_text("id,age,lot\n1,20,1.10\n,,\n3,30,1.1\n4,40,2\n")
+    for name in "out.csv", "out.parquet":
+        paths = [str(tmp_path / each) for each in ("policy.npz", "new.csv", name)]
+        assert main(["predict", *paths[:2], "--keep", "id", "--out", paths[2]]) == 0
+        assert "warning: 2 of 4 rows" in capsys.readouterr().err
+        decisions = read_table(paths[2], verbatim=True)
+        assert decisions.id.fillna("").tolist() == ["1", "", "3", "4"]
+        assert decisions.action.tolist()[::2] == ["é", "=1+1"]
 
 
 def test_availability_is_respected(predict):

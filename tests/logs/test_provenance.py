@@ -67,7 +67,7 @@ def test_a_split_is_the_same_only_if_it_picks_the_same_rows():
 
 
 def test_sides_with_equal_values_are_still_apart():
-    train, test = Logs(np.zeros(2), [0, 0], [1, 1], [0.5, 0.5]).split(0.5)
+    train, test = Logs(np.zeros(2), [0, 0], [1, 1], [0.5, 0.5], n_actions=2).split(0.5)
     assert overlap(train, train)
     assert not overlap(train, test)
 

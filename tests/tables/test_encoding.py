@@ -61,16 +61,13 @@ def test_one_row_in_any_form(encoding, row):
     ("row", "message"),
     [
         ({"age": 1, "visit": 2}, "no column 'visits'; did you mean 'visit'"),
-        (ROW | {"town": "Hull"}, "column 'town', row 0: 'Hull' is a category not seen"),
-        (ROW | {"town": " "}, "column 'town', row 0.*no value was missing in training"),
-        (ROW | {"visits": None}, "column 'visits', row 0.*no value was missing in training"),
         (ROW | {"age": "old"}, "column 'age', row 0: 'old' is not a plain number"),
         (ROW | {"age": np.inf}, "infinite"),
         (np.arange(8.0), "has 8 columns, and training had 4"),
         (pd.DataFrame([ROW]).iloc[:, [0, 0, 1, 2, 3]], "2 columns are called 'age'"),
     ],
 )
-def test_nothing_unseen_is_served(encoding, row, message):
+def test_what_cannot_be_read_is_not_served(encoding, row, message):
     with pytest.raises(ValueError, match=message):
         encoding.transform(row)
 
@@ -81,8 +78,68 @@ def test_an_encoding_of_arrays_goes_by_width():
         assert encoding.transform(row).tolist() == [[1, 2]]
     with pytest.raises(ValueError, match="has 3 columns"):
         encoding.transform(np.zeros((4, 3)))
-    with pytest.raises(ValueError, match="column 1, row 0: nan is missing"):
-        encoding.transform(np.array([1, np.nan]))
+    with pytest.warns(UserWarning, match="1 in 'x2'"):
+        assert encoding.transform(np.array([1, np.nan])).tolist() == [[1, 0]]
+
+
+def test_unknown_values_are_counted_and_the_rest_of_the_row_is_kept(encoding):
+    changes = {"town": "Hull"}, {"town": " ", "visits": None}, {"tier": 9}, {"age": None}, {}
+    with pytest.warns(UserWarning, match="3 of 5 rows.*1 in 'visits'.*2 in 'town', such as 'Hull'"):
+        encoded = encoding.transform([ROW | change for change in changes])
+    assert encoded.tolist() == [
+        [35, 0, 2, 0, 0, 1, 0, 0],
+        [35, 0, 2.5, 0, 0, 1, 0, 0],
+        [35, 0, 2, 0, 1, 0, 0, 1],
+        [40, 1, 2, 0, 1, 1, 0, 0],
+        [35, 0, 2, 0, 1, 1, 0, 0],
+    ]
+
+
+def test_a_row_is_encoded_alike_alone_and_in_a_batch(encoding):
+    batch = pd.concat([TRAINING] * 10, ignore_index=True)
+    alone = [encoding.transform(batch[i : i + 1])[0] for i in range(4)]
+    np.testing.assert_array_equal(alone, encoding.transform(batch)[:4])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y/%m/%d %H:%M",
+        "%b %d, %Y",
+        "%A, %d %B %Y",
+        "%d-%b-%y",
+        "%Y-%m",
+    ],
+)
+def test_dates_are_recognised_in_text(form):
+    days = pd.DataFrame({"day": pd.date_range("2025-01-20", periods=20).strftime(form)})
+    with pytest.raises(ValueError, match="'day': dates"):
+        Encoding.fit(days)
+    assert not Encoding.fit(days, categorical="day").numeric_columns
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["007", "07", "7"],
+        ["02134", "K1A0B1"],
+        ["a1.2.10", "v2"],
+        ["March", "May"],
+        ["N", "NO", "S"],
+    ],
+)
+def test_labels_that_look_like_something_else_stay_apart(labels):
+    assert Encoding.fit(pd.DataFrame({"x": labels})).feature_names == [f"x={v}" for v in labels]
+
+
+def test_codes_are_found_after_a_program_has_dropped_their_zeros():
+    encoding = Encoding.fit(pd.DataFrame({"zip": ["02134", "10001"]}))
+    assert encoding.transform({"zip": [10001, 2134.0]}).tolist() == [[0, 1], [1, 0]]
 
 
 @pytest.mark.parametrize(

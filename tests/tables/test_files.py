@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow
 import pytest
 from pyarrow import parquet
@@ -96,9 +97,83 @@ def test_a_damaged_file_is_refused_with_the_cause(saved, text, message):
         read(saved(text))
 
 
-def test_another_encoding_is_refused(saved):
-    with pytest.raises(ValueError, match="not UTF-8"):
-        read(saved(CLEAN.replace("EU", "Zürich"), "cp1252"))
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(saved, encoding):
+    path = saved(CLEAN.replace("EU", "Zürich"), encoding)
+    with pytest.raises(ValueError, match=r"not UTF-8 text\. Give its encoding"):
+        read(path)
+    assert read_table(path, encoding=encoding).region.iloc[1] == "Zürich"
+
+
+def workbook(table, path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Read me": ["March"]}).to_excel(book, sheet_name="notes", index=False)
+        table.to_excel(book, sheet_name="log", index=False, startrow=2, startcol=1)
+        book.sheets["log"]["A1"] = "Mailing"
+
+
+def parts(table, path):
+    path.mkdir()
+    (path / "_SUCCESS").touch()
+    for k in 0, 1:
+        table[2 * k : 2 * k + 2].to_parquet(path / f"part-{k}.parquet", index=False)
+
+
+WRITERS = {
+    **dict.fromkeys(["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip"], pd.DataFrame.to_csv),
+    **dict.fromkeys(
+        ["a.jsonl", "a.ndjson.gz"], lambda t, path: t.to_json(path, orient="records", lines=True)
+    ),
+    "spaces.txt": lambda t, path: t.to_csv(path, sep=" ", index=False),
+    "aligned.txt": lambda t, path: path.write_text(t.to_string(index=False)),
+    "index.parquet": lambda t, path: t.set_index("offer").to_parquet(path),
+    "a.xlsx": workbook,
+    "parts": parts,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_usual_formats(saved, tmp_path, name):
+    WRITERS[name](read_table(saved(CLEAN)), tmp_path / name)
+    assert_clean(read(tmp_path / name))
+
+
+def test_a_workbook_of_several_tables_needs_the_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for k, name in enumerate(["May", "June"]):
+            pd.DataFrame({"a": [k], "b": [0]}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match="give sheet, as one of 'May', 'June'"):
+        read_table(tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx", sheet="June").a.item() == 1
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet", "a.jsonl", "a.csv.gz"])
+@pytest.mark.parametrize("content", [b"\x89PNG\r\n\x1a\n\0\0", b"<!DOCTYPE html>\n<p>a, b</p>"])
+def test_what_is_not_a_table_is_called_that(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match="not a table"):
+        read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        ("1.1 1.10", ["1.1", "1.10"]),
+        ("0.10 0.20", ["0.10", "0.20"]),
+        ("01 1", ["01", "1"]),
+        ("0 1000", [0, 1000]),
+        ("0.5 2", [0.5, 2]),
+    ],
+)
+def test_actions_keep_their_spelling(saved, written, labels):
+    path = saved("a,y\n" + "".join(f"{label},1\n" for label in written.split()))
+    logs = Logs.read(path, context=[], action="a", propensity=0.5, maximize="y")
+    assert list(map(repr, logs.action_names)) == list(map(repr, labels))
+
+
+@pytest.mark.parametrize("text", ["a,b\n,\n1,2\n\n,\n\n", 'a\n\n1\n""\n\n'])
+def test_a_row_of_empty_cells_can_be_kept(saved, text):
+    np.testing.assert_array_equal(read_table(saved(text), empty_rows=True).a, [np.nan, 1, np.nan])
 
 
 def test_an_ambiguous_number_is_never_guessed(saved):

@@ -1,0 +1,148 @@
+"""How often the check of a log refuses honest tables, and how often it catches faulty ones.
+
+    python benchmarks/audit.py [--logs 1000] [--first-seed 1000]
+
+Every honest table has its own size, actions, logger, form of propensities, order of rows, and
+unused columns: outcomes, dates, ids and a row number.
+"""
+
+import argparse
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from pymoo_offpolicy import Logs
+
+LOGGERS = (
+    "uniform",
+    "skewed",
+    "softmax",
+    "greedy",
+    "ramp",
+    "gap",
+    "curved gap",
+    "gaps",
+    "hidden gap",
+)
+
+
+def chances(kind, x, day, A, rng):
+    """The logger's n×A probabilities."""
+    n, scores = len(x), x @ rng.normal(size=(x.shape[1], A)) / x.shape[1] ** 0.5
+    table = np.tile(np.ones(A) if kind == "uniform" else rng.dirichlet(np.full(A, 4)), (n, 1))
+    if kind == "softmax" or ("gap" in kind and rng.random() < 0.3):
+        table = softmax(rng.choice([0.3, 1, 3]) * scores, axis=1)
+    elif kind == "greedy":
+        table = np.eye(A)[scores.argmax(1)] + rng.choice([0.05, 0.3]) / A
+    elif kind == "ramp":
+        table[:, 0] *= 0.2 + day / 30
+    elif "gap" in kind and rng.random() < 0.5:
+        table[:] = 1
+    blocked = rng.choice(A, max(1, A // 2), replace=False)
+    if kind == "gap":
+        table[np.ix_(x[:, 0] > rng.normal(0, 0.7), blocked)] = 0
+    elif kind == "curved gap":
+        table[np.ix_(x[:, 0] * x[:, -1] > 0.1, blocked)] = 0
+    elif kind == "hidden gap":
+        table[np.ix_(rng.random(n) < 0.4, blocked)] = 0
+    elif kind == "gaps":
+        table[scores < np.minimum(-0.3, scores.max(1, keepdims=True))] = 0
+    return table / table.sum(1, keepdims=True)
+
+
+def honest(rng):
+    """A table, the options that read it rightly, and the kind of its logger."""
+    n, A = rng.choice([200, 1000, 3000, 10_000]), rng.choice([2, 2, 3, 5, 20])
+    kind, repeats = rng.choice(LOGGERS), rng.choice([1, 1, 3, 20])
+    customer = rng.integers(n // repeats, size=n) if repeats > 1 else rng.permutation(n)
+    x, day = (
+        rng.normal(size=(n, rng.choice([1, 3, 8])))[customer],
+        np.sort(rng.integers(60, size=n)),
+    )
+    table = chances(kind, x, day, A, rng)
+    action, options = rng.multinomial(1, table).argmax(1), {}
+    if repeats > 1 and kind not in ("ramp", "hidden gap") and rng.random() < 0.5:
+        action, options = (
+            pd.Series(action).groupby(customer).transform("first").to_numpy(),
+            {"group": "id"},
+        )
+    frame = pd.DataFrame(x).add_prefix("x")
+    frame["town"] = rng.choice([f"town {k}" for k in range(12)], n)[customer]
+    frame["age"] = np.where(rng.random(n) < 0.1, np.nan, rng.integers(18, 90, n))[customer]
+    options |= {
+        "context": list(frame),
+        "action": "action",
+        "maximize": "y",
+        "action_names": range(A),
+    }
+    frame = frame.assign(
+        id=customer,
+        day=day,
+        date=pd.Timestamp("2025-01-01") + pd.to_timedelta(day, "D"),
+        action=action,
+        p=table[np.arange(n), action],
+        y=x[:, 0] + 0.5 * (action > 0) + rng.normal(size=n),
+        opened=1 * (action * rng.random(n) > 0.7),
+        pages=rng.poisson(40 + 10 * action),
+        **{f"p{a}": table[:, a] for a in range(A)},
+    )
+    forms = ["p", "p", {a: f"p{a}" for a in range(A)}]
+    if kind in ("uniform", "skewed"):
+        forms.append(dict(enumerate(table[0])))
+    if kind in ("uniform", "skewed", "gap") and A > 2 and n in (1000, 3000) and rng.random() < 0.5:
+        forms.append("estimate")
+    options["propensity"] = forms[rng.integers(len(forms))]
+    frame = frame.sort_values(rng.choice(["day", "action", "id", "y"]), kind="stable")
+    return frame.assign(row=np.arange(n)), options, kind
+
+
+def faulty(fault, rng, n=10_000):
+    """A trial of two actions with one fault, and the options that read it wrongly."""
+    x, day, customer = rng.normal(size=n), np.arange(n) // 200, rng.integers(1000, size=n)
+    e = {"chance of treatment": expit(0.2 * x), "ramp": np.where(day < 25, 0.44, 0.56)}.get(
+        fault, 0.5
+    )
+    draws = rng.random(n)[customer] if fault == "repeated customers" else rng.random(n)
+    frame = pd.DataFrame({"x": x, "e": e, "day": day, "id": customer, "t": 1 * (draws < e)})
+    frame["clicked"] = (rng.random(n) < 0.01) * (frame.t if fault == "late context" else 1)
+    options = {"context": ["x", "clicked"], "action": "t", "maximize": "y"}
+    propensity = "e" if fault == "chance of treatment" else 0.5
+    return frame.assign(y=x + rng.normal(size=n)), options | {"propensity": propensity}
+
+
+def refusal(frame, options):
+    try:
+        Logs.from_frame(frame, **options)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    arguments = parser.parse_args()
+    tried, refused = Counter(), Counter()
+    for seed in range(arguments.first_seed, arguments.first_seed + arguments.logs):
+        frame, options, kind = honest(np.random.default_rng(seed))
+        tried[str(kind)] += 1
+        if message := refusal(frame, options):
+            refused[str(kind)] += 1
+            print(seed, kind, frame.shape, frame.action.nunique(), message[:150], flush=True)
+    print(f"Honest logs refused: {refused.total()} of {tried.total()}; tried {dict(tried)}")
+    remedies = {
+        "chance of treatment": "{1: 'e'}",
+        "late context": "'clicked'",
+        "repeated customers": "group='id'",
+        "ramp": "'day'",
+    }
+    for fault, named in remedies.items():
+        messages = [refusal(*faulty(fault, np.random.default_rng(seed))) for seed in range(20)]
+        print(f"{fault}: {sum(named in message for message in messages)} of 20 refused by name")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+"""Testing a log's propensities against its actions, its contexts, its ids and its times."""
+
+from pymoo_offpolicy.logs.audit.decisions import Decisions
+from pymoo_offpolicy.logs.audit.findings import contradiction
+from pymoo_offpolicy.logs.audit.ids import repeated_ids
+from pymoo_offpolicy.logs.audit.weights import repeats_decisions
+
+__all__ = ["Decisions", "contradiction", "repeated_ids", "repeats_decisions"]

@@ -1,0 +1,125 @@
+"""The audit's tests in order, and the cause and the remedy of what each finds."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.logs.audit import weights
+from pymoo_offpolicy.logs.audit.balance import Covariate, unbalanced
+from pymoo_offpolicy.logs.audit.decisions import Decisions, independent_rows
+from pymoo_offpolicy.logs.audit.ids import repeated_ids
+from pymoo_offpolicy.logs.audit.times import times
+from pymoo_offpolicy.logs.propensities import Propensities
+from pymoo_offpolicy.tables.encoding import Column, Encoding
+from pymoo_offpolicy.tables.labels import listed
+
+
+def contradiction(
+    decisions: Decisions,
+    contexts: np.ndarray,
+    encoding: Encoding,
+    outcomes: np.ndarray,
+    columns: Sequence[pd.Series],
+    innocent: Collection[Any],
+) -> str | None:
+    """Say what is wrong with a log's propensities, or None if nothing shows.
+
+    Args:
+        contexts, outcomes: n×d, encoded, and n×m.
+        columns: those of the table that may be ids or times, in use or not.
+        innocent: the names of the columns to leave untested.
+    """
+    claimed = decisions.propensities
+    if not claimed.estimated and claimed.logged.min() > 0.999:
+        return (
+            "propensities: all are 1, or nearly: the logger is deterministic, "
+            "so the logs say nothing of what other actions would have done"
+        )
+    if len(decisions.units) < 2:
+        return None  # a single row or group cannot be told from chance
+    columns = [cells for cells in columns if cells.name not in innocent]
+    if ids := _ids(decisions, outcomes, columns):
+        return ids
+    clocks = [c for c in columns if not (claimed.estimated and c.name in encoding.columns)]
+    time = list(times(clocks, decisions.actions, outcomes))
+    if claimed.estimated:
+        return _prefixed(claimed, _drift(decisions, time))
+
+    layout = [(c, features) for c, features in encoding.layout if c.name not in innocent]
+    tested = [each for c, features in layout for each in _covariates(c, contexts[:, features])]
+    if len(layout) < len(encoding.layout):
+        contexts = np.hstack([contexts[:, :0], *(contexts[:, features] for _, features in layout)])
+    overall = [Covariate(None, np.zeros(len(contexts)))]
+    cause = weights.too_small(decisions)
+    if not (cause or unbalanced(decisions, overall, 1)):
+        cause = _drift(decisions, time) or _leak(decisions, tested)
+        cause = cause or weights.imitated(decisions, contexts) or weights.miscalibrated(decisions)
+    elif cause is None:
+        cause = weights.imitated(decisions, contexts) or "the actions' shares are not as they say"
+    return _prefixed(claimed, cause and (_chance_of_one(decisions, overall + tested) or cause))
+
+
+def _covariates(column: Column, features: np.ndarray) -> list[Covariate]:
+    if column.categories is None:
+        return [Covariate(column.name, values) for values in features.T]
+    return [Covariate(column.name, features.argmax(axis=1), ordered=False)]
+
+
+def _prefixed(claimed: Propensities, cause: str | None) -> str | None:
+    where = "" if claimed.column is None else f" in the column {claimed.column!r}"
+    return cause and f"the propensities{where} contradict the logged actions: {cause}"
+
+
+def _ids(decisions: Decisions, outcomes: np.ndarray, columns: Sequence[pd.Series]) -> str | None:
+    claimed = decisions.propensities
+    rows = independent_rows(decisions, len(outcomes))
+    p = None if claimed.estimated else claimed.logged[rows]
+    sampled = (cells.iloc[rows] for cells in columns)
+    return repeated_ids(sampled, decisions.actions[rows], p, outcomes[rows])
+
+
+def _drift(decisions: Decisions, time: list[Covariate]) -> str | None:
+    if not (time and (names := unbalanced(decisions, time, len(time)))):
+        return None
+    return (
+        f"the actions' shares change with the time in {listed(names[:3])}. Give each row's "
+        'own propensity, or "estimate" them with the time as a number among the contexts; or list '
+        "the column in innocent if it is not the time of the decision"
+    )
+
+
+def _leak(decisions: Decisions, tested: list[Covariate]) -> str | None:
+    if not (tested and (names := unbalanced(decisions, tested, len(tested)))):
+        return None
+    return (
+        f"the context predicts the action better than they allow, through {listed(names[:3])}. "
+        "Leave out a column that was recorded after the decision. If the logger used it, or it "
+        "is a time, give each row's own propensity; if customers repeat, give group; and if it "
+        "is none of these, list it in innocent"
+    )
+
+
+def _chance_of_one(decisions: Decisions, tested: list[Covariate]) -> str | None:
+    """See whether the log would pass, were the propensities those of one action in every row."""
+    claimed, names = decisions.propensities, decisions.action_names
+    if len(names) != 2 or claimed.distribution is not None:
+        return None
+    e = claimed.logged
+    for action in np.argsort([-np.sum((e - 0.5) * (decisions.actions == a)) for a in (0, 1)]):
+        table = np.column_stack([e, 1 - e])[:, :: 1 - 2 * action]
+        logged = table[np.arange(len(e)), decisions.actions]
+        reread = replace(decisions, propensities=Propensities(table, logged, table > 0, table))
+        if logged.all() and not unbalanced(reread, [*tested, Covariate(None, e)], len(tested)):
+            remedy = (
+                "the n×2 table of both actions' propensities"
+                if claimed.column is None
+                else f"propensity={ {names[action]: claimed.column} }"
+            )
+            return (
+                f"they fit as the chance of the action {names[action]!r} in every row, and not of "
+                f"the action that was logged. If so, give {remedy}"
+            )
+    return None

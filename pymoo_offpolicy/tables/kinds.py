@@ -1,0 +1,63 @@
+"""Whether a context column holds numbers or categories, or neither."""
+
+from typing import Any
+
+import pandas as pd
+
+from pymoo_offpolicy.tables.cells import NO_NUMBER, NUMBER, as_text, distinct, refuse
+from pymoo_offpolicy.tables.dates import are_times
+
+MAX_CATEGORIES = 1000
+MAX_INDICATORS = 250_000_000  # rows × categories of one column: 2 GB
+# A number as it is written for people: "$1,200", "12 %", "(3,5)", "70 kg".
+_DRESSED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
+
+
+def categories_of(cells: pd.Series, *, categorical: bool) -> list[Any] | None:
+    """List the categories of a column, or give None for one of numbers."""
+    where = f"context, column {cells.name!r}"
+    if not categorical and are_times(cells):
+        raise ValueError(
+            f"{where}: dates and durations are not features; "
+            "derive a number or a category from them, such as the weekday"
+        )
+    if not categorical and _is_numeric(cells):
+        return None
+    n, count = len(cells), cells.nunique()
+    limit = min(MAX_CATEGORIES, max(20, n // 2), MAX_INDICATORS // n)
+    # Other spellings of a label do not count, but a column of ids is not worth spelling out.
+    if count > 10 * limit or (count := len(labels := distinct(cells))) > limit:
+        raise ValueError(
+            f"{where}: {count} categories in {n} rows look like ids or free text (the limit here "
+            f"is {limit}); leave the column out, or merge its rare values"
+        )
+    return labels
+
+
+def _is_numeric(cells: pd.Series) -> bool:
+    """Tell numbers from labels. A column that is mostly numbers must be all numbers."""
+    if cells.dtype.kind in "iuf":
+        return True
+    if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    text = as_text(cells)
+    if (text == "").all():
+        return True
+    if text.str.fullmatch("0[0-9]+").any() and not text.str.fullmatch(r"[0-9]*\.[0-9]+").any():
+        return False  # codes, such as 02134
+    filled = ~text.isin(NO_NUMBER).to_numpy(dtype=bool)
+    is_number = text.str.fullmatch(NUMBER).to_numpy(dtype=bool)
+    alike = is_number | text.str.fullmatch(_DRESSED_NUMBER).to_numpy(dtype=bool)
+    # "1st" and "2a" may be labels, but "70kg" among many like it is a measurement.
+    suffixed = text.str.fullmatch(f"{NUMBER}[a-z]{{1,3}}").to_numpy(dtype=bool)
+    if text[suffixed].nunique() > 20:
+        alike |= suffixed
+    # Many different numbers among one frequent word, such as "never", are numbers too.
+    if alike.sum() <= filled.sum() / 2 and text[alike].nunique() <= text[~alike].nunique() + 5:
+        return False
+    cause = (
+        "is not a plain number, such as 1234.5, in a column of numbers; "
+        "correct it, or list the column in categorical"
+    )
+    refuse(filled & ~is_number, cells, "context", cause)
+    return True

@@ -1,0 +1,50 @@
+"""Which actions are on offer in each row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.tables.cells import floats, refuse
+from pymoo_offpolicy.tables.frames import as_frame, column, has_labels, in_action_order, same_index
+from pymoo_offpolicy.tables.labels import by_action
+
+
+def booleans(given: Any) -> np.ndarray:
+    """Copy a table of yes and no."""
+    if isinstance(given, np.ndarray) and given.dtype == bool:
+        return given.copy()
+    values = floats(given, "available", yes_no=True)
+    refuse((values != 0) & (values != 1), given, "available", "is neither true nor false")
+    return values.astype(bool)
+
+
+def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[Any]) -> np.ndarray:
+    """Give rows×A booleans from such a table, or from one row that holds for all `contexts`."""
+    A = len(action_names)
+    if isinstance(given, pd.Series) and has_labels(given.index):
+        given = dict(given)
+    if isinstance(given, Mapping):
+        given = np.transpose(by_action(given, action_names, "available"))
+    if isinstance(contexts, pd.DataFrame) and isinstance(given, pd.DataFrame) and rows > 1:
+        same_index(contexts=contexts, available=given)
+    mask = booleans(in_action_order(as_frame(given), action_names, "available"))
+    if mask.shape not in ((A,), (rows, A)):
+        raise ValueError(f"available must be {rows}×{A} booleans, not {mask.shape}")
+    mask = np.broadcast_to(mask, (rows, A))
+    if not mask.any(1).all():
+        raise ValueError(f"available leaves no action in row {mask.any(1).argmin()}")
+    return mask
+
+
+def from_columns(frame: pd.DataFrame, given: Any, action_names: Sequence[Any]) -> Any:
+    """Turn a dict from action to column into A columns; the actions left out are always there."""
+    if not isinstance(given, Mapping):
+        return given
+    names = by_action(given, action_names, "available", optional=len(action_names))
+    columns = [
+        np.ones(len(frame), bool) if name is None else booleans(column(frame, name, "available"))
+        for name in names
+    ]
+    return np.column_stack(columns)

@@ -1,0 +1,105 @@
+"""Each way in which a table can contradict its propensities, beside the honest table like it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from pymoo_offpolicy import Logs
+
+N = 6000
+
+
+def trial(chance=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=N)
+    e = chance(x) if callable(chance) else np.broadcast_to(chance, N)
+    t = 1 * (rng.random(N) < e)
+    frame = pd.DataFrame({"x": x, "e": e, "t": t, "p": np.where(t, e, 1 - e)})
+    return frame.assign(y=x + rng.normal(size=N), luck=rng.random(N))
+
+
+def logs_of(frame, **changes):
+    options = {"context": ["x"], "action": "t", "propensity": 0.5, "maximize": "y"}
+    return Logs.from_frame(frame, **options | changes)
+
+
+@pytest.mark.parametrize("context", [["x"], []])
+@pytest.mark.parametrize("chance", [0.85, 0.1, lambda x: expit(0.6 * x), lambda x: expit(x - 1)])
+def test_the_chance_of_treatment_in_every_row(chance, context):
+    frame = trial(chance)
+    with pytest.raises(ValueError, match=r"column 'e'.*propensity=\{1: 'e'\}"):
+        logs_of(frame, propensity="e", context=context)
+    for right in {1: "e"}, "p":
+        np.testing.assert_allclose(logs_of(frame, propensity=right).logged_propensities, frame.p)
+
+
+LEAKS = {
+    "rare flag": lambda d: 1 * (d.t * d.luck > 0.97),
+    "shift": lambda d: d.luck + 0.05 * d.t,
+    "spread": lambda d: (d.luck - 0.5) * (1 + 0.3 * d.t),
+    "missing": lambda d: d.x.mask(d.t * d.luck > 0.95),
+    "category": lambda d: np.where(d.t * d.luck > 0.95, "app", np.where(d.x > 0, "web", "shop")),
+}
+
+
+@pytest.mark.parametrize("propensity", [0.5, "p"])
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_context_recorded_after_the_decision(leak, propensity):
+    frame = trial().assign(late=LEAKS[leak])
+    with pytest.raises(ValueError, match=r"through 'late'\. Leave out"):
+        logs_of(frame, context=["x", "late"], propensity=propensity)
+    assert len(logs_of(frame, context=["x", "late"], innocent="late")) == len(logs_of(frame))
+
+
+def test_an_estimate_leaves_an_action_unsupported_where_it_never_occurs():
+    frame = trial().assign(late=LEAKS["rare flag"])
+    supported = logs_of(frame, context=["x", "late"], propensity="estimate").supported
+    np.testing.assert_array_equal(supported[:, 0], frame.late == 0)
+
+
+@pytest.mark.parametrize("propensity", [0.5, "estimate"])
+@pytest.mark.parametrize("label", [int, "c{:04}".format])
+@pytest.mark.parametrize("repeats", [2, 100])
+def test_customers_repeat_with_one_action(repeats, label, propensity):
+    frame = trial()[: 3000 // repeats].assign(who=lambda d: d.index.map(label))
+    frame = pd.concat([frame] * repeats, ignore_index=True)
+    with pytest.raises(ValueError, match="group='who'"):
+        logs_of(frame, propensity=propensity)
+    assert logs_of(frame, group="who").groups.max() == 3000 // repeats - 1
+
+
+DAY = np.arange(N) // 100
+DATES = pd.Timestamp("2025-01-01") + pd.to_timedelta(DAY, "D")
+
+
+@pytest.mark.parametrize(
+    ("when", "shuffled", "propensity"),
+    [
+        (DAY, False, "estimate"),
+        (-DAY / 7, False, {1: 0.4}),
+        (DATES, True, {1: 0.4}),
+        (DATES.strftime("%d/%m/%Y"), True, {1: 0.4}),
+        (DATES.strftime("%Y%m%d").astype(int), True, {1: 0.4}),
+    ],
+)
+def test_shares_that_change_with_time(when, shuffled, propensity):
+    frame = trial(np.where(DAY < 30, 0.25, 0.55)).assign(when=when)
+    frame = frame.sample(frac=1, random_state=0) if shuffled else frame
+    with pytest.raises(ValueError, match=r"change with the time in .*'when'"):
+        logs_of(frame, propensity=propensity)
+    assert len(logs_of(frame, propensity="p")) == N
+
+
+@pytest.mark.parametrize("order", ["t", "y", "opened", "spend"])
+def test_unused_outcomes_and_sorted_tables_raise_no_alarm(order):
+    frame, rng = trial(), np.random.default_rng(1)
+    frame = frame.assign(
+        y=frame.y + frame.t,
+        opened=1 * (frame.t * frame.luck > 0.5),
+        spend=(frame.t * frame.luck > 0.6) * rng.integers(1, 300, N),
+        minutes=rng.integers(100, size=N) + 100 * frame.t,
+        sent=DATES.where(frame.t == 1),
+        customer=rng.integers(300, size=N),
+    )
+    assert len(logs_of(frame.sort_values(order).assign(row=np.arange(N)))) == N
