@@ -2,7 +2,7 @@
 
 A *part* is a frozen dataclass of arrays, plain values, other parts and tuples of them. Its methods
 run on torch tensors in fitting, on NumPy arrays in serving, and on symbolic arrays in an export.
-So they write into no array, branch on no value, and do not ask for the number of rows.
+So they write into no array, branch on no value, and ask only their own arrays for a shape.
 """
 
 from collections.abc import Callable

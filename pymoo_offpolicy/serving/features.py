@@ -36,12 +36,18 @@ class Basis:
 
     def features(self, scores: Array) -> Array:
         """rows×(1 + d + r), from the `scores`."""
-        straight, edge = affine(scores), self.linear.stop
+        straight, edge = self.affine(scores), self.linear.stop
         if not self.curved:
             return straight
         curved = straight @ self.projection[:edge, :]
         curved = curved + self.kernel(scores) @ self.projection[edge:, :]
         return namespace(scores).concat([straight, curved], axis=1)
+
+    def affine(self, scores: Array) -> Array:
+        """rows×(1 + d): a constant, and the scores with a total variance of about 1."""
+        xp = namespace(scores)
+        ones = xp.ones_like(xp.sum(scores[:, :1], axis=1, keepdims=True))
+        return xp.concat([ones, scores / max(1, len(self.linear)) ** 0.5], axis=1)
 
     def kernel(self, scores: Array) -> Array:
         """rows×M: 2^(−3‖score − centre‖²/d), or 1/64 at the typical distance between two rows."""
@@ -54,14 +60,7 @@ class Basis:
         xp, centres = namespace(self.centres), self.centres.T
         squares = xp.sum(centres * centres, axis=0, keepdims=True)
         distances = xp.concat([-2.0 * centres, xp.ones_like(squares), squares], axis=0)
-        return distances * (-3 * math.log(2) / centres.shape[0])
-
-
-def affine(scores: Array) -> Array:
-    """rows×(1 + d): a constant, and the scores with a total variance of about 1."""
-    xp = namespace(scores)
-    ones = xp.ones_like(xp.sum(scores[:, :1], axis=1, keepdims=True))
-    return xp.concat([ones, scores / max(1, scores.shape[1]) ** 0.5], axis=1)
+        return distances * (-3 * math.log(2) / len(self.linear))
 
 
 @dataclass(frozen=True)
@@ -89,3 +88,4 @@ class Inputs:
     scores: Array  # rows×d, standardised
     features: Array  # rows×D, of the basis
     propensities: Array  # A×rows, on the scale of `PropensityModel`
+    n_actions: int

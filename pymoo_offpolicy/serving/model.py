@@ -61,7 +61,8 @@ class StackedForecast:
     def _forecast(self, adjustments: tuple[Adjustment, ...], contexts: Array) -> Array:
         scores = self.basis.scores(contexts)
         features = self.basis.features(scores)
-        inputs = Inputs(contexts, scores, features, self.propensity(features))
+        A = self.propensity.weights.shape[0]
+        inputs = Inputs(contexts, scores, features, self.propensity(features), A)
         first, *others = (
             self.weights[t, :, None, None] * term(inputs) for t, term in enumerate(self.terms)
         )
@@ -81,7 +82,7 @@ class Margin:
     local_weight: float  # t
 
     def __call__(self, forecasts: Array, inputs: Inputs) -> Array:
-        scaled, even_rows = inputs.propensities, self.n_rows / inputs.propensities.shape[0]
+        scaled, even_rows = inputs.propensities, self.n_rows / inputs.n_actions
         rows = even_rows * (1.0 + scaled) / (1.0 - scaled)
         local = self.local_weight / namespace(rows).sqrt(rows + self.borrowed_rows)
         even = (1 - self.local_weight) / (even_rows + self.borrowed_rows) ** 0.5

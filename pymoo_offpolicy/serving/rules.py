@@ -15,7 +15,7 @@ LOWEST_POWER = -40.0
 
 
 class Rule(ABC):
-    """Scores the actions, and takes their softmax or, if it is `deterministic`, the best one."""
+    """Scores the actions, and takes their softmax or, if `deterministic`, the first of the best."""
 
     deterministic: ClassVar[bool] = False
 
@@ -29,8 +29,8 @@ class Rule(ABC):
         if available is not None:
             scores = xp.where(available, scores, -math.inf)
         if self.deterministic:
-            best = xp.argmax(scores, axis=0) == xp.arange(scores.shape[0])[:, None]
-            return xp.astype(best, xp.float64)
+            best = xp.astype(scores == xp.max(scores, axis=0), xp.float64)
+            return best * xp.astype(xp.cumulative_sum(best, axis=0) == 1.0, xp.float64)
         odds = xp.exp(xp.clip(scores - xp.max(scores, axis=0), LOWEST_POWER * math.log(2), None))
         if available is not None:
             odds = xp.where(available, odds, 0.0)

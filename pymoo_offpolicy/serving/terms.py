@@ -82,7 +82,7 @@ class Trees:
         above = xp.take(scores.T, self.features, axis=0) > self.thresholds[:, None]
         answers, levels = xp.astype(above, xp.uint8), xp.reshape(self.questions, (m * A * T, -1))
         leaf = xp.take(answers, levels[:, 0], axis=0)
-        for level in range(1, levels.shape[1]):
+        for level in range(1, self.questions.shape[3]):
             leaf = leaf + leaf + xp.take(answers, levels[:, level], axis=0)
         index = xp.astype(leaf, xp.int64) + xp.arange(0, m * A * T * size, size)[:, None]
         values = xp.take(xp.reshape(self.leaves, (-1,)), xp.reshape(index, (-1,)), axis=0)

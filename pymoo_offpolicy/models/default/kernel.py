@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy.models.scaling import location_and_scale
-from pymoo_offpolicy.serving.features import Basis, affine
+from pymoo_offpolicy.serving.features import Basis
 
 # Enough for the principal components of about a hundred kernel features.
 FITTED_ROWS = 4096
@@ -36,7 +36,7 @@ def with_kernel(basis: Basis, scores: Tensor, rank: int, rng: np.random.Generato
     variances, axes = torch.linalg.eigh(basis.kernel(centres))
     solid = variances > 1e-8 * variances[-1]
     whiten = axes[:, solid] / variances[solid].sqrt()
-    curved, straight = basis.kernel(scores) @ whiten, affine(scores)
+    curved, straight = basis.kernel(scores) @ whiten, basis.affine(scores)
     fit = torch.linalg.pinv(straight.T @ straight, rtol=1e-9, hermitian=True)
     linear_part = fit @ (straight.T @ curved)
     curved -= straight @ linear_part

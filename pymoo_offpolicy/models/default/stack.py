@@ -72,9 +72,8 @@ class Stack:
         self.targets = torch.from_numpy((rows.gains - self.centre) / self.scale)
         self.importance = _independence(rows, self.targets.numpy())
         self.basis = linear_basis(rows.contexts)
-        self.scores = self.basis.scores(
-            torch.from_numpy(np.require(rows.contexts, None, ["C", "W"]))
-        )
+        contexts = np.require(rows.contexts, requirements=["C", "W"])
+        self.scores = self.basis.scores(torch.from_numpy(contexts))
         self.prior: Prior | None = None
         self.adjustments: tuple[Adjustment, ...] = ()
 
