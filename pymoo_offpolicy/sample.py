@@ -1,6 +1,6 @@
 """What estimators and policy classes see of a log: no truth, one direction, rows at random."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -26,13 +26,14 @@ class Sample:
     """The rows of a log, shuffled once so that any slice of them is a minibatch.
 
     Objectives are *gains*: larger is better, in the user's scale. This class and `signs` are the
-    only place where a minimised objective differs from a maximised one.
+    only place where a minimised objective differs from a maximised one. With `utilities`, the gains
+    are those, and then only the objectives that are `limited`.
 
     Attributes:
         contexts, actions, propensities, groups: n×d, n, n (of the logged action), n or None.
         gains: n×e, the objectives that have to be estimated.
         known_gains: (m − e)×A, the objectives that are known for each action. They come last.
-        signs: m. A gain is the user's objective times its sign.
+        names, signs: m. A gain is the user's objective times its sign. A utility has no name.
         order: n. The row of the log that each row here came from.
     """
 
@@ -41,6 +42,7 @@ class Sample:
         logs: Logs,
         *,
         utilities: Sequence[Utility] | None = None,
+        limited: Collection[str] = (),
         seed: int | None = 0,
         device: torch.device | None = None,
         dtype: torch.dtype = torch.float32,
@@ -59,15 +61,16 @@ class Sample:
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]
-        if utilities is None:
-            estimated = len(logs.names) - len(logs.costs)
-            self.signs = np.asarray(logs.signs, dtype=float)
-            self.gains = (logs.rewards * self.signs)[self.order, :estimated]
-            self.known_gains = -np.reshape(list(logs.costs.values()), (-1, self.n_actions))
-        else:
-            self.signs = np.ones(len(utilities))
-            self.gains = _utility_columns(utilities, logs.rewards)[self.order]
-            self.known_gains = np.empty((0, self.n_actions))
+        kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
+        estimated = [j for j in kept if logs.names[j] not in logs.costs]
+        costs = [logs.costs[logs.names[j]] for j in kept[len(estimated) :]]
+        gains = (logs.rewards * logs.signs)[:, estimated]
+        if utilities is not None:
+            gains = np.hstack([_utility_columns(utilities, logs.rewards), gains])
+        self.gains, self.known_gains = gains[self.order], -np.reshape(costs, (-1, self.n_actions))
+        unnamed = gains.shape[1] - len(estimated)
+        self.names = [None] * unnamed + [logs.names[j] for j in kept]
+        self.signs = np.r_[np.ones(unnamed), np.asarray(logs.signs)[kept]]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
 

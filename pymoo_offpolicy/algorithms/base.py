@@ -9,15 +9,19 @@ from pymoo.core.algorithm import Algorithm
 from pymoo.core.population import Population
 from pymoo.util.display.column import Column
 from pymoo.util.display.output import Output
+from pymoo.util.optimum import filter_optimum
 from torch import Tensor
 
 from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import no_others, whole
+from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.algorithms.scores import Score, Volume
 from pymoo_offpolicy.indicators.volume import METHODS
 from pymoo_offpolicy.problem import OffPolicyProblem
 
 PYMOO_OPTIONS = set(inspect.signature(Algorithm.__init__).parameters) - {"self", "kwargs"}
+# A subclass that changes F or G in some part of the box is found out at so many random points.
+PROBES = 32
 
 
 class PolicySetAlgorithm(Algorithm):
@@ -59,12 +63,61 @@ class PolicySetAlgorithm(Algorithm):
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         self._check()
         self.valuation = problem.valuation
+        _refuse_other_outputs(type(self).__name__, problem)
         self.score = self.scoring(problem, self.formula)
 
     def estimate(self, X: np.ndarray, rows: slice = slice(None)) -> Tensor:
         """K×m gains on the CPU, counted as K evaluations."""
         self.evaluator.n_eval += len(X)
-        return self.valuation.estimate(X, rows)
+        return self.valuation.estimate(X, rows)[:, : self.problem.n_obj]
+
+    def pool(self, X: np.ndarray) -> Pool:
+        """X with all its gains on all rows, counted as evaluations."""
+        self.evaluator.n_eval += len(X)
+        return Pool(X, self.valuation.estimate(X))
+
+    def population(self, pool: Pool) -> Population:
+        """An evaluated population, with its G."""
+        population = evaluated_population(pool.X, pool.gains[:, : self.problem.n_obj])
+        if self.problem.limits:
+            population.set(G=self.problem.limits(pool.gains).numpy())
+        return population
+
+    def advance(self, infills: Population | None = None, **options: Any) -> Any:
+        # Without a G, pymoo would take the members of an `evaluated_population` to be feasible.
+        if self.problem.limits and infills is not None and infills.get("G").size == 0:
+            infills.set(G=self.problem.evaluate(infills.get("X"), return_values_of=["G"]), CV=None)
+        return super().advance(infills, **options)
+
+    def front(self, population: Population) -> Population:
+        """The members to return, or the nearest miss if none meets the limits."""
+        members = admitted(population) if self.problem.limits else population
+        return self.score.front(members) if len(members) > 1 else members
+
+
+def admitted(population: Population) -> Population:
+    """The feasible members or, as in pymoo, the least infeasible one."""
+    feasible = population[population.get("feas")]
+    return feasible if len(feasible) else filter_optimum(population, least_infeasible=True)
+
+
+def _refuse_other_outputs(algorithm: str, problem: OffPolicyProblem) -> None:
+    """Our algorithms go straight to the estimates, past any F or G that a subclass computes."""
+    same = (problem.n_ieq_constr, problem.n_eq_constr) == (len(problem.limits), 0)
+    hooks = "_evaluate", "do", "evaluate"
+    own = [getattr(getattr(problem, hook), "__func__", None) for hook in hooks]
+    if same and own != [getattr(OffPolicyProblem, hook) for hook in hooks]:
+        X = np.random.default_rng(0).uniform(problem.xl, problem.xu, (PROBES, problem.n_var))
+        gains = problem.valuation.estimate(X)
+        ours = torch.cat([-gains[:, : problem.n_obj], problem.limits(gains)], dim=1).numpy()
+        theirs = np.hstack(problem.evaluate(X, return_values_of=["F", "G"]))
+        same = ours.shape == theirs.shape and np.allclose(ours, theirs, atol=0)
+    if not same:
+        raise ValueError(
+            f"{algorithm} cannot follow the constraints or objectives that "
+            f"{type(problem).__name__} computes itself: give limits as at_most= and at_least=, "
+            "or use one of pymoo's algorithms, such as NSGA2"
+        )
 
 
 def evaluated_population(X: np.ndarray, gains: Tensor) -> Population:

@@ -54,7 +54,8 @@ class EHVI(GradientAscent):
         N, e = self.n_resamples, self.valuation.sample.gains.shape[1]
         estimated, known = self.resampled(X, rows).cpu().tensor_split([N * e], dim=1)
         sets = estimated.unflatten(1, (N, e)).transpose(0, 1)
-        return self.score(torch.cat([sets, known.expand(N, -1, -1)], dim=2)).mean()
+        sets = torch.cat([sets, known.expand(N, -1, -1)], dim=2)
+        return self.score(sets[..., : self.problem.n_obj]).mean()
 
     def objective(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
         expected = self.expected_hypervolume(X, rows)

@@ -1,11 +1,12 @@
 """K policies for a utility that is not yet known, under expected scalarised returns."""
 
+from itertools import product
+
 import numpy as np
-import torch
-from torch import Tensor
 
 from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement
 from pymoo_offpolicy.algorithms.gradient import GradientAscent, Parts
+from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.algorithms.scores import MeanBest
 from pymoo_offpolicy.algorithms.start import Start, WarmStart
 from pymoo_offpolicy.problem import Valuation
@@ -14,12 +15,19 @@ from pymoo_offpolicy.problem import Valuation
 class UtilityStart(WarmStart):
     """Starts from a policy for each utility, and one for each group of them that must share."""
 
-    def candidates(self, valuation: Valuation) -> tuple[np.ndarray, Tensor]:
-        X, gains = self.following(valuation, np.eye(self.search.problem.n_obj))
-        served_by = gains[self.choose(gains)].argmax(0).numpy()
+    def candidates(self, valuation: Valuation) -> Pool:
+        m = self.problem.n_obj
+        pool = self._within_limits(valuation, np.eye(m))
+        served_by = pool.gains[self.choose(pool), :m].argmax(0).numpy()
         groups = np.unique(served_by)[:, None] == served_by
-        blends, blend_gains = self.following(valuation, groups / groups.sum(1, keepdims=True))
-        return np.vstack([X, blends]), torch.cat([gains, blend_gains])
+        return pool + self._within_limits(valuation, groups / groups.sum(1, keepdims=True))
+
+    def _within_limits(self, valuation: Valuation, weights: np.ndarray) -> Pool:
+        """The policies for N×m weights on the utilities, each also drawn towards every limit."""
+        (N, m), M = weights.shape, len(valuation.sample.signs)
+        weights = np.vstack([np.pad(weights, [(0, 0), (0, M - m)]), np.eye(M)[m:]])
+        edges = np.array(list(product(range(N), range(N, len(weights)))), dtype=int)
+        return self.halving(valuation, weights, edges.reshape(-1, 2), np.inf)
 
 
 class PessESR(GradientAscent):

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 from pymoo.core.population import Population
@@ -11,9 +10,10 @@ from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import whole
-from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
+from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, admitted
+from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume
-from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.selection import weight_lattice
 from pymoo_offpolicy.problem import OffPolicyProblem
 
 
@@ -30,25 +30,27 @@ class FiniteChoice(PolicySetAlgorithm, ABC):
         """N×n_var."""
 
     def choose(self, gains: Tensor) -> np.ndarray:
-        """The rows to keep, from their N×m gains. Dominated or repeated ones would add nothing."""
-        front = np.flatnonzero(moocore.is_nondominated(gains.numpy(), maximise=True))
-        return front[greedy_subset(gains[front], self.K, self.score, sweeps=self.sweeps)]
+        """The rows to keep, from their gains."""
+        return best_subset(gains, self.K, self.score, sweeps=self.sweeps)
+
+    def completed(self, pool: Pool) -> Pool:
+        """The candidates, and any that can be derived from their gains."""
+        return pool
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         super()._setup(problem)
         self.termination = MaximumGenerationTermination(1)
 
     def _initialize_infill(self) -> Population:
-        X = self.candidates()
-        gains = self.estimate(X)
-        finite = gains.isfinite().all(1).numpy()
+        pool = self.pool(self.candidates())
+        finite = pool.gains.isfinite().all(1).numpy()
         if not finite.all():
             raise ValueError(f"the estimate for candidate {finite.argmin()} is not finite")
-        kept = self.choose(gains)
-        return evaluated_population(X[kept], gains[kept])
+        pool = self.completed(pool)
+        return self.population(pool[self.choose(pool.gains)])
 
     def _set_optimum(self) -> None:
-        self.opt = self.pop
+        self.opt = admitted(self.pop)
 
 
 class RandomPolicies(FiniteChoice):
@@ -116,11 +118,14 @@ class WeightedSumSweep(FiniteChoice):
         self.n_weights = whole("n_weights", self.n_weights, at_least=2)
 
     def candidates(self) -> np.ndarray:
-        policy_class = self.valuation.policy_class
-        X = policy_class.scalarised(weight_lattice(self.problem.n_obj, self.n_weights))
+        policy_class, m = self.valuation.policy_class, len(self.valuation.sample.signs)
+        X = policy_class.scalarised(weight_lattice(m, self.n_weights))
         if X is None:
             raise ValueError(
                 f"WeightedSumSweep needs a policy class with a `scalarised` method, such as the "
                 f"default policy='forecast', and {type(policy_class).__name__} has none"
             )
         return X
+
+    def completed(self, pool: Pool) -> Pool:
+        return onto_limits(self.problem, pool, self.K, self.pool)

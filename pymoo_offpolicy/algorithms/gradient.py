@@ -3,19 +3,21 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from pymoo.core.population import Population
 from pymoo.core.result import Result
 from pymoo.core.termination import Termination
+from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
 
 from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import number, whole
-from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement
-from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, evaluated_population
+from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement, uphill
+from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
+from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume, Score, Volume
-from pymoo_offpolicy.algorithms.start import STEADY_BATCHES, Start, WarmStart
+from pymoo_offpolicy.algorithms.start import Start, WarmStart
 from pymoo_offpolicy.problem import OffPolicyProblem
+from pymoo_offpolicy.problem.valuation import STEADY_BATCHES
 
 # Minibatch scores are not comparable, so every so many steps the set is scored on fixed rows.
 STEPS_BETWEEN_CHECKS = 8
@@ -35,7 +37,8 @@ class GradientAscent(PolicySetAlgorithm):
     """Adam on the joint `score` of K policies. One generation is one step.
 
     `pop` holds the current policies, with F as estimated on that step's rows. The result's F is
-    exact, on all rows.
+    exact, on all rows. A policy that misses one of the problem's limits steps back towards it. For
+    a policy class without a gradient, the warm start is the whole search, in one generation.
 
     Args:
         plain: Algorithm 1 of Alizadeh et al. (2024): a random start, a constant step, and the last
@@ -77,8 +80,14 @@ class GradientAscent(PolicySetAlgorithm):
         super()._setup(problem)
         self.n_rows = self.valuation.sample.n
         self.batch_rows = min(self.batch_size or self.valuation.estimator.batch_size, self.n_rows)
+        if not self.valuation.policy_class.differentiable:
+            if self.plain:
+                name = type(self.valuation.policy_class).__name__
+                raise ValueError(f"the paper's methods need a gradient, and {name} has none")
+            self.batch_rows, self.termination = self.n_rows, MaximumGenerationTermination(1)
         self.check_rows = slice(0, STEADY_BATCHES * self.batch_rows)
-        self.milestone, self.stalled = -np.inf, 0
+        self.best_merit = self.milestone = -np.inf
+        self.stalled = 0
         self._exact: tuple[int, Population, Population] | None = None
 
     def objective(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
@@ -86,26 +95,31 @@ class GradientAscent(PolicySetAlgorithm):
         return self.score.objective(gains)
 
     def merit(self, gains: Tensor) -> float:
-        """What ranks the sets seen."""
+        """What ranks the sets seen, from the gains of the members that meet the limits."""
         return self.score.merit(gains)
+
+    def _gradient(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
+        objective = self.objective(X, gains[:, : self.problem.n_obj], rows)
+        gradient = uphill(X, objective, self.problem.limits.miss(gains))
+        if not gradient.isfinite().all():
+            raise ValueError(f"the gradient is not finite in generation {self.n_gen}")
+        return gradient
 
     @with_gradients()
     def _initialize_infill(self) -> Population:
-        X, step = self.start(self)(self.objective)
+        X, step, self.reserve = self.start(self)(self._gradient)
         self.ascent = self.ascending(X, self.learning_rate or step, self.problem.bounds())
         return self._infill()
 
     @with_gradients()
     def _infill(self) -> Population:
         rows = self.valuation.sample.minibatch(self.batch_rows, self.random_state)
-        X = self.valuation.tensor(self.ascent.X).requires_grad_()
-        gains = self.valuation(X, rows).cpu()
-        (gradient,) = torch.autograd.grad(self.objective(X, gains, rows), X)
-        if not gradient.isfinite().all():
-            raise ValueError(f"the gradient is not finite in generation {self.n_gen}")
-        self.gradient, self.gains = gradient.cpu(), gains.detach()
+        X = self.valuation.tensor(self.ascent.X)
+        gains = self.valuation(X.requires_grad_(self.valuation.policy_class.differentiable), rows)
+        self.gradient = self._gradient(X, gains.cpu(), rows) if X.requires_grad else 0 * X
+        self.last = Pool(self.ascent.X, gains.detach().cpu())
         self.evaluator.n_eval += self.K
-        return evaluated_population(self.ascent.X, self.gains)
+        return self.population(self.last)
 
     def _initialize_advance(self, infills: Population | None = None, **options: Any) -> None:
         self._advance(infills)
@@ -114,31 +128,52 @@ class GradientAscent(PolicySetAlgorithm):
         self.pop: Population = infills
         self.stalled += 1
         if self.batch_rows == self.n_rows:
-            self._judge(self.gains)
+            self._judge(self.last)
         elif (self.n_gen - 1) % STEPS_BETWEEN_CHECKS == 0:
-            self._judge(self.valuation.estimate(self.ascent.X, self.check_rows))
-        self.ascent.move(self.gradient)
+            self._judge(self._evaluated(self.last.X, self.check_rows))
+        if not self.ascent.returns_best:
+            self.opt = self.front(self.pop)
+        self.ascent.move(self.gradient.cpu())
 
-    def _judge(self, gains: Tensor) -> None:
-        merit = self.merit(gains)
-        self.ascent.record(gains, merit)
+    def _judge(self, current: Pool) -> None:
+        merit = self._merit(current)
+        if merit > self.best_merit or self.n_gen == 1:
+            self.best_merit, self.best = merit, current
+            self.opt = self.front(self.population(current))
         if merit - TOLERANCE * abs(merit) > self.milestone:
             self.milestone, self.stalled = merit, 0
 
+    def _merit(self, members: Pool) -> float:
+        gains = members.gains[self.problem.limits.miss(members.gains) == 0, : self.problem.n_obj]
+        return self.merit(gains) if len(gains) else -np.inf
+
+    def _evaluated(self, X: np.ndarray, rows: slice = slice(None)) -> Pool:
+        return Pool(X, self.valuation.estimate(X, rows))
+
     def _set_optimum(self) -> None:
-        self.opt = self.score.front(self.ascent.finalists(self.pop)[-1])
+        """`_advance` has set it."""
 
     def result(self) -> Result:
-        if self.is_initialized and self.batch_rows < self.n_rows:
+        if self.is_initialized and (self.batch_rows < self.n_rows or self.problem.limits):
             # pymoo asks for the result twice, and a pass over all rows can be most of the work.
             if self._exact is None or self._exact[0] != self.n_gen:
-                sets = [each.get("X") for each in self.ascent.finalists(self.pop)]
-                gains = [self.valuation.estimate(X) for X in sets]
-                best = int(np.argmax([self.merit(each) for each in gains]))
-                exact = [evaluated_population(*pair) for pair in zip(sets, gains, strict=True)]
-                self._exact = self.n_gen, exact[0], self.score.front(exact[best])
+                last = self._evaluated(self.last.X)
+                outcome = self.population(self._outcome(last))
+                self._exact = self.n_gen, self.population(last), self.front(outcome)
             _, self.pop, self.opt = self._exact
         return super().result()
+
+    def _outcome(self, last: Pool) -> Pool:
+        """The set to return, as judged on all rows."""
+        if not self.problem.limits:
+            if not self.ascent.returns_best:
+                return last
+            return max(last, self._evaluated(self.best.X), key=self._merit)
+        # Steps circle a limit, so the members are chosen afresh among all that are at hand.
+        pool = last + self._evaluated(self.best.X)
+        pool = pool if self.reserve is None else self.reserve + pool
+        pool = onto_limits(self.problem, pool, self.K, self._evaluated)
+        return pool[best_subset(pool.gains, self.K, self.score, sweeps=2)]
 
 
 class Convergence(Termination):

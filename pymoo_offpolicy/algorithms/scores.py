@@ -1,6 +1,7 @@
 """What a set of policies is worth: the scores that the algorithms maximise."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,7 +26,10 @@ class Score(ABC):
 
     def __init__(self, problem: OffPolicyProblem, formula: str = "auto") -> None:
         self.problem, self.formula = problem, formula
-        self.reference = -torch.tensor(problem.ref_point)
+
+    @cached_property
+    def reference(self) -> Tensor:
+        return -torch.tensor(self.problem.ref_point)
 
     @abstractmethod
     def __call__(self, gains: Tensor) -> Tensor:
@@ -98,7 +102,8 @@ class MeanBest(Score):
                 "the algorithm 'esr' needs utilities: learn with the criterion 'esr', or give "
                 "OffPolicyProblem utilities=, such as returns.default_utilities(logs)"
             )
-        self.lowest, self.range = map(torch.from_numpy, gain_ranges(problem.forecasts))
+        self.problem, ranges = problem, gain_ranges(problem.forecasts)
+        self.lowest, self.range = (torch.from_numpy(each[: problem.n_obj]) for each in ranges)
 
     def __call__(self, gains: Tensor) -> Tensor:
         return ((gains - self.lowest) / self.range).amax(-2).mean(-1)

@@ -1,85 +1,144 @@
 """Where a search starts: at random, or from the best policies for weighted sums of the gains."""
 
-import numpy as np
-import torch
-from scipy.spatial.distance import pdist
-from torch import Tensor
+from typing import NamedTuple
 
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from pymoo_offpolicy.algorithms.ascent import COARSE_STEPS
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
-from pymoo_offpolicy.algorithms.distillation import CLIMBING_STEPS, Objective, distil
+from pymoo_offpolicy.algorithms.distillation import Gradient, fine_tune, imitate
+from pymoo_offpolicy.algorithms.pool import AT_THE_LIMIT, Pool, best_subset, onto_limits
 from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 from pymoo_offpolicy.problem import Valuation
 from pymoo_offpolicy.problem.reference import default_valuation
 
-# On so many fixed minibatches, estimates are steady enough to tell policies apart.
-STEADY_BATCHES = 4
 # Policies that follow weights are nearly greedy, and a whole step would throw them along the front.
 FINE_STEP = 0.2
 # Weights are halved until outcomes are this share of an even spacing apart, or 2^-16 themselves.
 WIDEST_GAP, MAX_ROUNDS = 0.7, 16
+# A class without a gradient jumps however near two weights are; its neighbours fill the gaps.
+DISCRETE_ROUNDS = 6
+# Outcomes that differ by less than this share of their spread differ by rounding alone.
+LEAST_EXTENT = 1e-4
+
+
+class Beginning(NamedTuple):
+    """K×n_var policies, the first step's size, and a pool to draw on under limits."""
+
+    X: np.ndarray
+    step: float
+    pool: Pool | None = None
 
 
 class Start:
     """The paper's start: K random policies from the unit ball."""
 
     def __init__(self, search: PolicySetAlgorithm) -> None:
-        self.search, self.policy_class = search, search.valuation.policy_class
+        self.search, self.problem = search, search.problem
+        self.policy_class = search.valuation.policy_class
 
-    def __call__(self, objective: Objective) -> tuple[np.ndarray, float]:
-        """The K×n_var policies from which to climb `objective`, and the first step's size."""
+    def __call__(self, gradient: Gradient) -> Beginning:
         X = self.policy_class.random(self.search.K, self.search.random_state)
-        return X, self.policy_class.step
+        return Beginning(X, self.policy_class.step)
 
 
 class WarmStart(Start):
     """The best K of the policies for weighted sums, distilled for a class that knows none."""
 
-    def __call__(self, objective: Objective) -> tuple[np.ndarray, float]:
+    def __call__(self, gradient: Gradient) -> Beginning:
         search, own = self.search, self.search.valuation
-        follows = self.policy_class.scalarised(np.eye(search.problem.n_obj)) is not None
-        teacher = own if follows else default_valuation(search.problem.forecasts)
-        X, gains = self.candidates(teacher)
-        X = X[np.resize(self.choose(gains), search.K)]
-        if follows:
-            return X, FINE_STEP * self.policy_class.step
-        search.evaluator.n_eval += search.K * CLIMBING_STEPS
-        return distil(own, teacher, X, objective, search.random_state), self.policy_class.step
+        if self.policy_class.scalarised(np.eye(len(own.sample.signs))) is None:
+            return self.distilled(gradient)
+        pool = onto_limits(self.problem, self.candidates(own), search.K, search.pool)
+        if not self.policy_class.differentiable:
+            pool = self.with_neighbours(pool)
+        X = pool.X[np.resize(self.choose(pool), search.K)]
+        return Beginning(X, FINE_STEP * self.policy_class.step, pool)
 
-    def choose(self, gains: Tensor) -> list[int]:
-        return greedy_subset(gains, self.search.K, self.search.score, sweeps=2)
+    def distilled(self, gradient: Gradient) -> Beginning:
+        search, own, rng = self.search, self.search.valuation, self.search.random_state
+        if not self.policy_class.differentiable:
+            name = type(self.policy_class).__name__
+            raise ValueError(f"{name} has no gradient, so it needs a `scalarised` method")
+        teacher = default_valuation(self.problem.forecasts)
+        pool = self.candidates(teacher)
+        # The policies furthest on both sides of each limit let the result be brought onto it.
+        G = self.problem.limits.scaled(pool.gains)
+        taught = [*np.resize(self.choose(pool), search.K), *G.argmin(0), *G.argmax(0)]
+        imitations = imitate(own, teacher, pool.X[taught], rng)
+        X = fine_tune(own, teacher, imitations[: search.K], gradient, rng)
+        search.evaluator.n_eval += search.K * COARSE_STEPS
+        kept = search.pool(np.vstack([X, imitations])) if self.problem.limits else None
+        return Beginning(X, self.policy_class.step, kept)
 
-    def following(self, valuation: Valuation, weights: np.ndarray) -> tuple[np.ndarray, Tensor]:
-        """The rows of X for N×m weights, and their gains."""
-        X = valuation.policy_class.scalarised(weights)
-        assert X is not None
-        self.search.evaluator.n_eval += len(X)
-        return X, valuation.estimate(X, slice(STEADY_BATCHES * valuation.estimator.batch_size))
+    def choose(self, pool: Pool) -> np.ndarray:
+        K, score = self.search.K, self.search.score
+        if self.problem.limits or not self.policy_class.differentiable:
+            return best_subset(pool.gains, K, score, sweeps=2)
+        # Dominated policies may come along, since the ascent pulls them to where they count.
+        return np.array(greedy_subset(pool.gains, K, score, sweeps=2))
 
-    def candidates(self, valuation: Valuation) -> tuple[np.ndarray, Tensor]:
-        """Rows of X to choose from and their gains, spread over the outcomes and not the weights.
+    def with_neighbours(self, pool: Pool) -> Pool:
+        """A local search, around the K best and the nearest misses, until those stay the same."""
+        limits = self.problem.limits
+        visited: set[int] = set()
+        for _ in range(DISCRETE_ROUNDS):
+            G = limits.scaled(pool.gains)
+            centres = {*self.choose(pool), *np.where(G > 0, G, np.inf).argmin(0)} - visited
+            visited |= centres
+            near = {
+                tuple(x): None
+                for k in sorted(centres)
+                for x in self.policy_class.neighbours(pool.X[k], limited=bool(limits))
+            }
+            known = set(map(tuple, pool.X))
+            if not (new := [x for x in near if x not in known]):
+                break
+            pool += self.search.pool(np.array(new))
+        return pool
 
-        Even weights can all lead to the same two policies. So each round halves the edges between
-        neighbouring weights whose outcomes lie furthest apart, until none is left far apart.
-        """
-        m, K = self.search.problem.n_obj, self.search.K
+    def candidates(self, valuation: Valuation) -> Pool:
+        """The policies for a lattice of weights, and for weights between its neighbours."""
+        m, K = len(valuation.sample.signs), self.search.K
         weights = weight_lattice(m, max(K, 3 ** (m - 1) if m < 5 else 1))
-        X, gains = self.following(valuation, weights)
         distances = pdist(weights)
         edges = np.transpose(np.triu_indices(len(weights), 1))
         edges = edges[distances < 1.01 * distances.min(initial=np.inf)]
-        for _ in range(MAX_ROUNDS):
-            outcomes = gains.numpy()
-            extent = np.ptp(outcomes, axis=0)
-            lengths = (np.ptp(outcomes[edges], axis=1) / np.where(extent, extent, 1)).max(1)
-            longest = np.argsort(-lengths.round(6), kind="stable")[:K]
-            longest = longest[lengths[longest] > WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1))]
-            if len(longest) == 0:
+        return self.halving(valuation, weights, edges, WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1)))
+
+    def halving(
+        self, valuation: Valuation, weights: np.ndarray, edges: np.ndarray, widest: float
+    ) -> Pool:
+        """The policies for `weights`, and for the middles of `edges`: E×2 indices of them.
+
+        Even weights can all lead to the same two policies. So each round halves the edges whose
+        *outcomes* lie furthest apart, until none is over `widest` of the feasible outcomes' extent.
+        An edge that crosses a limit is halved until one end lies at the limit.
+        """
+        pool = self._following(valuation, weights)
+        least = LEAST_EXTENT * valuation.sample.spread
+        for _ in range(MAX_ROUNDS if self.policy_class.differentiable else DISCRETE_ROUNDS):
+            outcomes, G = pool.gains.numpy(), self.problem.limits.scaled(pool.gains)
+            feasible = (G <= 0).all(1)
+            extent = np.maximum(np.ptp(outcomes[feasible], axis=0) if feasible.any() else 0, least)
+            lengths = (np.ptp(outcomes[edges], axis=1) / extent).max(1) * feasible[edges].all(1)
+            longest = np.argsort(-lengths.round(6), kind="stable")[: self.search.K]
+            crossing = ((G[edges].min(1) < -AT_THE_LIMIT) & (G[edges].max(1) > 0)).any(1)
+            halved = np.r_[longest[lengths[longest] > widest], np.flatnonzero(crossing)]
+            if len(halved) == 0:
                 break
-            middles = weights[edges[longest]].mean(1)
+            middles = weights[edges[halved]].mean(1)
             new = len(weights) + np.arange(len(middles))
-            halves = [np.column_stack([ends, new]) for ends in edges[longest].T]
-            edges = np.vstack([np.delete(edges, longest, axis=0), *halves])
+            halves = [np.column_stack([ends, new]) for ends in edges[halved].T]
+            edges = np.vstack([np.delete(edges, halved, axis=0), *halves])
             weights = np.vstack([weights, middles])
-            added, added_gains = self.following(valuation, middles)
-            X, gains = np.vstack([X, added]), torch.cat([gains, added_gains])
-        return X, gains
+            pool += self._following(valuation, middles)
+        return pool
+
+    def _following(self, valuation: Valuation, weights: np.ndarray) -> Pool:
+        X = valuation.policy_class.scalarised(weights)
+        assert X is not None
+        self.search.evaluator.n_eval += len(X)
+        refined = self.policy_class.differentiable and not self.problem.limits
+        return Pool(X, valuation.estimate(X, valuation.steady_rows if refined else slice(None)))

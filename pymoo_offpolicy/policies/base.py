@@ -22,6 +22,8 @@ class PolicyClass(ABC):
         step: Adam's first step size.
         stored: The attributes, all arrays, that `features` and `logits` need in a saved policy.
         disposable_logits: Whether `logits` returns a new tensor that no gradient needs.
+        differentiable: Whether `logits` has a gradient. If not, `scalarised` and `neighbours`
+            supply all the policies that our algorithms choose from.
     """
 
     n_var: int
@@ -29,6 +31,7 @@ class PolicyClass(ABC):
     step: float = 0.1
     stored: ClassVar[tuple[str, ...]] = ()
     disposable_logits: ClassVar[bool] = False
+    differentiable: ClassVar[bool] = True
 
     @abstractmethod
     def fit(self, sample: Sample) -> None:
@@ -59,6 +62,10 @@ class PolicyClass(ABC):
     def scalarised(self, weights: np.ndarray) -> np.ndarray | None:
         """N×n_var: good policies for N×m weights on the objectives, if the class knows any."""
         return None
+
+    def neighbours(self, x: np.ndarray, *, limited: bool) -> np.ndarray:
+        """N×n_var: policies one change away from x, where the problem is `limited` or not."""
+        return np.empty((0, self.n_var))
 
     def rule(self, x: np.ndarray) -> Rule:
         """What serves one row of X. By default that is `features` and `logits`, in torch."""

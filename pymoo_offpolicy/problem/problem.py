@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from pymoo_offpolicy.forecasts import Forecasts
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
+from pymoo_offpolicy.problem.limits import ByObjective, Limit, Limits, as_limits
 from pymoo_offpolicy.problem.reference import reference_gains
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of
 from pymoo_offpolicy.problem.valuation import Valuation
@@ -42,6 +43,8 @@ class OffPolicyProblem(Problem):
             default a softmax of reward forecasts. "bilinear" is the paper's.
         model: The reward model: a registered name, a `RewardModel` or a scikit-learn regressor;
             by default `models.StackedModel()`. It is fitted when something first needs it.
+        at_most, at_least: Limits on the estimated means of objectives, by name and in the user's
+            units, also with `utilities`. Each is a column of G, those of `at_most` first.
         ref_point: With the signs of F. By default the origin for a benchmark, and otherwise a
             point beyond both ends of the trade-off.
         utilities: Functions of the reward vector, in the user's units, whose expectations are
@@ -63,6 +66,8 @@ class OffPolicyProblem(Problem):
         estimator: str | Estimator | None = None,
         policy: PolicyLike | None = None,
         model: ModelLike | None = None,
+        at_most: ByObjective | None = None,
+        at_least: ByObjective | None = None,
         ref_point: ArrayLike | None = None,
         utilities: Sequence[Utility] | None = None,
         seed: int | None = 0,
@@ -83,8 +88,16 @@ class OffPolicyProblem(Problem):
         self._truths = {} if benchmark is None else _truths(benchmark, logs)
         estimator = _as_estimator("pessimistic-model" if estimator is None else estimator)
         policy_class = as_policy_class("forecast" if policy is None else policy)
-        sample = Sample(logs, utilities=utilities, seed=seed, device=_device(device), dtype=dtype)
-        m = len(sample.signs)
+        limits = as_limits(logs.names, at_most, at_least)
+        sample = Sample(
+            logs,
+            utilities=utilities,
+            limited=[limit.objective for limit in limits],
+            seed=seed,
+            device=_device(device),
+            dtype=dtype,
+        )
+        self.limits, m = Limits(sample, limits), len(logs.names if utilities is None else utilities)
         if ref_point is None and self._truths and utilities is None:
             ref_point = np.zeros(m)
         self.ceiling = 1.0 if logs.truth is not None and utilities is None else np.inf
@@ -96,22 +109,38 @@ class OffPolicyProblem(Problem):
         self.forecasts.prepare(policy_class)
         self.valuation = Valuation(sample, policy_class, estimator)
         xl, xu = policy_class.box()
-        super().__init__(n_var=policy_class.n_var, n_obj=m, xl=xl, xu=xu, vtype=float)
+        super().__init__(
+            n_var=policy_class.n_var, n_obj=m, n_ieq_constr=len(limits), xl=xl, xu=xu, vtype=float
+        )
+
+    def under(self, limits: Sequence[Limit]) -> Self:
+        """The same problem with other limits. All that was fitted is shared."""
+        other = copy.copy(self)
+        other.limits, other.n_ieq_constr = Limits(self.valuation.sample, limits), len(limits)
+        other.ref_point = self.ref_point
+        return other
 
     @cached_property
     def ref_point(self) -> np.ndarray:
         """With the signs of F. Unless it was given, the reward model places it on first use."""
-        return -reference_gains(self.forecasts, self.valuation.estimator)
+        return -reference_gains(self.forecasts, self.valuation.estimator)[: self.n_obj]
 
     @with_gradients()
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        parameters = self.valuation.tensor(self.checked(X)).requires_grad_("dF" in out)
-        F = -self.valuation(parameters)
-        if "dF" in out:
-            # Policies do not interact, so one pass gives an objective's gradient for all.
-            dF = [torch.autograd.grad(f, parameters, retain_graph=True)[0] for f in F.sum(0)]
-            out["dF"] = torch.stack(dF, dim=1).cpu().numpy()
-        out["F"] = F.detach().cpu().numpy()
+        parameters = self.valuation.tensor(self.checked(X))
+        gains = self.valuation(parameters.requires_grad_("dF" in out or "dG" in out)).cpu()
+        outputs = {"F": -gains[:, : self.n_obj]} | (
+            {"G": self.limits(gains)} if self.limits else {}
+        )
+        for name, values in outputs.items():
+            out[name] = values.detach().numpy()
+            if f"d{name}" in out:
+                # Policies do not interact, so one pass gives a column's gradient for all.
+                slopes = [
+                    torch.autograd.grad(total, parameters, retain_graph=True)[0]
+                    for total in values.sum(0)
+                ]
+                out[f"d{name}"] = torch.stack(slopes, dim=1).cpu().numpy()
         if not np.isfinite(out["F"]).all():
             row = np.isfinite(out["F"]).all(1).argmin()
             raise ValueError(f"the estimate for row {row} of X is not finite")
@@ -150,7 +179,8 @@ class OffPolicyProblem(Problem):
 
     def _calc_pareto_front(self, *args: Any, **kwargs: Any) -> np.ndarray:
         self._refuse_utilities()
-        return -self.truth().front
+        front = self.truth().front
+        return -front[self.limits.miss(torch.tensor(front)).numpy() == 0]
 
     def _refuse_utilities(self) -> None:
         if self.utilities is not None:

@@ -20,6 +20,8 @@ CHUNK_CELLS = {"cpu": 2**21, "other": 2**25}
 LEAST_CELLS_IN_A_ROW = 64
 # The backward pass keeps this many chunks, and computes any further ones again.
 KEPT_CHUNKS = 4
+# On so many fixed minibatches, estimates are steady enough to tell policies apart.
+STEADY_BATCHES = 4
 
 
 @cache
@@ -37,6 +39,7 @@ class Valuation:
 
     def __init__(self, sample: Sample, policy_class: PolicyClass, estimator: Estimator) -> None:
         self.sample, self.policy_class, self.estimator = sample, policy_class, estimator
+        self.steady_rows = slice(STEADY_BATCHES * estimator.batch_size)
         self._known_gains = torch.tensor(sample.known_gains, device=sample.device)
         self._features_per_row = policy_class.logged_features(sample, slice(0, 1)).numel()
 
@@ -64,12 +67,28 @@ class Valuation:
             X, self.policy_class.logged_features(self.sample, rows).to(X)
         )
 
-    def _gains(self, X: Tensor, start: int, stop: int) -> Tensor:
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """n×A for one row of X, in the order of the log."""
+        sample = self.sample
+        X, table = self.tensor(x[None]).to(sample.dtype), np.empty((sample.n, sample.n_actions))
+        for rows in self._chunks(X, 0, sample.n):
+            table[sample.order[rows]] = self._choices(X, rows).probabilities[0].T.cpu().numpy()
+        return table / table.sum(1, keepdims=True)
+
+    def _choices(self, X: Tensor, rows: slice) -> Choices:
+        available = None if self.sample.available is None else self.sample.available[:, rows]
+        disposable = self.policy_class.disposable_logits
+        return Choices(self.logits(X, rows), available, overwrite=disposable)
+
+    def _chunks(self, X: Tensor, start: int, stop: int) -> list[slice]:
         per_row = max(len(X) * self.sample.n_actions, self._features_per_row, LEAST_CELLS_IN_A_ROW)
         chunk_rows = max(1, CHUNK_CELLS["cpu" if X.is_cpu else "other"] // per_row)
         n_chunks = -(-(stop - start) // chunk_rows)
         edges = [start + (stop - start) * i // n_chunks for i in range(n_chunks + 1)]
-        chunks = [slice(*pair) for pair in pairwise(edges)]
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    def _gains(self, X: Tensor, start: int, stop: int) -> Tensor:
+        chunks = self._chunks(X, start, stop)
         sums = self._sums(X, chunks[:KEPT_CHUNKS])
         if chunks[KEPT_CHUNKS:]:
             sums = sums + _Recomputed.apply(X, self, chunks[KEPT_CHUNKS:])
@@ -82,11 +101,9 @@ class Valuation:
 
     def _sums(self, X: Tensor, chunks: list[slice]) -> Tensor:
         """The estimator's statistics, then any action counts, added up in double precision."""
-        sample, total = self.sample, X.new_zeros((), dtype=torch.float64)
+        total = X.new_zeros((), dtype=torch.float64)
         for rows in chunks:
-            available = None if sample.available is None else sample.available[:, rows]
-            disposable = self.policy_class.disposable_logits
-            choices = Choices(self.logits(X, rows), available, overwrite=disposable)
+            choices = self._choices(X, rows)
             sums = self.estimator.statistics(choices, rows)
             if len(self._known_gains):
                 sums = torch.cat([sums, choices.probabilities.sum(2)], dim=1)

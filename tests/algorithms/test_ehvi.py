@@ -53,9 +53,9 @@ def test_it_improves_on_its_start_and_reports_the_problems_own_estimates(problem
 
 def test_it_stops_by_itself_when_its_own_objective_stalls(problem):
     res = minimize(problem, EHVI(2, n_resamples=4, learning_rate=2.0), seed=1)
-    best = res.algorithm.expected_hypervolume(torch.tensor(res.algorithm.ascent.best.get("X")))
+    best = res.algorithm.expected_hypervolume(torch.tensor(res.algorithm.best.X))
     assert res.algorithm.n_gen < 500
-    assert res.algorithm.ascent.best_merit == pytest.approx(float(best))
+    assert res.algorithm.best_merit == pytest.approx(float(best))
 
 
 def test_the_seed_decides_the_resamples(problem):
