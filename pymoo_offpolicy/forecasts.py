@@ -23,7 +23,8 @@ class Forecasts:
 
     def __init__(self, sample: Sample, model: RewardModel) -> None:
         self.sample, self.model = sample, model
-        self.centre, self.scale = sample.gains.mean(0), sample.spread[: sample.gains.shape[1]]
+        e = sample.gains.shape[1]
+        self.centre, self.scale = sample.centre[:e], sample.spread[:e]
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from pymoo_offpolicy._util.spread import centre_and_spread, varies
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.units import Units
@@ -34,6 +35,7 @@ class Sample:
         gains: n×e, the objectives that have to be estimated.
         known_gains: (m − e)×A, the objectives that are known for each action. They come last.
         names, signs: m. A gain is the user's objective times its sign. A utility has no name.
+        centre, spread: m. Each gain's mean and standard deviation, as far as they suit a scale.
         order: n. The row of the log that each row here came from.
     """
 
@@ -67,12 +69,15 @@ class Sample:
         gains = (logs.rewards * logs.signs)[:, estimated]
         if utilities is not None:
             gains = np.hstack([_utility_columns(utilities, logs.rewards), gains])
+        gains = np.where(varies(gains), gains, gains[0])
         self.gains, self.known_gains = gains[self.order], -np.reshape(costs, (-1, self.n_actions))
         unnamed = gains.shape[1] - len(estimated)
         self.names = [None] * unnamed + [logs.names[j] for j in kept]
         self.signs = np.r_[np.ones(unnamed), np.asarray(logs.signs)[kept]]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
+        scales = [centre_and_spread(values) for values in (*self.gains.T, *self.known_gains)]
+        self.centre, self.spread = np.transpose(scales)
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
@@ -107,12 +112,6 @@ class Sample:
                 f"{per_row * self.n:,} numbers, and the limit is {MAX_TABLE_CELLS:,}; "
                 "use fewer rows, actions or objectives"
             )
-
-    @cached_property
-    def spread(self) -> np.ndarray:
-        """m: each gain's standard deviation, or 1 for a constant one."""
-        deviations = np.concatenate([self.gains.std(0), self.known_gains.std(1)])
-        return np.where(deviations > 0, deviations, 1.0)
 
     @property
     def described_actions(self) -> np.ndarray:

@@ -15,6 +15,9 @@ SHARPNESS = 200.0
 LOWEST_LOG_WEIGHT, HIGHEST_LOG_WEIGHT, LARGEST_BIAS = -4.0, 7.0, 5.0
 # Enough for a median.
 PROBED_ROWS = 1024
+# In standard deviations, a smaller gap between actions is rounding. A real one that is below this
+# share of the forecasts themselves would be drowned by single precision, and sets no scale either.
+NO_GAP, LEAST_GAP = 1e-9, 1e-4
 
 
 class ForecastSoftmax(ModelBased, PolicyClass):
@@ -30,10 +33,12 @@ class ForecastSoftmax(ModelBased, PolicyClass):
     def fit(self, sample: Sample) -> None:
         self.known_gains = sample.known_gains - sample.known_gains.mean(1, keepdims=True)
         forecasts = self.features(sample.contexts[:PROBED_ROWS])
-        # The median gap to the best action ignores the few that are given the worst gain.
-        gaps = (forecasts.amax(1, keepdim=True) - forecasts).flatten(1).numpy()
-        known_gaps = self.known_gains.max(1, keepdims=True) - self.known_gains
-        self.spread = np.array([_typical(row) for row in (*gaps, *known_gaps)])
+        scales = sample.spread[len(forecasts) :]
+        known = [
+            scale * _typical_gap(gains[:, None] / scale)
+            for gains, scale in zip(self.known_gains, scales, strict=True)
+        ]
+        self.spread = np.array([*map(_typical_gap, forecasts.numpy()), *known])
         self.n_var = len(self.spread) + sample.n_actions
 
     def features(self, contexts: np.ndarray) -> Tensor:
@@ -76,7 +81,12 @@ def ridge_policies() -> ForecastSoftmax:
     return ForecastSoftmax("ridge")
 
 
-def _typical(gaps: np.ndarray) -> float:
-    """The median of the gaps that are not mere rounding, or 1 if there are none."""
-    real = gaps[gaps > 1e-9 * gaps.max()]
-    return float(np.median(real)) if len(real) else 1.0
+def _typical_gap(gains: np.ndarray) -> float:
+    """The median gap to the best action, from A×rows standardised gains; 1 if they are all alike.
+
+    A median ignores the few actions that are given the worst gain.
+    """
+    gaps = gains.max(0) - gains
+    real = gaps[gaps > NO_GAP]
+    least = LEAST_GAP * np.median(abs(gains))
+    return float(max(np.median(real), least)) if len(real) else 1.0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pymoo_offpolicy._util import spread
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, monotone_utilities
 from pymoo_offpolicy.logs import Logs
 
@@ -17,7 +18,7 @@ def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
     Give it the training rows. An objective that never varied gets no weight, and of utilities that
     agree on every row, as the minima of zeros and ones do, the most even one is kept.
     """
-    varies = np.ptp(logs.rewards, axis=0) > 0
+    varies = spread.varies(logs.rewards)
     if not varies.any():
         raise ValueError(f"no objective varies in logs, so all policies are alike: {logs.names}")
     ends = np.array([bulk(column) for column in logs.rewards.T])
