@@ -110,10 +110,10 @@ def objectives(
 def bounds(
     given: Mapping[str, Any] | None, rewards: pd.DataFrame, costs: Mapping[str, np.ndarray]
 ) -> dict[str, tuple[float, float]]:
-    """Give the ranges that are known: as given, of costs, and of rewards that are all 0 or 1."""
+    """Give the ranges that are known: as given, of costs, and of rewards that take just 0 and 1."""
     if not isinstance(given, Mapping | None):
         raise ValueError("bounds must map an objective's name to its (lowest, highest) value")
-    known = {name: (0.0, 1.0) for name, y in rewards.items() if ((y == 0) | (y == 1)).all()}
+    known = {name: (0.0, 1.0) for name, y in rewards.items() if set(pd.unique(y)) == {0, 1}}
     for name, limits in (given or {}).items():
         what = f"bounds[{name!r}]"
         if name not in rewards:

@@ -52,7 +52,7 @@ class Logs:
         available: n×A booleans, the actions that were on offer in each row.
         names: the rewards' names; by default y1, y2, …
         maximize: one boolean, or one for each reward.
-        bounds: name → (lowest, highest) that a reward can be. Rewards that are all 0 or 1 are
+        bounds: name → (lowest, highest) that a reward can be. Rewards that take just 0 and 1 are
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
         costs: name → each action's known cost. They follow the rewards, and are minimised.
