@@ -12,6 +12,7 @@ from torch import Tensor
 from pymoo_offpolicy._util.spread import centre_and_spread, varies
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.models import Observations
 
@@ -21,6 +22,28 @@ MAX_TABLE_CELLS = 2**30
 FILLED_ROWS, FILLED_CELLS = 2**14, 2**22
 # A reward model learns the logger's habits from so many rows or cells: they are smooth, and few.
 LOGGER_ROWS, LOGGER_CELLS = 2**15, 2**24
+
+
+class KnownGains:
+    """The c objectives that are computed: minus the costs, which are linear in u of the contexts.
+
+    Attributes:
+        columns: u. It is empty where no cost differs by row.
+        weights: c×A×(1 + u), on `features`.
+    """
+
+    def __init__(self, costs: Sequence[Cost], n_actions: int) -> None:
+        self.columns = np.flatnonzero(np.any([cost.slopes.any(0) for cost in costs], axis=0))
+        terms = [np.c_[cost.constants, cost.slopes[:, self.columns]] for cost in costs]
+        self.weights = -np.reshape(terms, (len(costs), n_actions, 1 + len(self.columns)))
+
+    def features(self, contexts: np.ndarray) -> np.ndarray:
+        """(1 + u)×rows: ones, and the costs' columns of rows×d contexts."""
+        return np.vstack([np.ones(len(contexts)), contexts[:, self.columns].T])
+
+    def __call__(self, contexts: np.ndarray) -> np.ndarray:
+        """c×A×rows, or c×A×1 where no cost differs by row."""
+        return self.weights @ self.features(contexts) if len(self.columns) else self.weights
 
 
 class Sample:
@@ -33,7 +56,8 @@ class Sample:
     Attributes:
         contexts, actions, propensities, groups: n×d, n, n (of the logged action), n or None.
         gains: n×e, the objectives that have to be estimated.
-        known_gains: (m − e)×A, the objectives that are known for each action. They come last.
+        known: The objectives that are known for each action in any context. They come last.
+        known_gains: (m − e)×A, their means over the rows.
         names, signs: m. A gain is the user's objective times its sign. A utility has no name.
         centre, spread: m. Each gain's mean and standard deviation, as far as they suit a scale.
         order: n. The row of the log that each row here came from.
@@ -64,19 +88,21 @@ class Sample:
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
-        estimated = [j for j in kept if logs.names[j] not in logs.costs]
-        costs = [logs.costs[logs.names[j]] for j in kept[len(estimated) :]]
+        estimated = [j for j in kept if logs.names[j] not in logs.cost_terms]
+        costs = [logs.cost_terms[logs.names[j]] for j in kept[len(estimated) :]]
         gains = (logs.rewards * logs.signs)[:, estimated]
         if utilities is not None:
             gains = np.hstack([_utility_columns(utilities, logs.rewards), gains])
         gains = np.where(varies(gains), gains, gains[0])
-        self.gains, self.known_gains = gains[self.order], -np.reshape(costs, (-1, self.n_actions))
+        self.gains, self.known = gains[self.order], KnownGains(costs, self.n_actions)
         unnamed = gains.shape[1] - len(estimated)
         self.names = [None] * unnamed + [logs.names[j] for j in kept]
         self.signs = np.r_[np.ones(unnamed), np.asarray(logs.signs)[kept]]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
-        scales = [centre_and_spread(values) for values in (*self.gains.T, *self.known_gains)]
+        self.known_gains = self.known.weights @ self.known.features(self.contexts).mean(1)
+        known = self.known(self.contexts[:FILLED_ROWS])
+        scales = [centre_and_spread(values.ravel()) for values in (*self.gains.T, *known)]
         self.centre, self.spread = np.transpose(scales)
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -123,6 +149,11 @@ class Sample:
         """rows×A: the logger's probabilities. Only where `has_distribution`."""
         assert self._distribution is not None
         return self._distribution[self.order[rows]]
+
+    @cached_property
+    def cost_columns(self) -> Tensor:
+        """u×n: the contexts that are costs."""
+        return self.tensor(self.contexts[:, self.known.columns].T)
 
     @cached_property
     def available(self) -> Tensor | None:

@@ -82,7 +82,8 @@ def _add_objectives(add: Any) -> None:
         action="append",
         default=[],
         metavar="NAME:ACTION=COST,…",
-        help="a cost to decrease that is known for each action; may be repeated",
+        help="a cost to decrease that is known for each action, as a number or a column; "
+        "may be repeated",
     )
     add(
         "--bounds",

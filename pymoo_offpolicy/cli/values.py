@@ -62,15 +62,15 @@ def _number_or_name(text: str) -> float | str:
         return text
 
 
-def cost(text: str) -> tuple[str, dict[str, float]]:
+def cost(text: str) -> tuple[str, dict[str, float | str]]:
     """
-    >>> cost("calls:small=0,large=1")
-    ('calls', {'small': 0.0, 'large': 1.0})
+    >>> cost("price:small=0,large=tokens")
+    ('price', {'small': 0.0, 'large': 'tokens'})
     """
     name, _, values = text.partition(":")
     if not name or not values:
         raise ArgumentTypeError(f"{text!r} is not of the form NAME:ACTION=COST,ACTION=COST")
-    return name.strip(), by_action(values, number)
+    return name.strip(), by_action(values, _number_or_name)
 
 
 def bounds(text: str) -> tuple[str, tuple[float, float]]:

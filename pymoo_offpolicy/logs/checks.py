@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import KeywordError
+from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
 from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, simplified
 from pymoo_offpolicy.tables.labels import by_action, listed, several
@@ -72,21 +73,6 @@ def groups(given: Any) -> np.ndarray:
     return codes.astype(np.int64)
 
 
-def costs(given: Mapping[str, Any] | None, action_names: list[Any]) -> dict[str, np.ndarray]:
-    """Give each known objective's A values, from a sequence or a dict by action."""
-    if not isinstance(given, Mapping | None):
-        raise ValueError("costs must map a name to each action's cost")
-    checked = {}
-    for name, values in (given or {}).items():
-        what = f"costs[{name!r}]"
-        if isinstance(values, Mapping | pd.Series):
-            values = by_action(dict(values), action_names, what)
-        if np.shape(values) != (len(action_names),):
-            raise ValueError(f"{what} must hold a cost for each of the {len(action_names)} actions")
-        checked[name] = floats(pd.Series(values, pd.Index(action_names, name="action")), what)
-    return checked
-
-
 def objectives(
     names: Sequence[str] | None, maximize: Any, m: int, costs: Sequence[str]
 ) -> tuple[tuple[str, ...], tuple[bool, ...]]:
@@ -108,9 +94,9 @@ def objectives(
 
 
 def bounds(
-    given: Mapping[str, Any] | None, rewards: pd.DataFrame, costs: Mapping[str, np.ndarray]
+    given: Mapping[str, Any] | None, rewards: pd.DataFrame, costs: Mapping[str, Cost]
 ) -> dict[str, tuple[float, float]]:
-    """Give the ranges that are known: as given, of costs, and of rewards that take just 0 and 1."""
+    """Give the ranges that are known: as given, of constant costs, and of rewards that take just 0 and 1."""
     if not isinstance(given, Mapping | None):
         raise ValueError("bounds must map an objective's name to its (lowest, highest) value")
     known = {name: (0.0, 1.0) for name, y in rewards.items() if set(pd.unique(y)) == {0, 1}}
@@ -125,4 +111,9 @@ def bounds(
         y, slack = rewards[name], 1e-7 * max(abs(lo), abs(hi))
         outside = ((y < lo - slack) | (y > hi + slack)).to_numpy()
         refuse(outside, y, "rewards", f"is outside its bounds [{lo:g}, {hi:g}]")
-    return known | {name: (float(c.min()), float(c.max())) for name, c in costs.items()}
+    for name, cost in costs.items():
+        if not cost.slopes.any():
+            known[name] = float(cost.constants.min()), float(cost.constants.max())
+        elif name not in (given or {}):
+            known.pop(name, None)
+    return known

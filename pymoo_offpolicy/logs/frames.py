@@ -29,12 +29,18 @@ class Table:
         up, down = self._pick(maximize, "maximize"), self._pick(minimize, "minimize")
         return pd.concat([up, down], axis=1), [True] * up.shape[1] + [False] * down.shape[1]
 
-    def contexts(self, names: Any, *, outcomes: Iterable[Any], propensity: Any) -> pd.DataFrame:
+    def contexts(
+        self, names: Any, costs: Mapping[str, str], *, outcomes: Iterable[Any], propensity: Any
+    ) -> pd.DataFrame:
+        """Give the columns `names`, and then any others of `costs`: column → its argument."""
         picked = self._pick(names, "context")
+        for name, what in costs.items():
+            if folded(name) not in map(folded, picked.columns):
+                picked[name] = column(self._frame, name, what)
         later = {folded(name) for name in (self._action, *outcomes)}
         if leaks := [name for name in picked.columns if folded(name) in later]:
             raise ValueError(
-                f"context: {listed(leaks)} is the action or an outcome, "
+                f"{costs.get(leaks[0], 'context')}: {listed(leaks)} is the action or an outcome, "
                 "and so is not known before the decision"
             )
         if isinstance(propensity, str) and folded(propensity) in map(folded, picked.columns):

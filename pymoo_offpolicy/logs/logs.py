@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from inspect import signature
+from itertools import chain
 from os import PathLike
 from typing import Any, Protocol
 
@@ -12,6 +13,7 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import no_others, strict_keywords
 from pymoo_offpolicy.logs import audit, checks, frames
 from pymoo_offpolicy.logs.actions import logged_actions
+from pymoo_offpolicy.logs.costs import Cost, cost_columns, cost_entries, encoded_cost
 from pymoo_offpolicy.logs.digests import column_digests, log_digests
 from pymoo_offpolicy.logs.estimation import estimated
 from pymoo_offpolicy.logs.propensities import Propensities, stated
@@ -55,7 +57,8 @@ class Logs:
         bounds: name → (lowest, highest) that a reward can be. Rewards that take just 0 and 1 are
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
-        costs: name → each action's known cost. They follow the rewards, and are minimised.
+        costs: name → each action's known cost: a number, or the name of a column of `contexts`
+            (x1, x2, … for an array). They follow the rewards, and are minimised.
         action_names: A labels; by default the logged ones, sorted.
         categorical: the columns of a frame of contexts whose numbers are labels.
         innocent: the contexts that `check_propensities` leaves untested.
@@ -82,7 +85,7 @@ class Logs:
     _library: str | None
     _innocent: list[Any]
     _action_names: list[Any]
-    _costs: dict[str, np.ndarray]
+    _costs: dict[str, Cost]
     _bounds: dict[str, tuple[float, float]]
     _propensities: Propensities
 
@@ -142,14 +145,17 @@ class Logs:
         if available is not None:
             available = checks.available(available, actions, action_names, rows)
 
-        costs = checks.costs(costs, action_names)
-        names, maximize = checks.objectives(names, maximize, rewards.shape[1], list(costs))
-        rewards = np.column_stack([rewards, *(cost[actions] for cost in costs.values())])
-        bounds = checks.bounds(bounds, pd.DataFrame(rewards, rows, names, copy=False), costs)
-
-        encoding = Encoding.fit(contexts, categorical=categorical)
+        entries = cost_entries(costs, action_names)
+        encoding = Encoding.fit(contexts, categorical=categorical, costs=cost_columns(entries))
         if frame is not None:
             contexts = encoding.transform(frame)
+        costs = {
+            name: encoded_cost(name, entries[name], action_names, encoding) for name in entries
+        }
+        names, maximize = checks.objectives(names, maximize, rewards.shape[1], list(costs))
+        rewards = np.column_stack([rewards, *(c.logged(contexts, actions) for c in costs.values())])
+        bounds = checks.bounds(bounds, pd.DataFrame(rewards, rows, names, copy=False), costs)
+
         if isinstance(propensities, str) and propensities == "estimate":
             propensities = estimated(contexts, actions, len(action_names), available, groups)
         else:
@@ -207,7 +213,8 @@ class Logs:
                 "estimate". An action that the dict leaves out gets the rest. Required.
             maximize: columns of outcomes.
             minimize: columns of outcomes. Objectives are in the order maximize, minimize, costs.
-            costs: name → dict from action to its known cost.
+            costs: name → dict from action to its known cost, a number or a column. Such a column
+                joins the contexts, so a policy needs it too.
             bounds: name → (lowest, highest) that an outcome can be.
             group: a column. Rows with one value may depend on each other.
             available: a dict from action to a column of yes or no, or n×A booleans. Actions
@@ -221,7 +228,8 @@ class Logs:
         checks.required(context=context, action=action, propensity=propensity)
         table = frames.Table(frame, action, action_names)
         rewards, directions = table.rewards(maximize, minimize)
-        contexts = table.contexts(context, outcomes=rewards.columns, propensity=propensity)
+        priced = cost_columns(cost_entries(costs, table.action_names))
+        contexts = table.contexts(context, priced, outcomes=rewards.columns, propensity=propensity)
         suspects = table.suspects([*rewards.columns, group], innocent)
         if isinstance(propensities := table.propensities(propensity), str) and group is None:
             # An estimate would learn each id's one action, and take the logger for deterministic.
@@ -303,7 +311,12 @@ class Logs:
 
     @property
     def costs(self) -> dict[str, np.ndarray]:
-        """The known objectives: name → A values."""
+        """The known objectives: name → A values, or n×A for one that differs by row."""
+        return {name: cost.of(self.contexts) for name, cost in self._costs.items()}
+
+    @property
+    def cost_terms(self) -> dict[str, Cost]:
+        """The known objectives, as functions of any encoded contexts."""
         return dict(self._costs)
 
     @property
@@ -411,7 +424,11 @@ class Logs:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for value in (*state.values(), *self._costs.values(), *vars(self._propensities).values()):
+        for value in (
+            *state.values(),
+            *chain(*self._costs.values()),
+            *vars(self._propensities).values(),
+        ):
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 

@@ -18,6 +18,10 @@ PROBED_ROWS = 1024
 # In standard deviations, a smaller gap between actions is rounding. A real one that is below this
 # share of the forecasts themselves would be drowned by single precision, and sets no scale either.
 NO_GAP, LEAST_GAP = 1e-9, 1e-4
+# Weights that are off by this factor are still sharp, and take only three halvings to mend.
+MISMATCH = 8.0
+# Of actions that tie for one objective, the one that is best for the other counts.
+TIE_BREAK = 1e-6
 
 
 class ForecastSoftmax(ModelBased, PolicyClass):
@@ -31,37 +35,44 @@ class ForecastSoftmax(ModelBased, PolicyClass):
     step = 0.05
 
     def fit(self, sample: Sample) -> None:
-        self.known_gains = sample.known_gains - sample.known_gains.mean(1, keepdims=True)
-        forecasts = self.features(sample.contexts[:PROBED_ROWS])
-        scales = sample.spread[len(forecasts) :]
-        known = [
-            scale * _typical_gap(gains[:, None] / scale)
-            for gains, scale in zip(self.known_gains, scales, strict=True)
-        ]
-        self.spread = np.array([*map(_typical_gap, forecasts.numpy()), *known])
+        self.known, self.n_features = sample.known, sample.contexts.shape[1]
+        # What all actions share cancels in the softmax, and would only use up its precision.
+        self.known_weights = self.known.weights - self.known.weights.mean(1, keepdims=True)
+        probed, e = sample.contexts[:PROBED_ROWS], len(self.forecasts.scale)
+        known = self.known_weights @ self.known.features(probed) / sample.spread[e:, None, None]
+        self.spread = _scales(np.concatenate([self.forecasts.standardised(probed).numpy(), known]))
+        self.spread[e:] *= sample.spread[e:]
         self.n_var = len(self.spread) + sample.n_actions
 
     def features(self, contexts: np.ndarray) -> Tensor:
-        return self.forecasts.standardised(contexts)
+        costs = torch.from_numpy(contexts[:, self.known.columns].T)
+        return _stacked(self.forecasts.standardised(contexts), costs)
 
     def logged_features(self, sample: Sample, rows: slice) -> Tensor:
-        return self.forecasts.table[..., rows]
+        return _stacked(self.forecasts.table[..., rows], sample.cost_columns[:, rows])
 
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
-        weights, biases = self._coefficients(X)
-        logits = (weights @ features.flatten(1)).unflatten(1, features.shape[1:])
+        weights, biases, slopes = self._coefficients(X)
+        forecasts, costs = features.tensor_split([weights.shape[1]])
+        logits = (weights @ forecasts.flatten(1)).unflatten(1, features.shape[1:])
+        if len(costs):
+            logits.add_(slopes @ costs[:, 0])
         return logits.add_(biases[..., None])
 
     def rule(self, x: np.ndarray) -> WeightedForecasts:
-        weights, biases = (each[0].numpy() for each in self._coefficients(torch.tensor(x)[None]))
-        own = self.forecasts
-        return WeightedForecasts(own.fitted, own.centre, weights / own.scale, biases)
+        weights, biases, slopes = (c[0].numpy() for c in self._coefficients(torch.tensor(x)[None]))
+        own, on_contexts = self.forecasts, None
+        if slopes.size:
+            on_contexts = np.zeros((len(biases), self.n_features))
+            on_contexts[:, self.known.columns] = slopes
+        return WeightedForecasts(own.fitted, own.centre, weights / own.scale, biases, on_contexts)
 
-    def _coefficients(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """K×e weights on the forecasts, and K×A biases that hold the known gains."""
+    def _coefficients(self, X: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """K×e weights on the forecasts, K×A biases, and K×A×u slopes on the costs' columns."""
         e, m = len(self.forecasts.scale), len(self.spread)
         weights = X[:, :m].exp() / X.new_tensor(self.spread)
-        return weights[:, :e], X[:, m:] + weights[:, e:] @ X.new_tensor(self.known_gains)
+        known = torch.tensordot(weights[:, e:], X.new_tensor(self.known_weights), dims=1)
+        return weights[:, :e], X[:, m:] + known[..., 0], known[..., 1:]
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         is_weight = np.arange(self.n_var) < len(self.spread)
@@ -81,12 +92,30 @@ def ridge_policies() -> ForecastSoftmax:
     return ForecastSoftmax("ridge")
 
 
-def _typical_gap(gains: np.ndarray) -> float:
-    """The median gap to the best action, from A×rows standardised gains; 1 if they are all alike.
+def _stacked(forecasts: Tensor, costs: Tensor) -> Tensor:
+    """(e + u)×A×rows, from the forecasts and the u×rows columns of costs."""
+    if len(costs) == 0:
+        return forecasts
+    return torch.cat([forecasts, costs[:, None].expand(-1, forecasts.shape[1], -1)])
 
-    A median ignores the few actions that are given the worst gain.
+
+def _scales(gains: np.ndarray) -> np.ndarray:
+    """m: how much is at stake in a choice, from m×A×rows standardised gains.
+
+    That is the median gap to the best action, which ignores the few that are given the worst gain.
+    But most actions may be all alike, or all hopeless. So it is kept near the gap that the
+    trade-off opens: what an objective loses at the action that is best for another.
     """
-    gaps = gains.max(0) - gains
+    gaps = gains.max(1, keepdims=True) - gains
+    scales = np.array([_median_gap(each) or 1.0 for each in gaps])
+    units = gaps / scales[:, None, None]
+    for j, own in enumerate(gaps):
+        rivals = (units + TIE_BREAK * units[j] / (1 + units[j])).argmin(1)
+        if traded := max(map(_median_gap, np.take_along_axis(own, rivals, axis=0))):
+            scales[j] = scales[j].clip(traded / MISMATCH, traded * MISMATCH)
+    return np.maximum(scales, LEAST_GAP * np.median(abs(gains), axis=(1, 2)))
+
+
+def _median_gap(gaps: np.ndarray) -> float:
     real = gaps[gaps > NO_GAP]
-    least = LEAST_GAP * np.median(abs(gains))
-    return float(max(np.median(real), least)) if len(real) else 1.0
+    return float(np.median(real)) if len(real) else 0.0

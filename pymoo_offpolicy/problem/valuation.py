@@ -40,7 +40,7 @@ class Valuation:
     def __init__(self, sample: Sample, policy_class: PolicyClass, estimator: Estimator) -> None:
         self.sample, self.policy_class, self.estimator = sample, policy_class, estimator
         self.steady_rows = slice(STEADY_BATCHES * estimator.batch_size)
-        self._known_gains = torch.tensor(sample.known_gains, device=sample.device)
+        self._known = torch.tensor(sample.known.weights, device=sample.device)
         self._features_per_row = policy_class.logged_features(sample, slice(0, 1)).numel()
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -93,20 +93,26 @@ class Valuation:
         if chunks[KEPT_CHUNKS:]:
             sums = sums + _Recomputed.apply(X, self, chunks[KEPT_CHUNKS:])
         means = sums / (stop - start)
-        if len(self._known_gains) == 0:
+        if len(self._known) == 0:
             return self.estimator.values(means)
-        means, shares = means.tensor_split([-self.sample.n_actions], dim=1)
-        known = shares / shares.sum(1, keepdim=True) @ self._known_gains.T
+        means, shares = means.tensor_split([-self._known[0].numel()], dim=1)
+        # Each action's own share comes first among its features, and these shares must sum to 1.
+        total = shares[:, :: self._known.shape[2]].sum(1, keepdim=True)
+        known = shares / total @ self._known.flatten(1).T
         return torch.cat([self.estimator.values(means), known], dim=1)
 
     def _sums(self, X: Tensor, chunks: list[slice]) -> Tensor:
-        """The estimator's statistics, then any action counts, added up in double precision."""
+        """The estimator's statistics, then each action's total of `known.features`, as doubles."""
         total = X.new_zeros((), dtype=torch.float64)
         for rows in chunks:
             choices = self._choices(X, rows)
             sums = self.estimator.statistics(choices, rows)
-            if len(self._known_gains):
-                sums = torch.cat([sums, choices.probabilities.sum(2)], dim=1)
+            if len(self._known):
+                counts = choices.probabilities.sum(2, keepdim=True)
+                if len(self.sample.known.columns):
+                    priced = choices.probabilities @ self.sample.cost_columns[:, rows].T
+                    counts = torch.cat([counts, priced], dim=2)
+                sums = torch.cat([sums, counts.flatten(1)], dim=1)
             total = total + sums.double()
         return total
 

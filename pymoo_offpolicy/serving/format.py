@@ -12,7 +12,7 @@ from pymoo_offpolicy.serving import features, model, rules, terms
 PARTS: dict[str, tuple[Any, str]] = {
     "constant": (rules.Constant, "preferences"),
     "linear": (rules.Linear, "weights location scale"),
-    "weighted-forecasts": (rules.WeightedForecasts, "model centre weights intercepts"),
+    "weighted-forecasts": (rules.WeightedForecasts, "model centre weights intercepts slopes"),
     "external": (rules.External, "class state"),
     "linear-model": (model.LinearForecast, "weights location scale"),
     "stack": (model.StackedForecast, "basis propensity terms weights adjustments centre scale"),

@@ -64,16 +64,22 @@ class Linear(Rule):
 
 @dataclass(frozen=True)
 class WeightedForecasts(Rule):
-    """A weighted sum of a model's lower forecasts, plus an intercept for each action."""
+    """A weighted sum of a model's lower forecasts, plus an intercept for each action.
+
+    Costs that differ by row are among the contexts, and enter through `slopes`.
+    """
 
     model: FittedModel
     centre: Array  # m, taken off the forecasts
     weights: Array  # m
     intercepts: Array  # A
+    slopes: Array | None = None  # A×d
 
     def scores(self, contexts: Array) -> Array:
         gains = self.model.lower(contexts) - self.centre[:, None, None]
         weighted = namespace(contexts).sum(self.weights[:, None, None] * gains, axis=0)
+        if self.slopes is not None:
+            weighted = weighted + self.slopes @ contexts.mT
         return weighted + self.intercepts[:, None]
 
 

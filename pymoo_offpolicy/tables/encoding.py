@@ -5,14 +5,14 @@ The modules that need pandas are imported on first use, so that a plain request 
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.tables.labels import listed, several
+from pymoo_offpolicy.tables.labels import folded, listed, several
 
 FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
 
@@ -23,6 +23,7 @@ class Column:
 
     A missing number is replaced by `fill`, the median. A missing or unseen category sets no
     indicator of a category. If values were `missing` in training, a last indicator marks all these.
+    Without a `fill`, as for a cost, a missing number is refused.
     """
 
     name: str | int
@@ -62,7 +63,7 @@ class Column:
             refuse(np.isinf(values), cells, "context", "is infinite; numbers must be finite")
             missing, unseen = np.isnan(values), np.zeros(len(values), bool)
             if self.fill is None:
-                refuse(missing, cells, "context", "is missing, and the policy stores no median")
+                refuse(missing, cells, "context", "is missing, and no median may stand in for it")
             out[:, 0] = np.where(missing, self.fill or 0.0, values)
         else:
             index = codes(cells, self.categories)
@@ -85,8 +86,11 @@ class Encoding:
         self._by_name = by_name
 
     @classmethod
-    def fit(cls, contexts: Any, *, categorical: Any = ()) -> "Encoding":
-        """Learn the columns of a pandas frame, or the width of an n×d array."""
+    def fit(cls, contexts: Any, *, categorical: Any = (), costs: Iterable[str] = ()) -> "Encoding":
+        """Learn the columns of a pandas frame, or the width of an n×d array.
+
+        The columns named in `costs` are numbers that may never be missing.
+        """
         from pymoo_offpolicy.tables.frames import column
 
         categorical, headings = several(categorical), getattr(contexts, "columns", ())
@@ -94,14 +98,22 @@ class Encoding:
             raise ValueError(
                 f"categorical: {listed(strangers)} is not among the context columns of a frame"
             )
-        if isinstance(contexts, np.ndarray):
-            medians = [float(np.median(values)) for values in contexts.T]
-            return cls([Column(f"x{j}", fill=m) for j, m in enumerate(medians, 1)], by_name=False)
-        columns = [
-            Column.fit(column(contexts, name, "context"), categorical=name in categorical)
-            for name in headings
-        ]
-        return cls(columns, by_name=True)
+        priced = set(map(folded, costs))
+        if labels := [name for name in categorical if folded(name) in priced]:
+            raise ValueError(f"categorical: {listed(labels)} holds a cost, so it is a number")
+        if by_name := not isinstance(contexts, np.ndarray):
+            columns = [
+                Column(name)
+                if folded(name) in priced
+                else Column.fit(column(contexts, name, "context"), categorical=name in categorical)
+                for name in headings
+            ]
+        else:
+            columns = [
+                Column(f"x{j}", fill=None if f"x{j}" in priced else float(np.median(values)))
+                for j, values in enumerate(contexts.T, 1)
+            ]
+        return cls(columns, by_name=by_name)
 
     @property
     def columns(self) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from moocore import is_nondominated
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, PessESR, PessHVI
@@ -45,7 +46,8 @@ def assert_every_constant_action_is_matched(logs, **options):
     X = np.hstack([np.full((A, problem.n_obj), -50), 50 * np.eye(A)])
     constants = problem.evaluate(X)
     traded = [0, logs.names.index("price")]
-    spacing = np.ptp(constants[:, traded], axis=0) / (K - 1)
+    efficient = constants[is_nondominated(constants[:, traded])]
+    spacing = np.ptp(efficient[:, traded], axis=0) / (K - 1)
     assert len(F) == K
     assert (F[:, None, traded] <= constants[:, traded] + spacing).all(2).any(0).all()
 
@@ -64,6 +66,29 @@ def test_any_units(seed, name):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_known_cost_that_all_actions_share(seed):
     assert_every_constant_action_is_matched(world(seed, rent=0.1), model="ridge")
+
+
+@pytest.mark.parametrize(
+    ("prices", "lifts"),
+    [
+        ([0] * 10 + [1], [0] * 10 + [1]),
+        ([0.1] * 6 + [0.7], [0] * 6 + [1]),
+        ([*np.linspace(0, 1e-7, 8), 1], [0] * 8 + [1]),
+        ([0, 1] + [1e4] * 6, [0, 1] + [0] * 6),
+    ],
+    ids=["most are free", "most cost the same", "nearly the same", "most are hopeless"],
+)
+@pytest.mark.parametrize("known", [False, True])
+def test_the_price_of_most_actions_does_not_set_the_scale(prices, lifts, known):
+    rng = np.random.default_rng(0)
+    x, taken = rng.uniform(0.1, 1, (N, 2)), rng.integers(len(prices), size=N)
+    sales = np.take(lifts, taken) * (1 + x[:, 0]) + rng.normal(0, 0.1, N)
+    if known:
+        logs = Logs(x, taken, sales, 1 / len(prices), costs={"price": prices})
+    else:
+        options = {"names": ["sales", "price"], "maximize": [True, False]}
+        logs = Logs(x, taken, np.c_[sales, np.take(prices, taken)], 1 / len(prices), **options)
+    assert_every_constant_action_is_matched(logs)
 
 
 def test_a_fixed_cost_gets_no_weight_in_the_default_utilities():
