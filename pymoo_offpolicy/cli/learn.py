@@ -36,7 +36,7 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "learn",
         help="learn policies from a log, and report on them",
-        usage="%(prog)s LOGS --context COLUMNS --action COLUMN --propensity P\n"
+        usage="%(prog)s LOGS... --context COLUMNS --action COLUMN --propensity P\n"
         "         (--maximize COLUMNS | --minimize COLUMNS)... --out FOLDER [options]",
         description=DESCRIPTION,
         epilog=EXAMPLE,
@@ -44,7 +44,11 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.set_defaults(run=run)
     parser.add_argument(
-        "logs", type=Path, metavar="LOGS", help=f"a decision to a row, in {values.FORMATS}"
+        "logs",
+        type=Path,
+        nargs="+",
+        metavar="LOGS",
+        help=f"a decision to a row, in {values.FORMATS}; one for each logger, the current one last",
     )
     _add_table(parser.add_argument_group("the table").add_argument)
     _add_objectives(parser.add_argument_group("objectives").add_argument)
@@ -67,6 +71,8 @@ def _add_table(add: Any) -> None:
         "ACTION=P,… with numbers or columns, where one action may be left out; or 'estimate'",
     )
     add("--group", metavar="COLUMN", help="marks rows that depend on each other, as a user's do")
+    add("--time", metavar="COLUMN", help="dates or numbers; the latest rows are then held out")
+    add("--logger", metavar="COLUMN", help="says which of several policies made each decision")
     add("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
     add("--available", **values.AVAILABLE)
     add("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
@@ -119,7 +125,7 @@ def run(arguments: Namespace) -> None:
     if (earlier := _results_in(out)) and not arguments.overwrite:
         raise ValueError(f"{earlier[0]} exists; choose another --out, or pass --overwrite")
     if progress := sys.stdout.isatty() and not arguments.quiet:
-        print(f"Reading {arguments.logs}", flush=True)
+        print("Reading", *arguments.logs, flush=True)
     logs = _read(arguments.logs, arguments)
     test = None if arguments.test is None else _read(arguments.test, arguments)
 
@@ -152,7 +158,7 @@ def run(arguments: Namespace) -> None:
         print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
 
 
-def _read(path: Path, arguments: Namespace) -> Logs:
+def _read(path: Path | list[Path], arguments: Namespace) -> Logs:
     from pymoo_offpolicy.logs import Logs
 
     return Logs.read(
@@ -166,6 +172,8 @@ def _read(path: Path, arguments: Namespace) -> Logs:
         costs=values.once(arguments.cost),
         bounds=values.once(arguments.bounds),
         group=arguments.group,
+        time=arguments.time,
+        logger=arguments.logger,
         categorical=arguments.categorical,
         available=arguments.available,
         innocent=arguments.innocent,

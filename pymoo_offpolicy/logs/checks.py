@@ -10,6 +10,7 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import KeywordError
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
+from pymoo_offpolicy.tables.dates import moments
 from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, simplified
 from pymoo_offpolicy.tables.labels import by_action, listed, several
 from pymoo_offpolicy.tables.masks import booleans
@@ -62,15 +63,28 @@ def rewards(given: Any, names: Any) -> np.ndarray:
     return matrix(given, "rewards", yes_no=True)
 
 
-def groups(given: Any) -> np.ndarray:
-    """Give n codes from 0, in the order in which the groups first appear."""
+def groups(given: Any) -> tuple[np.ndarray, pd.Series]:
+    """Give n codes from 0, in the order in which the groups first appear, and the n labels."""
     if np.ndim(given) != 1:
         raise ValueError(f"groups must hold one label for each row, not {np.shape(given)}")
     cells = simplified(pd.Series(given), "groups")
     labels = cells if cells.dtype.kind in "biufM" else as_text(cells).replace("", None)
     codes, _ = pd.factorize(labels)
     refuse(codes < 0, cells, "groups", "is missing: every row needs a group")
-    return codes.astype(np.int64)
+    return codes.astype(np.int64), labels.copy()
+
+
+def times(given: Any) -> tuple[np.ndarray, bool]:
+    """Give n numbers in the order of time, and whether they stand for dates."""
+    if np.ndim(given := as_frame(given)) != 1:
+        raise ValueError(f"times must hold one date or number for each row, not {np.shape(given)}")
+    cells = simplified(pd.Series(given), "time")
+    if (seconds := moments(cells)) is None:
+        return floats(cells, "time"), False
+    refuse(np.isnan(seconds), cells, "time", "is missing or no date: every row needs a time")
+    unclear = seconds != moments(cells, day_first=True)
+    refuse(unclear, cells, "time", "may have the day or the month first; write it as 2025-01-31")
+    return seconds, True
 
 
 def objectives(
@@ -96,7 +110,7 @@ def objectives(
 def bounds(
     given: Mapping[str, Any] | None, rewards: pd.DataFrame, costs: Mapping[str, Cost]
 ) -> dict[str, tuple[float, float]]:
-    """Give the ranges that are known: as given, of constant costs, and of rewards that take just 0 and 1."""
+    """Give the known ranges: as given, of constant costs, and of rewards that are 0 or 1."""
     if not isinstance(given, Mapping | None):
         raise ValueError("bounds must map an objective's name to its (lowest, highest) value")
     known = {name: (0.0, 1.0) for name, y in rewards.items() if set(pd.unique(y)) == {0, 1}}

@@ -33,6 +33,13 @@ class Cost(NamedTuple):
         costs = np.broadcast_to(self.of(contexts), (len(actions), len(self.constants)))
         return costs[np.arange(len(actions)), actions]
 
+    def entries(self, encoding: Encoding) -> list[Any]:
+        """A: each action's number, or the name of its column."""
+        return [
+            encoding.feature_names[slopes.argmax()] if slopes.any() else constant
+            for constant, slopes in zip(*self, strict=True)
+        ]
+
 
 def cost_entries(given: Mapping[str, Any] | None, action_names: list[Any]) -> dict[str, list[Any]]:
     """Give each known objective's A numbers or column names, from a list or a dict by action."""

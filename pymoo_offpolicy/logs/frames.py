@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.logs import checks
 from pymoo_offpolicy.logs.actions import by_label
+from pymoo_offpolicy.tables.cells import codes, distinct, refuse
+from pymoo_offpolicy.tables.dates import moments
 from pymoo_offpolicy.tables.frames import as_frame, column, simplified
 from pymoo_offpolicy.tables.labels import folded, listed, several
 from pymoo_offpolicy.tables.masks import from_columns
+
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 
 
 class Table:
@@ -76,8 +81,32 @@ class Table:
             if folded(cells.name) not in skipped and _is_flat(cells)
         ]
 
-    def groups(self, name: Any) -> pd.Series | None:
-        return None if name is None else column(self._frame, name, "group")
+    def optional(self, name: Any, what: str) -> pd.Series | None:
+        return None if name is None else column(self._frame, name, what)
+
+    def by_logger(self, logger: Any, time: Any) -> dict[str, pd.DataFrame]:
+        """Give each logger's rows, the current one last."""
+        cells = column(self._frame, logger, "logger")
+        own = codes(cells, labels := distinct(cells))
+        refuse(own < 0, cells, "logger", "is missing: every row needs a logger")
+        # A time of its own settles the order, and so does a label that is a date or has a number.
+        names = pd.Series(labels, dtype=object).astype(str)
+        if time is not None:
+            order = (
+                pd.Series(checks.times(column(self._frame, time, "time"))[0]).groupby(own).mean()
+            )
+        elif moments(names) is not None:
+            order = checks.times(names)[0]
+        elif names.str.replace(_NUMBER, "", n=1, regex=True).nunique() == 1:
+            order = names.str.extract(f"({_NUMBER})")[0].astype(float)
+        elif np.count_nonzero(np.diff(own)) < len(labels):
+            order = np.unique(own, return_index=True)[1]
+        else:
+            raise ValueError(
+                f"logger: nothing shows which of {listed(labels)} is the current one; give time, "
+                "number them, or put each one's rows together with the current one last"
+            )
+        return {names[k]: self._frame[own == k] for k in np.argsort(np.array(order), kind="stable")}
 
     def numeric_columns(self) -> Iterator[np.ndarray]:
         """Give every column of numbers, whether or not it was picked."""
@@ -88,6 +117,13 @@ class Table:
     def _pick(self, names: Any, what: str) -> pd.DataFrame:
         columns = [column(self._frame, name, what) for name in several(names)]
         return pd.concat([self._frame.iloc[:, :0], *columns], axis=1)
+
+
+def all_actions(tables: Mapping[str, pd.DataFrame], action: Any) -> list[Any]:
+    """List the actions that any of the `tables` holds."""
+    checks.required(action=action)
+    labels = [distinct(column(table, action, f"{name}: action")) for name, table in tables.items()]
+    return distinct(pd.Series([label for each in labels for label in each], dtype=object))
 
 
 def _is_flat(cells: pd.Series) -> bool:

@@ -1,45 +1,31 @@
 """The logged decisions that everything else learns from."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import signature
-from itertools import chain
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import no_others, strict_keywords
-from pymoo_offpolicy.logs import audit, checks, frames
+from pymoo_offpolicy.logs import audit, checks, frames, merging
 from pymoo_offpolicy.logs.actions import logged_actions
-from pymoo_offpolicy.logs.costs import Cost, cost_columns, cost_entries, encoded_cost
-from pymoo_offpolicy.logs.digests import column_digests, log_digests
+from pymoo_offpolicy.logs.costs import cost_columns, cost_entries, encoded_cost
+from pymoo_offpolicy.logs.digests import column_digests
 from pymoo_offpolicy.logs.estimation import estimated
-from pymoo_offpolicy.logs.propensities import Propensities, stated
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.logs.propensities import stated
+from pymoo_offpolicy.logs.rows import Rows, Truth
 from pymoo_offpolicy.tables.cells import matrix, numbers
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.files import read_table
-from pymoo_offpolicy.tables.frames import as_frame, in_library, library_of, same_index
-from pymoo_offpolicy.tables.labels import several
+from pymoo_offpolicy.tables.frames import as_frame, library_of, same_index
+from pymoo_offpolicy.tables.labels import listed, several
 from pymoo_offpolicy.tables.provenance import Provenance
 
 
-class Truth(Protocol):
-    """What simulated logs know about the world that made them. It is for scoring only."""
-
-    def matches(self, benchmark: Any) -> bool:
-        """Tell whether the logs were simulated from this benchmark."""
-
-    def mean_rewards(self, contexts: np.ndarray) -> np.ndarray:
-        """Give every action's mean rewards: rows×d → rows×A×m."""
-
-    def fresh_contexts(self) -> np.ndarray:
-        """Give a fixed sample of contexts that are not in the logs: rows×d."""
-
-
-class Logs:
+class Logs(Rows):
     """n logged decisions among A actions, with m objectives. Immutable; the input is copied.
 
     Args:
@@ -57,6 +43,7 @@ class Logs:
         bounds: name → (lowest, highest) that a reward can be. Rewards that take just 0 and 1 are
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
+        times: n dates or numbers. `split` then holds out the latest rows.
         costs: name → each action's known cost: a number, or the name of a column of `contexts`
             (x1, x2, … for an array). They follow the rewards, and are minimised.
         action_names: A labels; by default the logged ones, sorted.
@@ -70,24 +57,6 @@ class Logs:
     >>> logs.rewards[1]
     array([0., 2.])
     """
-
-    contexts: np.ndarray  # n×d, encoded
-    actions: np.ndarray  # n
-    rewards: np.ndarray  # n×m, with the logged action's costs
-    action_features: np.ndarray | None  # A×q
-    available: np.ndarray | None  # n×A
-    groups: np.ndarray | None  # n codes from 0
-    names: tuple[str, ...]
-    maximize: tuple[bool, ...]
-    encoding: Encoding
-    truth: Truth | None
-    _frame: pd.DataFrame | None
-    _library: str | None
-    _innocent: list[Any]
-    _action_names: list[Any]
-    _costs: dict[str, Cost]
-    _bounds: dict[str, tuple[float, float]]
-    _propensities: Propensities
 
     @strict_keywords
     def __init__(
@@ -104,6 +73,7 @@ class Logs:
         maximize: bool | Sequence[bool] = True,
         bounds: Mapping[str, tuple[float, float]] | None = None,
         groups: Any = None,
+        times: Any = None,
         costs: Mapping[str, Any] | None = None,
         action_names: Sequence[Any] | None = None,
         categorical: Any = (),
@@ -113,7 +83,7 @@ class Logs:
         by_row = {"contexts": contexts, "actions": actions, "rewards": rewards, "groups": groups}
         columns = propensities.values() if isinstance(propensities, Mapping) else [propensities]
         for each in columns:
-            same_index(**by_row, propensities=each, available=available)
+            same_index(**by_row, times=times, propensities=each, available=available)
         library = library_of(contexts)
         contexts, actions, rewards, propensities, available, groups = map(
             as_frame, (contexts, actions, rewards, propensities, available, groups)
@@ -138,8 +108,11 @@ class Logs:
             contexts = matrix(contexts, "contexts")
         rows = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
         rewards = checks.rewards(rewards, names)
-        groups = None if groups is None else checks.groups(groups)
-        checks.same_length(len(actions), contexts=contexts, rewards=rewards, groups=groups)
+        groups, group_labels = (None, None) if groups is None else checks.groups(groups)
+        times, dated = (None, False) if times is None else checks.times(times)
+        checks.same_length(
+            len(actions), contexts=contexts, rewards=rewards, groups=groups, times=times
+        )
         if action_features is not None:
             action_features = checks.action_features(action_features, action_names)
         if available is not None:
@@ -169,6 +142,7 @@ class Logs:
                 "action_features": action_features,
                 "available": available,
                 "groups": groups,
+                "times": times,
                 "names": names,
                 "maximize": maximize,
                 "encoding": encoding,
@@ -180,6 +154,9 @@ class Logs:
                 "_costs": costs,
                 "_bounds": bounds,
                 "_propensities": propensities,
+                "_group_labels": group_labels,
+                "_dated": dated,
+                "_loggers": (),
             }
         )
 
@@ -197,6 +174,8 @@ class Logs:
         costs: Mapping[str, Any] | None = None,
         bounds: Mapping[str, tuple[float, float]] | None = None,
         group: Any = None,
+        time: Any = None,
+        logger: Any = None,
         available: Any = None,
         action_features: Any = None,
         action_names: Sequence[Any] | None = None,
@@ -217,6 +196,9 @@ class Logs:
                 joins the contexts, so a policy needs it too.
             bounds: name → (lowest, highest) that an outcome can be.
             group: a column. Rows with one value may depend on each other.
+            time: a column of dates or numbers. `split` and `learn` then hold out the latest rows.
+            logger: a column that says which policy made each decision, if there were several. The
+                current one is the latest by `time`, or else has the highest number in its label.
             available: a dict from action to a column of yes or no, or n×A booleans. Actions
                 that the dict leaves out were always available.
             action_features: a dict from action to q numbers, a frame indexed by action, or A×q.
@@ -225,8 +207,13 @@ class Logs:
             innocent: columns that the check of the propensities leaves untested, since you know
                 them to be no id, no time of the decision, and no context recorded after it.
         """
+        options = {name: value for name, value in locals().items() if name not in ("cls", "frame")}
         checks.required(context=context, action=action, propensity=propensity)
         table = frames.Table(frame, action, action_names)
+        if logger is not None:
+            logs = cls._from_tables(table.by_logger(logger, time), options | {"logger": None})
+            vars(logs)["_library"] = library_of(frame)
+            return logs
         rewards, directions = table.rewards(maximize, minimize)
         priced = cost_columns(cost_entries(costs, table.action_names))
         contexts = table.contexts(context, priced, outcomes=rewards.columns, propensity=propensity)
@@ -246,7 +233,8 @@ class Logs:
             names=list(rewards.columns),
             maximize=directions,
             bounds=bounds,
-            groups=table.groups(group),
+            groups=table.optional(group, "group"),
+            times=table.optional(time, "time"),
             costs=costs,
             action_names=table.action_names,
             categorical=categorical,
@@ -262,7 +250,7 @@ class Logs:
     @classmethod
     def read(
         cls,
-        path: str | PathLike[str],
+        path: str | PathLike[str] | Sequence[str | PathLike[str]],
         *,
         encoding: str = "utf-8",
         decimal: str | None = None,
@@ -272,7 +260,8 @@ class Logs:
         """Read text with separated cells, JSON Lines, xlsx, or Parquet, which may be a folder.
 
         Args:
-            path: the file or folder. Text may be compressed.
+            path: the file or folder; or a list with one for each logger, the current one last.
+                Text may be compressed.
             encoding: that of a text file.
             decimal: "." or ",", to settle what 1.234 or 1,234 means where the file does not.
             sheet: the name of the sheet, where a workbook has several tables.
@@ -280,9 +269,15 @@ class Logs:
         """
         known = [*signature(cls.from_frame).parameters, *signature(cls.read).parameters]
         no_others("Logs.read", options, known)
-        labels = [options.get("action"), options.get("group"), *several(options.get("categorical"))]
-        table = read_table(path, encoding=encoding, decimal=decimal, sheet=sheet, labels=labels)
-        logs = cls.from_frame(table, **options)
+        labels = [options.get(name) for name in ("action", "group", "logger")]
+        labels += several(options.get("categorical"))
+        read = partial(read_table, encoding=encoding, decimal=decimal, sheet=sheet, labels=labels)
+        if len(paths := several(path)) == 1:
+            logs = cls.from_frame(read(paths[0]), **options)
+        elif len(tables := {str(each): read(each) for each in paths}) == len(paths):
+            logs = cls._from_tables(tables, options)
+        else:
+            raise ValueError(f"a file is given twice among {listed(list(map(str, paths)))}")
         # Numbers with "NA" among them were read as text, since "NA" might have been a label.
         assert logs._frame is not None
         for name in logs.encoding.numeric_columns:
@@ -290,73 +285,34 @@ class Logs:
                 logs._frame[name] = numbers(logs._frame[name], "context")
         return logs
 
-    @property
-    def given_contexts(self) -> Any:
-        """The contexts before encoding: a copy of the frame, in its library, or the n×d array."""
-        return self.contexts if self._frame is None else in_library(self._frame, self._library)
+    @classmethod
+    @strict_keywords
+    def concat(cls, parts: "Sequence[Logs] | Mapping[str, Logs]") -> "Logs":
+        """Join the logs of several loggers, in a list or by name, with the current one last.
 
-    @property
-    def action_names(self) -> list[Any]:
-        """The A labels, in the order of every array's action axis."""
-        return list(self._action_names)
-
-    @property
-    def n_actions(self) -> int:
-        return len(self._action_names)
-
-    @property
-    def signs(self) -> np.ndarray:
-        """m: 1 for an objective to maximise, -1 for one to minimise."""
-        return np.where(self.maximize, 1.0, -1.0)
-
-    @property
-    def costs(self) -> dict[str, np.ndarray]:
-        """The known objectives: name → A values, or n×A for one that differs by row."""
-        return {name: cost.of(self.contexts) for name, cost in self._costs.items()}
-
-    @property
-    def cost_terms(self) -> dict[str, Cost]:
-        """The known objectives, as functions of any encoded contexts."""
-        return dict(self._costs)
-
-    @property
-    def bounds(self) -> dict[str, tuple[float, float]]:
-        """Name → (lowest, highest), for the objectives whose range is known."""
-        return dict(self._bounds)
-
-    @property
-    def propensities(self) -> np.ndarray:
-        """n×A if they were given as such a table, else n."""
-        given = self._propensities.given
-        return given if given.ndim == 1 else self._for_each_row(given)
-
-    @property
-    def logged_propensities(self) -> np.ndarray:
-        """n: the probability with which each logged action was taken."""
-        return self._propensities.logged
-
-    @property
-    def distribution(self) -> np.ndarray | None:
-        """n×A: the whole logging distribution, if it is known. It may be a broadcast view."""
-        table = self._propensities.distribution
-        return None if table is None else self._for_each_row(table)
-
-    @property
-    def supported(self) -> np.ndarray:
-        """n×A: the actions that the logger could take, as far as the logs show.
-
-        It may be a broadcast view.
+        They need the same contexts and objectives, and may differ in their actions and categories.
+        A group's label means the same group in all. An action's cost is the latest one given.
         """
-        return self._for_each_row(self._propensities.supported)
+        named = merging.separate(parts)
+        for name, part in named.items():
+            with merging.blaming(name):
+                assert isinstance(part, Logs)
+                part.check_propensities()
+        logs = cls(**merging.arguments(named))
+        logs.__setstate__(merging.loggers(named, logs) | {"_contradiction": None})
+        merging.refuse_shared_rows(logs)
+        return logs
 
-    @property
-    def propensities_estimated(self) -> bool:
-        return self._propensities.estimated
-
-    @cached_property
-    def provenance(self) -> Provenance:
-        """Digests by which these logs, and the parts split from them, are recognised."""
-        return Provenance(frozenset(self._digests()))
+    @classmethod
+    def _from_tables(cls, tables: Mapping[str, Any], options: dict[str, Any]) -> "Logs":
+        """Read each logger's table with the same options, which may name any logger's actions."""
+        if options.get("action_names") is None:
+            options = options | {"action_names": frames.all_actions(tables, options.get("action"))}
+        parts = {}
+        for name, table in tables.items():
+            with merging.blaming(name):
+                parts[name] = cls.from_frame(table, **options)
+        return cls.concat(parts)
 
     def check_propensities(self) -> None:
         """Raise a ValueError if the propensities contradict the actions, or are deterministic."""
@@ -370,86 +326,8 @@ class Logs:
 
     def _audit(self, suspects: list[pd.Series]) -> str | None:
         decisions = audit.Decisions(
-            self.actions, self._action_names, self._propensities, self.groups
+            self.actions, self._action_names, self._propensities, self.groups, self.times
         )
         return audit.contradiction(
             decisions, self.contexts, self.encoding, self._measured, suspects, self._innocent
-        )
-
-    @property
-    def _measured(self) -> np.ndarray:
-        return self.rewards[:, : len(self.names) - len(self._costs)]
-
-    @strict_keywords
-    def split(self, holdout: float = 0.3, seed: Any = None) -> tuple["Logs", "Logs"]:
-        """Split at random into (train, test), with about `holdout` of the rows in test.
-
-        A group stays on one side. Both sides keep the actions, the encoding and the bounds.
-        """
-        if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
-            raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
-        units = Units(len(self), self.groups).codes
-        sizes = np.bincount(units)
-        if len(sizes) < 2:
-            raise ValueError(
-                f"cannot split logs of one {'row' if self.groups is None else 'group'}"
-            )
-        order = np.random.default_rng(seed).permutation(len(sizes))
-        count = 1 + abs(sizes[order[:-1]].cumsum() - holdout * len(self)).argmin()
-        held = np.isin(units, order[:count], kind="table")
-        train, test = self._take(np.flatnonzero(~held)), self._take(np.flatnonzero(held))
-        sides = self.provenance.split(train._digests(), test._digests())
-        vars(train)["provenance"], vars(test)["provenance"] = sides
-        return train, test
-
-    def _take(self, rows: np.ndarray) -> "Logs":
-        state = vars(self) | {
-            "contexts": self.contexts[rows],
-            "actions": self.actions[rows],
-            "rewards": self.rewards[rows],
-            "available": None if self.available is None else self.available[rows],
-            "groups": None if self.groups is None else checks.groups(self.groups[rows]),
-            "_frame": None if self._frame is None else self._frame.iloc[rows],
-            "_propensities": self._propensities.take(rows),
-        }
-        part = object.__new__(type(self))
-        part.__setstate__(state)
-        return part
-
-    def _digests(self) -> set[str]:
-        return log_digests(self.actions, self.contexts, self._measured)
-
-    def _for_each_row(self, table: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(table, (len(self), self.n_actions))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        for value in (
-            *state.values(),
-            *chain(*self._costs.values()),
-            *vars(self._propensities).values(),
-        ):
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"Logs are immutable: cannot set {name!r}")
-
-    def __delattr__(self, name: str) -> None:
-        raise AttributeError(f"Logs are immutable: cannot delete {name!r}")
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Logs":
-        return self
-
-    def __len__(self) -> int:
-        return len(self.actions)
-
-    def __repr__(self) -> str:
-        goals = ", ".join(
-            f"{'maximize' if up else 'minimize'} {name}"
-            for name, up in zip(self.names, self.maximize, strict=True)
-        )
-        return (
-            f"Logs({len(self)} rows, {self.contexts.shape[1]} features, {self.n_actions} actions; "
-            f"{goals}{'; estimated propensities' * self.propensities_estimated})"
         )

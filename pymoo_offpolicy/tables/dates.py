@@ -40,6 +40,8 @@ def moments(cells: pd.Series, *, day_first: bool = False) -> np.ndarray | None:
 
     `day_first` settles 01/02/2025, where no other cell of the column does.
     """
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
     if cells.dtype.kind != "M" and not _are_written_dates(cells):
         return None
     index, values = pd.factorize(cells)

@@ -11,14 +11,18 @@ class Provenance:
     """Where a log's rows come from. Every digest covers all the rows of a log or of a part.
 
     `within` holds the digests of the log and of all that it was split from, and `apart` those
-    of the other sides of these splits.
+    of the other sides of these splits. A log from several loggers has `parts`, one for each.
     """
 
     within: frozenset[str] = frozenset()
     apart: frozenset[str] = frozenset()
+    parts: tuple["Provenance", ...] = ()
 
     def overlaps(self, other: "Provenance") -> bool:
         """Tell whether the two logs are known to share rows."""
+        return any(a._meets(b) for a in (self, *self.parts) for b in (other, *other.parts))
+
+    def _meets(self, other: "Provenance") -> bool:
         separated = self.within & other.apart or self.apart & other.within
         return bool(self.within & other.within) and not separated
 
@@ -32,14 +36,16 @@ class Provenance:
             Provenance(self.within | test, self.apart | (train - test - self.within)),
         )
 
-    def to_dict(self) -> dict[str, list[str]]:
+    def to_dict(self) -> dict[str, Any]:
         """Describe the provenance in types that JSON can hold."""
-        return {"within": sorted(self.within), "apart": sorted(self.apart)}
+        parts = [part.to_dict() for part in self.parts]
+        return {"within": sorted(self.within), "apart": sorted(self.apart), "parts": parts}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Provenance":
         """Undo `to_dict`."""
-        return cls(frozenset(data["within"]), frozenset(data["apart"]))
+        parts = tuple(map(cls.from_dict, data.get("parts", ())))
+        return cls(frozenset(data["within"]), frozenset(data["apart"]), parts)
 
 
 def digest(data: bytes) -> str:

@@ -27,6 +27,7 @@ class Decisions:
     action_names: list[Any]
     propensities: Propensities
     groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @property
     def units(self) -> Units:

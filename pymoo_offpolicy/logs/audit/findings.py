@@ -45,6 +45,8 @@ def contradiction(
         return ids
     clocks = [c for c in columns if not (claimed.estimated and c.name in encoding.columns)]
     time = list(times(clocks, decisions.actions, outcomes))
+    if decisions.times is not None and not (contexts == decisions.times[:, None]).all(axis=0).any():
+        time.append(Covariate("time", decisions.times))
     if claimed.estimated:
         return _prefixed(claimed, _drift(decisions, time))
 

@@ -1,0 +1,46 @@
+"""Which rows are held out, and which block of a long log each row falls in."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.tables.cells import as_text
+
+BLOCK_ROWS = 2**20
+# The held-out rows may be this share more or fewer, so that no day lies on both sides.
+LEEWAY = 0.2
+
+
+def held_out(units: Units, times: np.ndarray | None, holdout: float, seed: Any) -> np.ndarray:
+    """Give n booleans: whole units, at random, or those whose last row is the latest."""
+    if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
+        raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
+    if len(units) < 2:
+        raise ValueError(f"cannot split logs of one {'row' if units.groups is None else 'group'}")
+    order, between = np.random.default_rng(seed).permutation(len(units)), True
+    if times is not None:
+        last = np.full(len(units), -np.inf)
+        np.maximum.at(last, units.codes, times)
+        order = order[np.argsort(-last[order], kind="stable")]
+        between = np.diff(last[order]) != 0
+    misses = abs(units.sizes[order[:-1]].cumsum() - holdout * units.rows)
+    clean = between & (misses <= LEEWAY * holdout * units.rows)
+    count = 1 + (np.where(clean, misses, np.inf) if clean.any() else misses).argmin()
+    return np.isin(units.codes, order[:count], kind="table")
+
+
+def count_blocks(rows: int) -> int:
+    return -(-rows // BLOCK_ROWS)
+
+
+def blocks(positions: np.ndarray, groups: pd.Series | None, count: int) -> np.ndarray:
+    """Deal rows out among `count` blocks by a hash of their group's label, or of their position."""
+    keys = positions if groups is None else group_text(groups).to_numpy(object)
+    return pd.util.hash_array(keys) % count
+
+
+def group_text(labels: pd.Series) -> pd.Series:
+    """Spell groups' labels alike, whether they were read as whole numbers, floats or text."""
+    return as_text(labels.convert_dtypes())
