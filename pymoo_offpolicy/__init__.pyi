@@ -12,6 +12,7 @@ from .indicators.volume import hypervolume
 from .learning import learn
 from .loading import load_policy
 from .logs import Logs
+from .policies.tree import DecisionTree
 from .problem import OffPolicyProblem, recovered_hypervolume
 from .reports import Report, evaluate
 from .serving.policy import Policy
@@ -22,6 +23,7 @@ __all__ = [
     "EHVI",
     "IPS",
     "SNIPS",
+    "DecisionTree",
     "DirectMethod",
     "DoublyRobust",
     "GreedyHVI",

@@ -81,7 +81,7 @@ class Sample:
         self.seed = int(rng.integers(2**31))
         self.device, self.dtype = device, dtype
         self.n, self.n_actions = len(logs), logs.n_actions
-        self.action_features = logs.action_features
+        self.action_features, self.encoding = logs.action_features, logs.encoding
         self.has_distribution = logs.distribution is not None
         self.contexts = logs.contexts[self.order]
         self.actions = logs.actions[self.order]

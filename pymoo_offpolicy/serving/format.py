@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.serving import features, model, rules, terms
+from pymoo_offpolicy.serving import features, model, rules, terms, tree
 
 # Each part's name in a file, and the keys of its fields, in their order. These never change. A new
 # key goes last and has a default, so that earlier files still open.
@@ -13,6 +13,11 @@ PARTS: dict[str, tuple[Any, str]] = {
     "constant": (rules.Constant, "preferences"),
     "linear": (rules.Linear, "weights location scale"),
     "weighted-forecasts": (rules.WeightedForecasts, "model centre weights intercepts slopes"),
+    "tree": (tree.Tree, "root fallbacks restricted"),
+    "branch": (tree.Branch, "question yes no"),
+    "leaf": (tree.Leaf, "action share"),
+    "threshold": (tree.Threshold, "column feature indicator value above"),
+    "membership": (tree.Membership, "column features labels"),
     "external": (rules.External, "class state"),
     "linear-model": (model.LinearForecast, "weights location scale"),
     "stack": (model.StackedForecast, "basis propensity terms weights adjustments centre scale"),

@@ -1,6 +1,7 @@
 """One policy, ready to act and to be saved."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.serving.archive import write_archive
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import Rule
+from pymoo_offpolicy.serving.tree import Tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
@@ -80,6 +82,29 @@ class Policy:
         mixed = len({type(label) for label in self.action_names}) > 1
         labels = np.array(self.action_names, dtype=object if mixed else None)
         return labels[drawn], probabilities[np.arange(len(drawn)), drawn]
+
+    def to_sql(self, table: str | Sequence[str], dialect: str, *, output: str = "action") -> str:
+        """For a tree, a SELECT of all the table's columns and the action. Needs the extra `export`.
+
+        Args:
+            table: Its name, with any schema before a dot, or a list of those parts.
+            dialect: One of sqlglot's, such as "sqlite", "duckdb", "postgres", "bigquery",
+                "snowflake" or "spark".
+            output: The name of the action's column.
+        """
+        if not isinstance(self.rule, Tree):
+            raise ValueError(
+                f"{self.name} is not a tree, and only a tree can be written in SQL: learn with "
+                "policy='tree', or export this one with to_onnx"
+            )
+        from pymoo_offpolicy.serving.sql import select
+
+        return select(self.rule, self.action_names, self.encoding, table, dialect, output)
+
+    def __str__(self) -> str:
+        if not isinstance(self.rule, Tree):
+            return repr(self)
+        return "\n".join(self.rule.lines(self.action_names) + self.rule.notes(self.action_names))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one file of arrays, atomically. A user's own function or module is not stored."""

@@ -1,0 +1,109 @@
+"""A tree as one SELECT. sqlglot builds and quotes it, so that names and labels stay text."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from sqlglot import Dialect, exp
+
+from pymoo_offpolicy.serving.tree import Branch, Leaf, Membership, Question, Threshold, Tree
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.labels import YES_NO, Labels, key, numeral
+
+ROWS = "t"
+"""The table's alias. SQLite takes an unqualified name that it cannot find for a string."""
+
+
+def select(
+    tree: Tree,
+    action_names: Sequence[Any],
+    encoding: Encoding,
+    table: str | Sequence[str],
+    dialect: str,
+    output: str,
+) -> str:
+    """All columns of `table`, and the action's label in the column `output`."""
+    names = table.split(".") if isinstance(table, str) else table
+    if not isinstance(names, Sequence) or not 0 < len(names) <= 3 or not all(names):
+        raise ValueError(f"table must be a name, with at most a schema and a catalog: {table!r}")
+    if not dialect or not isinstance(dialect, str) or Dialect.get(dialect) is None:
+        raise ValueError(f"dialect must be one of sqlglot's, such as 'postgres', not {dialect!r}")
+    texts = any(isinstance(name, str) for name in action_names)
+    labels = [exp.convert(str(name) if texts else name) for name in action_names]
+    categories = {column.name: column.categories for column, _ in encoding.layout}
+    parts = dict(zip(("this", "db", "catalog"), map(_name, names[::-1]), strict=False))
+    source = exp.alias_(exp.Table(**parts), ROWS, table=True)
+    action = exp.alias_(_case(tree.root, labels, categories, dialect), _name(output))
+    query = exp.select(exp.Column(this=exp.Star(), table=exp.to_identifier(ROWS)), action)
+    return query.from_(source).sql(dialect, pretty=True)
+
+
+def _name(name: Any) -> exp.Identifier:
+    return exp.Identifier(this=str(name), quoted=True)
+
+
+def _case(node: Branch | Leaf, labels: list[Any], categories: dict[Any, Any], dialect: str) -> Any:
+    whens = []
+    while isinstance(node, Branch):
+        condition = _condition(node.question, categories[node.question.column], dialect)
+        whens.append(exp.If(this=condition, true=_case(node.yes, labels, categories, dialect)))
+        node = node.no
+    otherwise = labels[node.action].copy()
+    return exp.Case(ifs=whens, default=otherwise) if whens else otherwise
+
+
+def _condition(question: Question, categories: list[Any], dialect: str) -> Any:
+    column = exp.Column(this=_name(question.column), table=exp.to_identifier(ROWS))
+    if isinstance(question, Threshold):
+        return _compared(_number(column, dialect), question)
+    if _are_codes(question):
+        return _number(column, dialect).isin(*map(_double, question.labels))
+    text = exp.Lower(this=exp.Trim(this=exp.cast(column, "text")))
+    known = Labels(categories)
+    forms = {
+        form
+        for label in question.labels
+        for form in _spellings(label)
+        if known.find(form) == known.find(label)
+    }
+    return text.isin(*sorted(forms))
+
+
+def _compared(number: Any, question: Threshold) -> Any:
+    if question.value is not None and not question.above:
+        return number <= _double(question.value)
+    # Most databases rank NaN above all numbers, but it is a missing value, and must answer no.
+    known = number <= _double(sys.float_info.max)
+    return known if question.value is None else exp.and_(number > _double(question.value), known)
+
+
+def _number(column: exp.Column, dialect: str) -> Any:
+    """A column in double precision, which is how Python compares it, whatever its type."""
+    number = exp.cast(column, "double")
+    if dialect != "sqlite":
+        return number
+    # SQLite imports a file's cells as text, and would cast an empty one, or "NA", to 0.
+    return exp.case().when(exp.Glob(this=column.copy(), expression=exp.convert("*[0-9]*")), number)
+
+
+def _double(value: float) -> exp.Literal:
+    """A long literal gets an exponent. Read as a decimal first, it could be rounded twice."""
+    text = repr(float(value)).removesuffix(".0")
+    return exp.Literal(
+        this=f"{text}e0" if len(text) > 15 and "e" not in text else text, is_string=False
+    )
+
+
+def _are_codes(question: Membership) -> bool:
+    """Whether the labels are numbers. A 0 or a 1 may also stand in a column of booleans."""
+    numbers = all(not isinstance(label, str) and abs(label) < 2**53 for label in question.labels)
+    return numbers and not set(question.labels) <= {0, 1}
+
+
+def _spellings(label: Any) -> set[str]:
+    """What a label might be in lower case. SQLite lowers only the letters of ASCII."""
+    text, shared = str(label), key(label)
+    cases = {text, text.lower(), text.upper(), text.title()}
+    forms = {case.lower() for case in cases} | {case.encode().lower().decode() for case in cases}
+    number = numeral(label) or YES_NO.get(shared)
+    return forms | {shared, *YES_NO, *([number, f"{number}.0"] if number else [])}

@@ -1,0 +1,158 @@
+"""A decision tree as plain data: what it decides, and how it reads.
+
+Every question is put so that a missing value or an unseen category answers no. That is the whole
+of their handling, in Python, in the text, and in SQL, where NULL does the same.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pymoo_offpolicy.serving.arrays import Array, namespace
+from pymoo_offpolicy.serving.rules import Rule
+
+OTHERWISE = "A missing value or an unseen category answers every question with no."
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Whether a number is `above` a `value`, or else at most that. Without one: if it is known.
+
+    `feature` is the number's place among the encoded contexts, and `indicator` that of its mark for
+    missing values. Where there is no mark, the number that fills a gap must answer no.
+    """
+
+    column: str | int
+    feature: int
+    indicator: int | None
+    value: float | None
+    above: bool
+
+    def holds(self, contexts: Array) -> Array:
+        """A boolean for each of rows×d encoded contexts."""
+        if self.value is None:
+            return contexts[:, self.indicator] == 0
+        numbers = contexts[:, self.feature]
+        answers = numbers > self.value if self.above else numbers <= self.value
+        return answers if self.indicator is None else answers & (contexts[:, self.indicator] == 0)
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"{self.column} is known"
+        return f"{self.column} {'>' if self.above else '<='} {repr(self.value).removesuffix('.0')}"
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Whether a category is among `labels`, whose indicators are the encoded `features`."""
+
+    column: str | int
+    features: tuple[int, ...]
+    labels: tuple[Any, ...]
+
+    def holds(self, contexts: Array) -> Array:
+        """A boolean for each of rows×d encoded contexts."""
+        first, *others = (contexts[:, feature] for feature in self.features)
+        return sum(others, first) > 0
+
+    def __str__(self) -> str:
+        *first, last = (json.dumps(label, ensure_ascii=False) for label in self.labels)
+        return f"{self.column} is {', '.join(first)}{' or ' * bool(first)}{last}"
+
+
+Question = Threshold | Membership
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """The index of an action, and the `share` of the rows that ended here when it was learned."""
+
+    action: int
+    share: float
+
+    def actions(self, contexts: Array) -> Array:
+        """The action's index, to be broadcast over the rows."""
+        return namespace(contexts).asarray([self.action])
+
+    def leaves(self) -> Iterator["Leaf"]:
+        """Itself."""
+        yield self
+
+    def caption(self, action_names: Sequence[Any]) -> tuple[str, str]:
+        """The action's label, and the share in words."""
+        percent = "under 1%" if self.share < 0.005 else f"{self.share:.0%}"
+        return str(action_names[self.action]), f"{percent} of rows"
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A question, and what follows either answer."""
+
+    question: Question
+    yes: "Branch | Leaf"
+    no: "Branch | Leaf"
+
+    def actions(self, contexts: Array) -> Array:
+        """The index of each row's action."""
+        return namespace(contexts).where(
+            self.question.holds(contexts), self.yes.actions(contexts), self.no.actions(contexts)
+        )
+
+    def leaves(self) -> Iterator[Leaf]:
+        """From the one for all yes to the one for all no."""
+        yield from self.yes.leaves()
+        yield from self.no.leaves()
+
+
+@dataclass(frozen=True)
+class Tree(Rule):
+    """A deterministic rule.
+
+    Attributes:
+        fallbacks: All actions' indices. The first available one replaces a leaf's, if need be.
+        restricted: Whether any action was unavailable in the rows that it was learned on.
+    """
+
+    root: Branch | Leaf
+    fallbacks: tuple[int, ...]
+    restricted: bool = False
+
+    deterministic = True
+
+    def scores(self, contexts: Array) -> Array:
+        """A×rows: 1 for the leaf's action, and minus its place in `fallbacks` for any other."""
+        xp, indices = namespace(contexts), range(len(self.fallbacks))
+        chosen = self.root.actions(contexts) == xp.asarray([[a] for a in indices])
+        places = xp.asarray([[-float(self.fallbacks.index(a))] for a in indices])
+        zeros = xp.zeros_like(xp.sum(contexts[:, :1], axis=1))
+        return xp.where(chosen, zeros + 1, places)
+
+    def lines(self, action_names: Sequence[Any]) -> list[str]:
+        """The questions and actions, as indented text."""
+        if isinstance(self.root, Leaf):
+            return [_line("always", self.root, action_names)]
+        return list(_lines(self.root, action_names))
+
+    def notes(self, action_names: Sequence[Any]) -> list[str]:
+        """What happens where `lines` seem not to apply."""
+        order = ", ".join(str(action_names[a]) for a in self.fallbacks)
+        fallback = f"An action that is not available gives way to the first that is, of: {order}."
+        return [OTHERWISE] * isinstance(self.root, Branch) + [fallback] * self.restricted
+
+
+def _lines(branch: Branch, names: Sequence[Any], keyword: str = "if") -> Iterator[str]:
+    if isinstance(branch.yes, Leaf):
+        yield _line(f"{keyword} {branch.question}", branch.yes, names)
+    else:
+        yield f"{keyword} {branch.question}:"
+        yield from (f"    {line}" for line in _lines(branch.yes, names))
+    if isinstance(branch.no, Leaf):
+        yield _line("else", branch.no, names)
+    else:
+        yield from _lines(branch.no, names, "else if")
+
+
+def _line(condition: str, leaf: Leaf, names: Sequence[Any]) -> str:
+    action, share = leaf.caption(names)
+    return f"{condition}: {action} ({share})"

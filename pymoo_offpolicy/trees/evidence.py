@@ -1,0 +1,58 @@
+"""How much of a table of forecasts the logs support, and so how far a tree is pruned."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+# The context counts where it would add so many standard errors to a choice among equal actions.
+# In simulated trials without an effect the default model stays below that, and with one, above.
+LEAST_HETEROGENEITY = 0.5
+# The chance of finding that equal actions differ on average.
+FALSE_ALARMS = 0.05
+# A split must add so many standard errors, and such a share of what the context could add.
+SPLIT_ERRORS, SPLIT_SHARE = 0.02, 0.01
+# Unsupported variation keeps this weight: too little to pay for a split, enough to break ties.
+TIE_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For each of e estimated objectives.
+
+    Attributes:
+        errors: The standard error of the mean difference between two actions.
+        effect: Whether the actions differ on average.
+        heterogeneity: Whether their differences depend on the context.
+    """
+
+    errors: np.ndarray
+    effect: np.ndarray
+    heterogeneity: np.ndarray
+
+    @classmethod
+    def of(cls, means: np.ndarray, residuals: np.ndarray, counts: np.ndarray) -> Self:
+        """From rows×A×e forecasts, their rows×e errors, and how often each action was logged."""
+        errors = residuals.std(0) * np.sqrt(2 * np.median(1 / counts[counts > 0]))
+        A = max(2, np.count_nonzero(counts))
+        ranges = np.ptp(means.mean(0)[counts > 0], axis=0)
+        effect = ranges > -ndtri(FALSE_ALARMS / (A * (A - 1))) * errors
+        return cls(
+            errors, effect, context_gains(means[:, counts > 0]) > LEAST_HETEROGENEITY * errors
+        )
+
+    def supported(self, forecasts: np.ndarray) -> np.ndarray:
+        """rows×A×e forecasts, all but constant for the objectives without heterogeneity."""
+        means = forecasts.mean(0)
+        return means + np.where(self.heterogeneity, 1, TIE_WEIGHT) * (forecasts - means)
+
+    def penalties(self, scores: np.ndarray) -> np.ndarray:
+        """m: what a split must add to each of rows×A×m scores. Those after e are known."""
+        errors = np.pad(self.errors, (0, scores.shape[2] - len(self.errors)))
+        return np.maximum(SPLIT_ERRORS * errors, SPLIT_SHARE * context_gains(scores))
+
+
+def context_gains(scores: np.ndarray) -> np.ndarray:
+    """m: what the best action in each row would add, if all of rows×A×m were equal on average."""
+    return (scores - scores.mean(0)).max(1).mean(0)
