@@ -50,12 +50,12 @@ def cost_entries(given: Mapping[str, Any] | None, action_names: list[Any]) -> di
         what = f"costs[{name!r}]"
         if isinstance(values, Mapping | pd.Series):
             values = by_action(dict(values), action_names, what)
-        if not np.iterable(values) or any(map(np.ndim, values)) or len(values) != len(action_names):
+        entries[name] = list(values) if np.iterable(values) and not isinstance(values, str) else []
+        if len(entries[name]) != len(action_names) or any(map(np.ndim, entries[name])):
             raise ValueError(
                 f"{what} must hold a cost for each of the {len(action_names)} actions: "
                 "a number, or the name of a column"
             )
-        entries[name] = list(values)
     return entries
 
 

@@ -84,7 +84,7 @@ def test_the_other_options_arrive(offers, tmp_path, given):
         ("--context agee", "did you mean 'age'"),
         ("--propensity 1/3", "not 1"),
         ("--cost calls", "NAME:ACTION=COST"),
-        ("--cost calls:None=free", "'free' is not a number"),
+        ("--cost calls:None=0,-10%=free", "there is no column 'free'"),
         ("--cost calls:None=0", "nothing is given for the action '-10%'"),
         ("--cost calls:None=0,None=1", "'None' is given twice"),
         ("--cost offers:None=0,-10%=2", "'offers' is given twice"),
