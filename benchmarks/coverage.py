@@ -1,10 +1,11 @@
 """Measure how often all of a report's intervals hold together, in worlds whose truth is known.
 
-    python benchmarks/coverage.py [--repeats 400] [--seed 0]
+    python benchmarks/coverage.py [--repeats 400] [--seed 0] [--only WORDS]
 
-Each world has ten kinds of context and three actions. Its report is on three fixed policies, two
-rewards and a known cost, and counts as covered only if every interval of its table and of its
-comparisons with context-blind policies holds the truth.
+Each world has a few kinds of context and, unless it says otherwise, three actions. Its report is
+on three fixed policies, two rewards and a known cost. It counts as covered only if every interval
+holds the truth: those of the table, of the constant actions, and of both comparisons with policies
+that ignore the context.
 """
 
 import argparse
@@ -13,16 +14,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linprog
+from scipy.special import softmax
 from scipy.stats import norm
 
 from pymoo_offpolicy import Logs, Report, evaluate
 
-KINDS, ACTIONS = 10, 3
-COSTS = np.array([0.0, 1.0, 2.0])
+KINDS = 10
 SLOPE = np.linspace(-1, 1, KINDS)[:, None]
 # kinds × actions × rewards
 MEANS = np.stack([[0.3, 0.45, 0.6] + SLOPE * [0.1, 0, -0.2], [0.6, 0.5, 0.35] + 0.1 * SLOPE], -1)
-UNIFORM = np.full((KINDS, ACTIONS), 1 / ACTIONS)
+UNIFORM = np.full((KINDS, 3), 1 / 3)
 
 Noise = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 """Draws rewards with the given means."""
@@ -36,16 +38,26 @@ def gaussian(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
     return rng.normal(means)
 
 
-def lognormal(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
-    return means * rng.lognormal(-2, 2, means.shape)
+def exponential(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
+    return rng.exponential(means)
+
+
+def lognormal(sigma: float, buy: float = 1.0) -> Noise:
+    """Amounts that are zero but for the share who `buy`."""
+
+    def draw(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
+        amounts = rng.lognormal(-(sigma**2) / 2, sigma, means.shape)
+        return means * amounts * (rng.random(means.shape) < buy) / buy
+
+    return draw
 
 
 def pareto(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
     return means * (1 + rng.pareto(1.5, means.shape)) / 3
 
 
-def purchases(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
-    return bernoulli(rng, means / 50) * 50 * rng.lognormal(-0.5, 1, means.shape)
+def claims(rng: np.random.Generator, means: np.ndarray) -> np.ndarray:
+    return 200 * bernoulli(rng, means / 200)
 
 
 @dataclass(frozen=True)
@@ -58,132 +70,215 @@ class Lookup:
         return self.probabilities[contexts[:, 0].astype(int)]
 
 
-POLICIES = {
-    "constant": Lookup(np.eye(ACTIONS)[np.full(KINDS, 2)]),
-    "targeted": Lookup(np.eye(ACTIONS)[[2, 2, 2, 2, 1, 1, 1, 0, 0, 0]]),
-    "soft": Lookup(np.array([0.2, 0.3, 0.5]) + SLOPE * [0.15, 0, -0.15]),
-}
-
-
 @dataclass(frozen=True)
 class World:
-    """Rows of one group share their context, their action and their noise."""
+    """Rows of one group share their context, their action and their noise.
+
+    `given` is what the log says of the logger: its "distribution", the "logged" action's
+    propensity, the same where the logger went by an "unlogged" context, or nothing ("estimate").
+    """
 
     rows: int = 1000
     logger: np.ndarray = field(default_factory=UNIFORM.copy)
     means: np.ndarray = field(default_factory=MEANS.copy)
     noise: Noise = bernoulli
-    group_size: int = 1
-    whole_distribution: bool = True
+    given: str = "distribution"
+    frequencies: np.ndarray = field(default_factory=lambda: np.full(KINDS, 1 / KINDS))
+    group_sizes: np.ndarray = field(default_factory=lambda: np.ones(KINDS, int))
+    size_tail: float = np.inf
+    """Each kind's group size is multiplied by a Pareto variable of this index."""
+
+    @property
+    def costs(self) -> np.ndarray:
+        return np.linspace(0, 2, self.logger.shape[1])
+
+    @property
+    def policies(self) -> dict[str, Lookup]:
+        A, seen = self.logger.shape[1], np.arange(KINDS)
+        if self.given == "unlogged":
+            seen = seen // 2 * 2
+        targets = np.array([2, 2, 2, 2, 1, 1, 1, 0, 0, 0]) * (A - 1) // 2
+        return {
+            "constant": Lookup(np.eye(A)[np.full(KINDS, A - 1)]),
+            "targeted": Lookup(np.eye(A)[targets[seen]]),
+            "soft": Lookup(softmax((0.4 - 0.5 * SLOPE[seen]) * self.costs, axis=1)),
+        }
 
     def logs(self, rng: np.random.Generator) -> Logs:
-        kinds = rng.integers(KINDS, size=self.rows // self.group_size)
+        count = round(self.rows / (self.frequencies @ self.group_sizes))
+        kinds = rng.choice(KINDS, count, p=self.frequencies)
         actions = rng.multinomial(1, self.logger[kinds]).argmax(axis=1)
         rewards = self.noise(rng, self.means[kinds, actions])
-        groups = np.repeat(np.arange(len(kinds)), self.group_size)
+        sizes = self.group_sizes[kinds] * (1 - rng.random(count)) ** (-1 / self.size_tail)
+        groups = np.repeat(np.arange(count), sizes.astype(int))
+        shown = kinds // 2 * 2 if self.given == "unlogged" else kinds
+        contexts = np.column_stack([shown, rng.normal(size=count)])
         kinds, actions = kinds[groups], actions[groups]
+        forms = {"distribution": self.logger[kinds], "estimate": "estimate"}
         return Logs(
-            kinds[:, None],
+            contexts[groups],
             actions,
             rewards[groups],
-            self.logger[kinds] if self.whole_distribution else self.logger[kinds, actions],
-            n_actions=ACTIONS,
-            costs={"cost": COSTS},
-            groups=groups if self.group_size > 1 else None,
+            forms.get(self.given, self.logger[kinds, actions]),
+            n_actions=self.logger.shape[1],
+            costs={"cost": self.costs},
+            groups=groups if len(groups) > count else None,
         )
 
     def value(self, probabilities: np.ndarray) -> pd.Series:
-        rewards = np.einsum("ka,kam->m", probabilities, self.means) / KINDS
-        return pd.Series([*rewards, (probabilities @ COSTS).mean()], ["y1", "y2", "cost"])
+        rows = self.frequencies * self.group_sizes
+        shares = rows[:, None] / rows.sum() * probabilities
+        rewards = np.einsum("ka,kam->m", shares, self.means)
+        return pd.Series([*rewards, shares.sum(axis=0) @ self.costs], ["y1", "y2", "cost"])
 
-    def covers(self, report: Report, logs: Logs) -> bool:
-        tables = {name: policy.probabilities for name, policy in POLICIES.items()}
-        truth = {
-            name: self.value(each) for name, each in (tables | {"logging": self.logger}).items()
-        }
-        blind = {
-            name: self.value(np.tile(policy.predict_proba(logs.contexts).mean(0), (KINDS, 1)))
-            for name, policy in POLICIES.items()
-        }
-        claims = []
-        for row in report.table.itertuples():
-            value = truth[row.policy][row.objective]
-            claims.append((row.lower, value, row.upper))
-            claims.append((row.diff_lower, value - truth["logging"][row.objective], row.diff_upper))
-        for row in report.context.itertuples():
-            gain = (truth[row.policy] - blind[row.policy])[row.objective]
-            claims.append((row.diff_lower, gain, row.diff_upper))
-        return all(lower - 1e-9 <= value <= upper + 1e-9 for lower, value, upper in claims)
+    def misses(self, report: Report, logs: Logs) -> tuple[bool, bool]:
+        """Whether an interval of the table misses the truth, and whether any does."""
+        truth = {name: self.value(each.probabilities) for name, each in self.policies.items()}
+        truth["logging"] = self.value(self.logger)
+        constants = pd.DataFrame(map(self.value, np.eye(logs.n_actions)))
+        truth |= {f"always {action}": row for action, row in constants.iterrows()}
+
+        def missed(table: pd.DataFrame, rival: Callable[[str, str], float]) -> bool:
+            claims = []
+            for row in table.itertuples():
+                value = truth[row.policy][row.objective]
+                change = value - rival(row.policy, row.objective)
+                claims.append((row.diff_lower, change, row.diff_upper))
+                claims += [(row.lower, value, row.upper)] if "lower" in table else []
+            return not all(low - 1e-9 <= value <= high + 1e-9 for low, value, high in claims)
+
+        def today(name: str, objective: str) -> float:
+            return truth["logging"][objective]
+
+        def same_shares(name: str, objective: str) -> float:
+            return report.shares.loc[name] @ constants[objective]
+
+        def best_blind(name: str, objective: str) -> float:
+            values, budget = constants[objective], [truth[name].cost + 1e-12]
+            return -linprog(-values, [self.costs], budget, [np.ones(len(values))], [1]).fun
+
+        in_table = missed(report.table, today)
+        others = [(report.constant_table, today)]
+        # Where the logger lacked an action, the rivals are others than these.
+        if logs.supported.all():
+            others += [(report.context, same_shares), (report.blind, best_blind)]
+        return in_table, in_table or any(missed(*each) for each in others)
+
+    def aipw_widths(self, logs: Logs) -> np.ndarray:
+        """policies × rewards: the widths of single normal 95% intervals on doubly robust scores,
+        with a mean for each kind and action, taking rows as independent and support as full."""
+        kinds, widths = logs.contexts[:, 0].astype(int), []
+        residuals = logs.rewards[:, :2] - self.means[kinds, logs.actions]
+        for policy in self.policies.values():
+            chosen = policy.predict_proba(logs.contexts)
+            weights = chosen[np.arange(len(logs)), logs.actions] / logs.logged_propensities
+            direct = np.einsum("na,nam->nm", chosen, self.means[kinds])
+            widths.append((direct + weights[:, None] * residuals).std(axis=0))
+        return 2 * norm.isf(0.025) * np.array(widths) / np.sqrt(len(logs))
 
 
-def normal_widths(logs: Logs) -> np.ndarray:
-    """Widths of Bonferroni normal intervals, for self-normalised weights that take rows as
-    independent: policies × (value, paired difference) × rewards."""
-    rewards, widths = logs.rewards[:, :2], []
-    z = norm.isf(0.025 / ((2 * len(POLICIES) + 1) * len(logs.names)))
-    for policy in POLICIES.values():
-        chosen = policy.predict_proba(logs.contexts)[np.arange(len(logs)), logs.actions]
-        weights = chosen / logs.logged_propensities
-        weights /= weights.mean()
-        terms = weights[:, None] * (rewards - weights @ rewards / len(logs))
-        widths.append([terms.std(axis=0), (terms - rewards).std(axis=0)])
-    return 2 * z * np.array(widths) / np.sqrt(len(logs))
+def in_first_kind(row: list[float], rest: np.ndarray = UNIFORM) -> np.ndarray:
+    return np.vstack([row, rest[1:]])
 
 
-def report_widths(report: Report) -> np.ndarray:
-    rows = report.table.query("policy != 'logging' and objective != 'cost'")
-    widths = np.array([rows.upper - rows.lower, rows.diff_upper - rows.diff_lower])
-    return widths.reshape(2, len(POLICIES), 2).swapaxes(0, 1)
+def first_kind(share: float) -> np.ndarray:
+    return np.r_[share, np.full(KINDS - 1, (1 - share) / (KINDS - 1))]
 
 
-def gap(kinds: int) -> np.ndarray:
-    """A logger that never takes the last action in the first `kinds` of context."""
-    return np.vstack([np.tile([0.5, 0.5, 0], (kinds, 1)), UNIFORM[kinds:]])
+def many(actions: int) -> dict[str, np.ndarray]:
+    """Actions that are all nearly as good, under an uneven logger."""
+    wave = np.cos(np.arange(KINDS)[:, None] + 2 * np.arange(actions))
+    return {"logger": softmax(wave, axis=1), "means": 0.4 + 0.1 * np.stack([wave, -wave], -1)}
 
 
 RARE_ACTION = np.tile([0.49, 0.49, 0.02], (KINDS, 1))
 TILTED = UNIFORM + SLOPE * [0.1, 0, -0.1]
 RARE_AT_TIMES = np.geomspace(0.002, 0.5, KINDS)[:, None] * [-0.5, -0.5, 1] + [0.5, 0.5, 0]
-TRAP = np.where(gap(1)[..., None] == 0, [0.0, 1.0], MEANS)
+CONFOUNDED = softmax(1.5 * np.sin(3 * SLOPE) * [-1, 0, 1], axis=1)
+STEEP = MEANS + 5 * np.sin(3 * SLOPE)[..., None]
+# In the first kind of context, the last action has the opposite of the usual outcomes.
+TRAP = np.where(in_first_kind([1, 1, 0])[..., None] == 0, [1.0, 0.0], [0.01, 0.99])
+CORNER = {
+    "means": TRAP,
+    "frequencies": first_kind(0.05),
+    "logger": in_first_kind([0.499, 0.499, 0.002]),
+}
+HALVES = in_first_kind([0.998, 0.002], np.full((KINDS, 2), 0.5))
 WORLDS = {
     "easy": World(),
     "easy, 10,000 rows": World(rows=10_000),
-    "easy, logged propensities only": World(logger=TILTED, whole_distribution=False),
-    "normal noise, no bounds": World(noise=gaussian),
+    "easy, normal noise, no bounds": World(rows=2000, noise=gaussian),
+    "easy, a strong baseline": World(rows=2000, means=STEEP, noise=gaussian),
+    "easy, logged propensities in strata": World(logger=TILTED, given="logged"),
+    "logged propensities, from an unlogged context": World(logger=TILTED, given="unlogged"),
     "100 rows": World(rows=100),
+    "100 rows, normal noise": World(rows=100, noise=gaussian),
     "propensity 0.02": World(logger=RARE_ACTION),
-    "propensities down to 0.002, logged only": World(
-        logger=RARE_AT_TIMES, whole_distribution=False
+    "propensity 0.02, exponential noise": World(logger=RARE_ACTION, noise=exponential),
+    "propensities down to 0.002, logged only": World(logger=RARE_AT_TIMES, given="logged"),
+    "a corner that was hardly tried": World(**CORNER),
+    "the corner, logged only": World(**CORNER, given="logged"),
+    "the corner, from an unlogged context": World(**CORNER, given="unlogged"),
+    "the corner, two actions, logged only": World(
+        **CORNER | {"logger": HALVES, "means": TRAP[:, 1:]}, given="logged"
+    ),
+    "a hidden gap in support": World(
+        logger=in_first_kind([0.5, 0.5, 0]), means=TRAP, given="logged"
     ),
     "rewards of 1%": World(means=MEANS / 45),
     "rewards of 1%, propensity 0.02": World(means=MEANS / 45, logger=RARE_ACTION),
-    "log-normal, σ = 2, no bounds": World(noise=lognormal),
-    "Pareto, index 1.5, no bounds": World(noise=pareto),
-    "1% buy, log-normal amounts, no bounds": World(noise=purchases),
-    "100 groups of 10 equal rows": World(group_size=10),
-    "a hidden gap in support": World(logger=gap(1), means=TRAP, whole_distribution=False),
+    "claims of 200, one row in 2,000": World(rows=2000, means=MEANS / 4.5, noise=claims),
+    "log-normal, σ = 1": World(noise=lognormal(1)),
+    "log-normal, σ = 2": World(noise=lognormal(2)),
+    "Pareto, index 1.5": World(noise=pareto),
+    "1% buy, log-normal σ = 2": World(rows=2000, noise=lognormal(2, 0.01)),
+    "5% buy, log-normal σ = 1.5": World(rows=4000, noise=lognormal(1.5, 0.05)),
+    "100 groups of 10 equal rows": World(group_sizes=np.full(KINDS, 10)),
+    "group sizes with a Pareto tail": World(rows=300, size_tail=1.2, noise=gaussian),
+    "1% of the groups have half of the rows": World(
+        frequencies=first_kind(0.01), group_sizes=np.r_[100, np.ones(KINDS - 1, int)], means=TRAP
+    ),
+    "30 actions": World(rows=2000, **many(30)),
+    "30 actions, logged only, normal noise": World(
+        rows=2000, **many(30), given="logged", noise=gaussian
+    ),
+    "estimated propensities": World(logger=CONFOUNDED, given="estimate"),
+    "estimated, a strong confounder": World(
+        logger=CONFOUNDED, means=STEEP, noise=gaussian, given="estimate"
+    ),
+    "estimated, propensity 0.02": World(logger=RARE_ACTION, given="estimate"),
+    "estimated, the corner": World(**CORNER, given="estimate"),
 }
 
 
-def study(world: World, repeats: int, seed: int) -> tuple[float, float]:
-    """The share of reports that hold, and the largest ratio of a mean width to the normal one's."""
+def study(world: World, repeats: int, seed: int) -> dict[str, float]:
+    """The shares of reports that hold, of their bounds that are open, and of single intervals'
+    median widths over those of the usual normal ones, the largest among the policies' rewards."""
     rng = np.random.default_rng(seed)
-    covered, widths, normal = [], [], []
-    for _ in range(repeats):
+    missed, unbounded, ratios = [], [], []
+    for repeat in range(repeats):
         logs = world.logs(rng)
-        report = evaluate(POLICIES, logs)
-        covered.append(world.covers(report, logs))
-        widths.append(report_widths(report))
-        normal.append(normal_widths(logs))
-    return float(np.mean(covered)), float((np.mean(widths, 0) / np.mean(normal, 0)).max())
+        report = evaluate(world.policies, logs)
+        missed.append(world.misses(report, logs))
+        rewards = "policy != 'logging' and objective != 'cost'"
+        unbounded.append(np.isinf(report.table.query(rewards)[["lower", "upper"]]).mean(axis=None))
+        if repeat % 10 == 0:
+            rows = evaluate(world.policies, logs, joint=False).table.query(rewards)
+            ratios.append((rows.upper - rows.lower) / world.aipw_widths(logs).ravel())
+    table, everything = 1 - np.mean(missed, axis=0)
+    width = np.median(ratios, axis=0).max()
+    return {"all": everything, "table": table, "open": np.mean(unbounded), "width": width}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", default=[""], help="words in the worlds' names")
     arguments = parser.parse_args()
-    print("| world | coverage | width |\n|---|---|---|")
+    print("| world | all hold | the table holds | open | width |\n|---|---|---|---|---|")
     for name, world in WORLDS.items():
-        coverage, width = study(world, arguments.repeats, arguments.seed)
-        print(f"| {name} | {coverage:.1%} | {width:.2f} |", flush=True)
+        if any(word in name for word in arguments.only):
+            found = study(world, arguments.repeats, arguments.seed)
+            row = "{all:.1%} | {table:.1%} | {open:.0%} | {width:.2f}".format(**found)
+            print(f"| {name} | {row} |", flush=True)

@@ -9,24 +9,25 @@ from pymoo.core.result import Result
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy._util.arguments import error_chance, no_others, whole
+from pymoo_offpolicy._util.arguments import no_others, whole
 from pymoo_offpolicy.algorithms.scores import MeanBest, Volume
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.indicators.selection import greedy_subset
-from pymoo_offpolicy.inference.candidates import numbered
-from pymoo_offpolicy.inference.objectives import outcomes_of
+from pymoo_offpolicy.inference.candidates import LOGGING, check_baseline, numbered
+from pymoo_offpolicy.inference.findings import Question
+from pymoo_offpolicy.inference.objectives import measures_of
 from pymoo_offpolicy.inference.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.reports import Report, evaluate
+from pymoo_offpolicy.reports import Report
 from pymoo_offpolicy.reports.esr.report import check_criterion
-from pymoo_offpolicy.reports.evaluation import check_logs
+from pymoo_offpolicy.reports.evaluation import check_logs, report_on
 from pymoo_offpolicy.returns import default_utilities
-from pymoo_offpolicy.returns.expected_utility import Utilities, as_outcome, named_utilities
+from pymoo_offpolicy.returns.expected_utility import Utilities, as_objective, named_utilities
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
 from pymoo_offpolicy.serving.policy import Policy
 
@@ -42,6 +43,8 @@ def learn(
     holdout: float = 0.3,
     test: Logs | None = None,
     confidence: float = 0.95,
+    baseline: Any = LOGGING,
+    joint: bool = True,
     seed: int | None = None,
     algorithm: str | Algorithm | None = None,
     termination: Any = None,
@@ -64,7 +67,7 @@ def learn(
             `returns.default_utilities` of the training rows.
         holdout: the share of the rows that is kept for the report.
         test: separate logs for the report; then all of `logs` serve for learning.
-        confidence: the probability that all of the report's intervals hold together.
+        confidence, baseline, joint: as for `evaluate`.
         seed: fixes the split and the search.
         algorithm: any pymoo algorithm, or a registered name; by default `PessHVI(K)`, or
             `PessESR(K)`. Of a larger result, K policies are chosen by that default's score.
@@ -75,18 +78,20 @@ def learn(
     no_others("learn", others)
     K = whole("K", K)
     seed = None if seed is None else whole("seed", seed, at_least=0)
-    error_chance(confidence)
     check_logs("logs", logs)
     check_criterion(criterion)
     if criterion == "ser" and utilities is not None:
         raise ValueError("utilities need criterion='esr'")
     search = _as_algorithm(ALGORITHMS[criterion] if algorithm is None else algorithm, K)
+    split = test is None
     if test is None:
         train, test = logs.split(holdout, seed=seed)
     else:
         train = logs
         _check_separate(train, test)
     check_logs("test", test)
+    question = Question(test, confidence, baseline, joint, training=train, split=split)
+    check_baseline(baseline, numbered(K), test)
     named = _utilities(utilities, train, test) if criterion == "esr" else None
 
     def announce(stage: str) -> None:
@@ -101,7 +106,7 @@ def learn(
     announce("Searching for policies")
     result = minimize(problem, search, termination, seed=seed, progress=progress)
     announce(f"Evaluating on {len(test):,} rows\n")
-    return evaluate(_front(result, K), test, confidence=confidence, utilities=named)
+    return report_on(_front(result, K), question, named)
 
 
 def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
@@ -138,9 +143,9 @@ def _utilities(given: Utilities | None, train: Logs, test: Logs) -> dict[str, Ut
         )
     named = named_utilities(default_utilities(train) if given is None else given, train.names)
     if given is not None:
-        objectives = list(outcomes_of(test))
+        objectives = list(measures_of(test))
         for name, utility in named.items():
-            as_outcome(name, utility, test.rewards, objectives)
+            as_objective(name, utility, test.rewards, objectives)
     return named
 
 

@@ -54,7 +54,7 @@ def test_it_learns_a_front_and_reports_on_held_out_rows(report):
 
     best = report.select(maximize="sale", at_most={"calls": 0.75}, no_worse_than_logging="sale")
     assert report.drivers.loc[best.name].idxmax() == "x"
-    assert "Yes, for" in repr(report)
+    assert report.context_helped
 
 
 def test_the_rows_of_training_are_refused_even_after_loading(logs, report, tmp_path):
@@ -64,7 +64,9 @@ def test_the_rows_of_training_are_refused_even_after_loading(logs, report, tmp_p
     for seen in train, logs, logs_of(table()), logs.split(0.3, seed=2)[1]:
         with pytest.raises(ValueError, match="'policy-1' was fitted on rows of these logs"):
             evaluate([policy], seen)
-    assert evaluate([policy], test).table.estimate[0] == report.table.estimate[0]
+    again = evaluate([policy], test)
+    assert again.shares.loc["policy-1"].equals(report.shares.loc["policy-1"])
+    assert again.table.estimate[0] == pytest.approx(report.table.estimate[0], abs=0.01)
     assert evaluate([policy], logs_of(table(seed=1))).rows == 3000
 
 

@@ -1,8 +1,14 @@
-"""The names of the policies under evaluation."""
+"""The names of the policies under evaluation, and of what they are compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
+
+import numpy as np
+
+from pymoo_offpolicy.inference.probabilities import action_probabilities
+from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.tables.labels import Labels, listed
 
 LOGGING = "logging"
 """The name, in every table, of the policy that wrote the log."""
@@ -41,3 +47,46 @@ def named(policies: Any) -> dict[str, Any]:
         if not hasattr(policy, "predict_proba"):
             raise ValueError(f"policy {name!r} has no method predict_proba")
     return dict(policies)
+
+
+def constant_names(actions: Sequence[Any], taken: Collection[Any]) -> list[tuple[Any, str]]:
+    """Each of the `actions`, with a name for always taking it that is not among the `taken`."""
+    names = [f"always {action}" for action in actions]
+    while any(name in taken for name in names):
+        names = [f"{name} (constant)" for name in names]
+    return list(zip(actions, names, strict=True))
+
+
+def baseline_of(
+    baseline: Any, policies: Mapping[Any, Any], logs: Logs
+) -> tuple[Any, np.ndarray | None]:
+    """A name for the `baseline`, and its probabilities (n×A or 1×A); the logger has none."""
+    if hasattr(baseline, "predict_proba"):
+        names = (name for name, policy in policies.items() if policy is baseline)
+        name = next(names, "the baseline")
+        return name, action_probabilities(baseline, logs, name="baseline")
+    if (action := check_baseline(baseline, policies, logs)) is not None:
+        return constant_names(logs.action_names, policies)[action][1], np.eye(
+            1, logs.n_actions, action
+        )
+    if baseline == LOGGING:
+        return LOGGING, None
+    return baseline, action_probabilities(policies[baseline], logs, name=f"policy {baseline!r}")
+
+
+def check_baseline(baseline: Any, names: Collection[Any], logs: Logs) -> int | None:
+    """Refuse what is no policy, nor one of their `names`, nor an action. Give an action's index.
+
+    A name that is both a policy's and an action's means the policy.
+    """
+    if hasattr(baseline, "predict_proba"):
+        return None
+    if isinstance(baseline, str | Real | np.generic):
+        if baseline == LOGGING or baseline in names:
+            return None
+        if (action := Labels(logs.action_names).find(baseline)) is not None:
+            return action
+    raise ValueError(
+        f"baseline must be {LOGGING!r}, one of the actions {listed(logs.action_names)}, one of the "
+        f"policies {listed(list(names))}, or an object with predict_proba, not {baseline!r}"
+    )

@@ -8,25 +8,31 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
 
 def action_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> np.ndarray:
     """n×A in the order of `logs.action_names`, from `predict_proba` or from n×A or A numbers.
 
-    Columns are matched by a policy's `action_names`, a classifier's `classes_`, or the labels of a
-    frame, a series or a dict.
+    Columns go by the labels of a frame, a series or a dict, or else by a policy's `action_names`
+    or a classifier's `classes_`.
     """
     check_held_out(name, policy, logs)
-    if isinstance(policy, Mapping):
-        policy = pd.Series(policy)
-    columns = action_columns(name, list(_labels(policy, logs.action_names)), logs)
-    given, shapes = policy, [(len(logs), len(columns)), (len(columns),)]
-    if hasattr(policy, "predict_proba"):
-        options = {}
+    given = pd.Series(policy) if isinstance(policy, Mapping) else policy
+    labels = getattr(policy, "action_names", getattr(policy, "classes_", None))
+    columns = action_columns(name, logs.action_names if labels is None else list(labels), logs)
+    if asks := hasattr(policy, "predict_proba"):
+        contexts, options = logs.given_contexts, {}
         if logs.available is not None and "available" in signature(policy.predict_proba).parameters:
             options["available"] = logs.available[:, columns]
-        given, shapes = policy.predict_proba(logs.given_contexts, **options), shapes[:1]
+        rows = contexts.index if isinstance(contexts, pd.DataFrame) else pd.RangeIndex(len(logs))
+        given = _in_row_order(name, policy.predict_proba(contexts, **options), rows)
+    if isinstance(given := as_frame(given), pd.Series | pd.DataFrame):
+        headings = list(given.axes[-1])
+        if not asks or _names_actions(headings, logs, declared=labels is not None):
+            columns = action_columns(name, headings, logs)
+    shapes = [(len(logs), len(columns)), *[(len(columns),)] * (not asks)]
     table = _checked(name, given, shapes)
     # Column by column in memory, so that sums over actions are vectorised.
     probabilities = np.zeros((len(logs), logs.n_actions), order="F")
@@ -70,10 +76,33 @@ def weight_ceilings(masses: np.ndarray, logs: Logs) -> np.ndarray | None:
     return np.divide(masses, np.where(logs.supported, logs.distribution, 1), order="F").max(axis=1)
 
 
-def _labels(policy: Any, otherwise: list[Any]) -> Any:
-    if isinstance(policy, pd.Series | pd.DataFrame):
-        return policy.axes[-1]
-    return getattr(policy, "action_names", getattr(policy, "classes_", otherwise))
+def _names_actions(headings: list[Any], logs: Logs, *, declared: bool) -> bool:
+    """Whether a frame must go by its `headings`, and not by position.
+
+    Only headings that name no action may be passed over: if they are mere numbering, if the policy
+    has `declared` its actions, or if the actions have no names.
+    """
+    numbering = [[*range(len(headings))], [f"column_{j}" for j in range(len(headings))]]
+    unnamed = logs.action_names == list(range(logs.n_actions))
+    known = Labels(logs.action_names)
+    found = [known.find(heading) is not None for heading in headings]
+    if headings in numbering:
+        return all(found) and not declared
+    return any(found) or not (declared or unnamed)
+
+
+def _in_row_order(name: str, given: Any, rows: pd.Index) -> Any:
+    """Put a frame whose index holds the contexts' `rows` in their order."""
+    if not isinstance(given, pd.DataFrame) or len(given) != len(rows) or given.index.equals(rows):
+        return given
+    reordered = rows.is_unique and given.index.is_unique and given.index.isin(rows).all()
+    numbered = given.index.equals(pd.RangeIndex(len(rows)))
+    if reordered == numbered:
+        raise ValueError(
+            f"{name} gave a frame whose index differs from the contexts', so its rows may not "
+            "match: give it the contexts' index, or return an array in their order"
+        )
+    return given.loc[rows] if reordered else given
 
 
 def _checked(name: str, given: Any, shapes: list[Any]) -> np.ndarray:

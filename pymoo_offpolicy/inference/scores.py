@@ -1,168 +1,184 @@
-"""A policy's value, written as a mean over logged rows so that it can be bounded and compared."""
+"""Doubly robust scores: a number for each logged row, whose mean is a policy's value.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+With the forecast q and the weight w, a row's score is Σₐ π(a | x) q(x, a) + w (y − q(x, logged)).
+Its expectation is the policy's value whatever q is, so a poor forecast only adds variance.
+A difference between policies is scored row by row, so that what they share cancels.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from pymoo_offpolicy.inference.bounds import Units
-from pymoo_offpolicy.inference.objectives import Objective
-from pymoo_offpolicy.logs import Logs
-
-SHORTFALL_LEVEL = 0.005
-"""How often chance alone makes a mean weight look too small, which only widens an interval."""
-HEDGE = 1.5
-"""A lack of weight that may be chance is valued this many standard deviations from the mean."""
-
-
-class Interval(NamedTuple):
-    estimate: float
-    lower: float
-    upper: float
-
-
-class Side(NamedTuple):
-    """Terms for one bound: those of the logged `rows` (n), and the most extreme term that an
-    `unseen` row could have if its reward were the lowest possible, and the highest (2)."""
-
-    rows: np.ndarray
-    unseen: np.ndarray
-
-    def minus(self, other: "Side") -> "Side":
-        return Side(self.rows - other.rows, self.unseen - other.unseen)
+from pymoo_offpolicy.inference.design import Design
+from pymoo_offpolicy.inference.outcomes import Outcome
+from pymoo_offpolicy.inference.weights import Weighting
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A `value` within [`low`, `high`], and terms whose expectations lie `below` and `above` it."""
-
-    value: float
-    below: Side
-    above: Side
-    low: float
-    high: float
-
-    @classmethod
-    def mean_of(cls, values: np.ndarray, objective: Objective) -> "Scores":
-        """The plain mean of `values` (n), which are rewards or expected costs."""
-        low, high = objective.low, objective.high
-        if objective.costs is None:
-            below = above = objective.extremes
-        else:
-            below, above = np.full(2, low), np.full(2, high)
-        return cls(float(values.mean()), Side(values, below), Side(values, above), low, high)
-
-    def __sub__(self, other: "Scores") -> "Scores":
-        """The difference, paired row by row."""
-        return Scores(
-            self.value - other.value,
-            self.below.minus(other.above),
-            self.above.minus(other.below),
-            self.low - other.high,
-            self.high - other.low,
-        )
-
-    def interval(self, units: Units, alpha: float) -> Interval:
-        """The value and its bounds, each of which fails with probability `alpha`."""
-        lower = units.lower(self.below.rows, self.below.unseen.min(), alpha)
-        upper = units.upper(self.above.rows, self.above.unseen.max(), alpha)
-        ends = [self.value, min(lower, self.value), max(upper, self.value)]
-        return Interval(*np.clip(ends, self.low, self.high).tolist())
-
-
-def logging_scores(logs: Logs, objective: Objective, values: np.ndarray) -> Scores:
-    """The value of the policy that wrote the log, from an objective's logged `values` (n)."""
-    if objective.costs is not None and (distribution := _known_distribution(logs)) is not None:
-        values = distribution @ np.array(objective.costs)
-    return Scores.mean_of(values, objective)
-
-
-class Weighting:
-    """The importance weights of the policy that has these `probabilities` (n×A) in a log.
+    """An estimated `value`, and the rows' scores behind its bounds.
 
     Attributes:
-        weights: n ratios of the policy's probability to the logger's, for the logged actions.
-        unsupported: n probabilities of an action that the logger could not take.
-        largest: the largest weight that a row could have had, or else that one had.
-        missing: how far the mean weight falls below its due, if the log may hide gaps in support.
-        shortfall: the same, but 0 where chance explains it.
-        unbounded: whether the bounds allow for unseen rows of any weight. The estimate then caps
-            the weights, so that a single row cannot carry it.
+        below, above: n scores whose expectations lie at or below the true value, and at or above
+            it. They are one array unless some weight is in doubt.
+        reach: how far below and above their mean (2) the score of an unseen row may lie.
+        ends: the lowest and the highest (2) that the true value can be.
     """
 
-    def __init__(self, probabilities: np.ndarray, logs: Logs, units: Units) -> None:
-        self.probabilities = probabilities
-        self.weights = probabilities[np.arange(len(logs)), logs.actions] / logs.logged_propensities
-        self.unsupported = probabilities.sum(axis=1, where=~logs.supported)
-        self.largest = float(self.weights.max())
+    value: float
+    below: np.ndarray
+    above: np.ndarray
+    reach: np.ndarray
+    ends: np.ndarray
 
-        mass = self.weights + self.unsupported
-        self.missing = self.shortfall = 0.0
-        if (logger := _known_distribution(logs)) is not None:
-            ratios = np.zeros_like(probabilities)
-            self.largest = np.divide(probabilities, logger, out=ratios, where=logs.supported).max()
-        else:
-            self.missing = max(1 - float(mass.mean()), 0.0)
-            if units.upper(mass, max(self.largest, 1), SHORTFALL_LEVEL) < 1 - 1e-6:
-                self.shortfall = self.missing
-        # Where one unseen row could outweigh the weights' whole spread, it is cheaper to let
-        # unseen rows have any weight, so long as the mean weight does not exceed 1.
-        spread = np.linalg.norm(units.totals(mass - 1))
-        outweighed = 1.5 * units.largest * (self.largest - 1) >= spread
-        self.unbounded = bool(self.shortfall or outweighed or not self.weights.any())
-        due = (1 - self.unsupported).sum()
-        self._central = _capped(self.weights, due) if self.unbounded else self.weights
+    @classmethod
+    def exact(cls, value: float, rows: int) -> "Scores":
+        scores = np.full(rows, value)
+        return cls(value, scores, scores, np.zeros(2), np.full(2, value))
 
-    @property
-    def ess(self) -> float:
-        """Kish's effective number of rows."""
-        squares = self.weights @ self.weights
-        return float(self.weights.sum() ** 2 / squares) if squares else 0.0
+    def __add__(self, other: "Scores") -> "Scores":
+        below = above = self.below + other.below
+        if self.below is not self.above or other.below is not other.above:
+            above = self.above + other.above
+        reach, ends = self.reach + other.reach, self.ends + other.ends
+        return Scores(self.value + other.value, below, above, reach, ends)
 
-    def scores(self, objective: Objective, values: np.ndarray) -> Scores:
-        """The policy's mean of an objective that took these `values` (n) in the log.
+    def __mul__(self, factor: float) -> "Scores":
+        """`factor` is not 0."""
+        step = 1 if factor > 0 else -1
+        first, second = (self.below, self.above)[::step]
+        below = factor * first
+        above = below if first is second else factor * second
+        reach, ends = factor * self.reach[::step], factor * self.ends[::step]
+        return Scores(factor * self.value, below, above, reach, ends)
 
-        The weights are self-normalised, so the reward's zero plays no part. Where the logger could
-        not follow the policy, the value gains nothing on the logger's, and each bound assumes its
-        own extreme.
-        """
-        if objective.costs is not None:
-            return Scores.mean_of(self.probabilities @ np.array(objective.costs), objective)
-        logged, total = float(values.mean()), float(self._central.sum())
-        centre = float(self._central @ values) / total if total else logged
-        value = centre + float(self.unsupported @ (values - centre)) / len(values)
-        value += self.shortfall * objective.sign * min(objective.sign * (logged - centre), 0.0)
+    def __sub__(self, other: "Scores") -> "Scores":
+        return self + other * -1
 
-        ends, hedge, sides = objective.extremes, HEDGE * values.std(), []
-        for extreme, farthest in zip(ends, (np.minimum, np.maximum), strict=True):
-            if self.unbounded:
-                rows, unseen = extreme + self.weights * (values - extreme), np.full(2, extreme)
-            else:
-                scale = (1 - self.unsupported - self.missing).sum() / total
-                gaps = self.unsupported * (extreme - centre)
-                gaps += self.missing * np.clip(extreme - centre, -hedge, hedge)
-                rows = centre + scale * self.weights * (values - centre) + gaps
-                reach = farthest(scale * self.largest * (ends - centre), 0)
-                unseen = centre + reach + farthest.reduce(gaps)
-            sides.append(Side(rows, unseen))
-        return Scores(value, sides[0], sides[1], objective.low, objective.high)
+    def less_noise(self, rows: np.ndarray) -> "Scores":
+        """The same mean, with the deviations of these `rows` (n) taken off."""
+        noise = rows - rows.mean()
+        below = self.below - noise
+        above = below if self.above is self.below else self.above - noise
+        return replace(self, below=below, above=above)
 
 
-def _known_distribution(logs: Logs) -> np.ndarray | None:
-    """The logger's n×A distribution, if it was given or each action has one propensity."""
-    if logs.propensities_estimated:
-        return None
-    if logs.distribution is not None:
-        return logs.distribution
-    each = np.zeros(logs.n_actions)
-    each[logs.actions] = logs.logged_propensities
-    if np.isclose(each.sum(), 1) and np.allclose(each[logs.actions], logs.logged_propensities):
-        return np.broadcast_to(each, logs.supported.shape)
-    return None
+class Scorer:
+    """The scores of one policy, on any outcome. It takes what a `Weighting` does."""
+
+    def __init__(self, table: np.ndarray | None, design: Design) -> None:
+        self.weighting = Weighting(table, design)
+        self._scores: dict[Outcome, Scores] = {}
+
+    def __call__(self, outcome: Outcome) -> Scores:
+        if outcome not in self._scores:
+            score = estimated_scores if outcome.costs is None else _computed_scores
+            self._scores[outcome] = score(self.weighting, outcome)
+        return self._scores[outcome]
 
 
-def _capped(weights: np.ndarray, total: float) -> np.ndarray:
-    """The `weights`, with the largest cut down until they sum to no more than `total`."""
-    ordered = np.sort(weights)
-    caps = (total - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
-    return np.minimum(weights, caps.max())
+def _computed_scores(policy: Weighting, outcome: Outcome) -> Scores:
+    """A known cost varies only with the contexts, and not at all for a policy that ignores them."""
+    assert outcome.costs is not None
+    rows = outcome.values if policy.table is None else policy.expected(outcome.costs)
+    if len(rows) == 1:
+        return Scores.exact(float(rows[0]), len(outcome.values))
+    ends = outcome.objective.ends
+    value = float(rows.mean().clip(*ends))
+    return Scores(value, rows, rows, ends - value, ends)
+
+
+def estimated_scores(policy: Weighting, outcome: Outcome) -> Scores:
+    """Where the logger could not follow the policy, the value gains nothing on the logger's.
+
+    Of the decisions in doubt, each bound counts what the weights show, and gives the rest of their
+    mass its own extreme.
+    """
+    y, ends, doubt = outcome.values, outcome.objective.ends, policy.doubt
+    residual, overall = outcome.reach(policy.ess)
+    if policy.is_logger:
+        return Scores(float(y.mean()), y, y, overall, ends)
+    if doubt is None:
+        below = above = central = _doubly_robust(policy, outcome, policy.mass, policy.weights)
+        most = 0.0
+    else:
+        safe = _doubly_robust(policy, outcome, policy.mass - doubt.mass, policy.safe, doubt.table)
+        below, above = (safe + doubt.mass * end + doubt.weights * (y - end) for end in outcome.band)
+        assert policy.table is not None
+        mass, weights = policy.mass - policy.unsupported, policy.safe + doubt.weights
+        central = policy.unsupported * y + _doubly_robust(
+            policy, outcome, mass, weights, policy.table * outcome.design.supported
+        )
+        most = doubt.mass.max()
+    span = ends - y.mean()
+    reach = _farthest(_times(policy.ratios.max(), residual), overall, _times(most, span))
+    return Scores(float(central.mean().clip(*ends)), below, above, reach, ends)
+
+
+def _doubly_robust(
+    policy: Weighting,
+    outcome: Outcome,
+    mass: np.ndarray,
+    weights: np.ndarray,
+    table: np.ndarray | None = None,
+) -> np.ndarray:
+    """n scores of the policy, or of the part that has this `table`, `mass` and `weights`."""
+    level, effects = outcome.forecast
+    direct = mass * level + policy.reliance * policy.expected(effects, table)
+    return direct + weights * (outcome.surprises - policy.reliance * outcome.logged_effects)
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The scores of the `first` policy less the `second`. Two that agree differ by exactly 0."""
+
+    first: Scorer
+    second: Scorer
+
+    def __call__(self, outcome: Outcome) -> Scores:
+        rows = len(outcome.values)
+        if self._agree:
+            return Scores.exact(0.0, rows)
+        whole = self.first(outcome) - self.second(outcome)
+        if outcome.costs is not None:
+            rounding = 1e-12 * np.abs(outcome.objective.ends).max()
+            return whole if np.abs(whole.below).max() > rounding else Scores.exact(0.0, rows)
+        first, second = self._parts
+        paired = whole if first is self.first else first(outcome) - second(outcome)
+        ours, theirs = first.weighting, second.weighting
+        residual = outcome.reach(min(ours.ess, theirs.ess))[0]
+        least, largest = ours.ratios - theirs.ratios[::-1]
+        most = max(0.0 if each.doubt is None else each.doubt.mass.max() for each in (ours, theirs))
+        floor, ceiling = outcome.band
+        span = (ceiling - floor).max() if np.isfinite(outcome.objective.ends).all() else np.inf
+        reach = _farthest(
+            _times(least.min(), residual),
+            _times(largest.max(), residual),
+            _times(most, np.array([-span, span])),
+        )
+        return replace(paired, value=whole.value, reach=reach, ends=whole.ends)
+
+    @cached_property
+    def _agree(self) -> bool:
+        return self.first.weighting.agrees_with(self.second.weighting)
+
+    @cached_property
+    def _parts(self) -> tuple[Scorer, Scorer]:
+        """What each does that the other does not, so that no doubt is paid for twice."""
+        ours, theirs = self.first.weighting, self.second.weighting
+        if ours.is_logger or theirs.is_logger or not (ours.doubt or theirs.doubt):
+            return self.first, self.second
+        assert ours.table is not None
+        assert theirs.table is not None
+        excess = np.asfortranarray(ours.table - theirs.table)
+        return Scorer(excess.clip(0), ours.design), Scorer((-excess).clip(0), ours.design)
+
+
+def _times(factor: float, reach: np.ndarray) -> np.ndarray:
+    """The product, in which no weight at all leaves nothing of an open side."""
+    return factor * reach if factor else np.zeros(2)
+
+
+def _farthest(*reaches: np.ndarray) -> np.ndarray:
+    return np.array([np.min(reaches, initial=0), np.max(reaches, initial=0)])

@@ -71,17 +71,16 @@ def estimated(
     weights = _mixture_weights(likelihoods)
 
     shares = np.bincount(actions, minlength=n_actions) / n
-    supported = np.empty((n, n_actions), dtype=bool)
-    favourite, confidence = np.empty(n, dtype=int), np.empty(n)
+    mixture = np.empty((n, n_actions), dtype=np.float32)
     for rows, q in predictions():
-        mixture = np.tensordot(weights, q, 1)
-        supported[rows] = (mixture > IMPOSSIBLE * shares) & (shares > 0)
-        favourite[rows], confidence[rows] = mixture.argmax(axis=1), mixture.max(axis=1)
+        mixture[rows] = np.tensordot(weights, q, 1)
+    supported = (mixture > IMPOSSIBLE * shares) & (shares > 0)
+    favourite, confidence = mixture.argmax(axis=1), mixture.max(axis=1)
     supported[np.arange(n), actions] = True
     choice = np.full(n, True) if available is None else available.sum(axis=1) > 1
     _refuse_determinism(actions[choice], favourite[choice], confidence[choice])
     logged = np.minimum(weights @ likelihoods, 1)
-    return Propensities(logged, logged, supported, estimated=True)
+    return Propensities(logged, logged, supported, estimated=True, estimates=mixture)
 
 
 def occurring(

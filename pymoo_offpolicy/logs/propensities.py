@@ -26,6 +26,7 @@ class Propensities:
     distribution: np.ndarray | None = None  # n×A or 1×A
     estimated: bool = False
     column: Any = None  # the name under which `logged` was given
+    estimates: np.ndarray | None = None  # n×A, if they were estimated
 
     def implied(self, actions: np.ndarray) -> np.ndarray | None:
         """Give the whole distribution, n×A or 1×A, if it was given or follows from `logged`.
@@ -54,9 +55,9 @@ class Propensities:
         if distribution is not None:
             distribution = given if distribution is self.given else cut(distribution)
         logged, supported = self.logged[rows], cut(self.supported)
-        return replace(
-            self, given=given, logged=logged, supported=supported, distribution=distribution
-        )
+        estimates = None if self.estimates is None else self.estimates[rows]
+        tables = {"supported": supported, "distribution": distribution, "estimates": estimates}
+        return replace(self, given=given, logged=logged, **tables)
 
 
 def stated(

@@ -120,6 +120,12 @@ class Rows:
         return None if table is None else self._for_each_row(table)
 
     @property
+    def implied_distribution(self) -> np.ndarray | None:
+        """n×A or 1×A: the logging distribution as given, implied by what was, or estimated."""
+        implied = self._propensities.implied(self.actions)
+        return self._propensities.estimates if implied is None else implied
+
+    @property
     def supported(self) -> np.ndarray:
         """n×A: the actions that the logger could take, as far as the logs show.
 

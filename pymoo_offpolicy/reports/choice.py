@@ -1,14 +1,13 @@
-"""Choosing one policy of a report by its bounds."""
+"""The policies of a report whose bounds meet some limits."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import number
-from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.inference.objectives import Objective
 
 BOUNDS = {
@@ -39,7 +38,9 @@ class Limit(NamedTuple):
         )
         estimate = figures["diff" if "diff" in self.column else "estimate", self.objective]
         margin = abs(figures[self.column, self.objective] - estimate)
-        if self.sign * (self.value - estimate) > margin / 100:
+        if margin == np.inf:
+            return f"{reason} (the log cannot bound it: give bounds for {self.objective})"
+        if not margin or self.sign * (self.value - estimate) > margin / 100:
             return reason
         return (
             f"{reason} (the estimate is {estimate:.3g}, but a bound must allow for chance: "
@@ -47,33 +48,15 @@ class Limit(NamedTuple):
         )
 
 
-def choose(
-    table: pd.DataFrame,
-    objectives: Sequence[Objective],
-    *,
-    maximize: str | None,
-    minimize: str | None,
-    **limits: Any,
-) -> str:
-    """The name of the policy that `Report.select` describes."""
-    if (maximize is None) == (minimize is None):
-        raise ValueError("select needs exactly one of maximize and minimize")
-    argument, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
-    rows = table[table.objective == _known(objectives, argument, name).name].set_index("policy")
-    meeting = rows.loc[admissible(table, objectives, **limits)]
-    return meeting.lower.idxmax() if minimize is None else meeting.upper.idxmin()
-
-
 def admissible(
     table: pd.DataFrame,
     objectives: Sequence[Objective],
-    *,
     at_least: Mapping[str, float] | None = None,
     at_most: Mapping[str, float] | None = None,
     no_worse_than_logging: str | Sequence[str] = (),
 ) -> pd.Index:
     """The policies whose bounds meet the limits; a ValueError names the nearest miss if none."""
-    known = partial(_known, objectives)
+    known = partial(known_objective, objectives)
     if isinstance(no_worse_than_logging, str):
         no_worse_than_logging = [no_worse_than_logging]
     limits = []
@@ -87,14 +70,14 @@ def admissible(
         column = "diff_lower" if known("no_worse_than_logging", name).maximize else "diff_upper"
         limits.append(Limit(name, column, 0.0))
 
-    rows = table[table.policy != LOGGING]
-    bounds = rows.pivot(index="policy", columns="objective").loc[rows.policy.unique()]
+    bounds = table.pivot(index="policy", columns="objective").loc[table.policy.unique()]
     # Misses are measured against the span of an objective's intervals, so that units cancel.
-    spans = table.groupby("objective").upper.max() - table.groupby("objective").lower.min()
+    finite = table.set_index("objective")[["estimate", "lower", "upper"]].stack()
+    spans = finite[np.isfinite(finite)].groupby("objective").agg(np.ptp)
     misses = pd.DataFrame(index=bounds.index)
     for index, limit in enumerate(limits):
         gap = limit.sign * (limit.value - bounds[limit.column, limit.objective])
-        misses[index] = gap.clip(lower=0) / (spans[limit.objective] or 1.0)
+        misses[index] = gap.clip(lower=0).fillna(0) / (spans[limit.objective] or 1.0)
     distance = misses.sum(axis=1)
     if distance.min() > 0:
         nearest = distance.idxmin()
@@ -109,7 +92,7 @@ def admissible(
     return bounds.index[distance == 0]
 
 
-def _known(objectives: Sequence[Objective], argument: str, name: object) -> Objective:
+def known_objective(objectives: Sequence[Objective], argument: str, name: object) -> Objective:
     by_name = {objective.name: objective for objective in objectives}
     if not isinstance(name, str) or name not in by_name:
         raise ValueError(f"{argument}: {name!r} is not among the objectives {list(by_name)}")

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pymoo_offpolicy._util.arguments import error_chance
+import numpy as np
+
 from pymoo_offpolicy.inference import candidates
-from pymoo_offpolicy.inference.findings import measure
-from pymoo_offpolicy.inference.objectives import outcomes_of
+from pymoo_offpolicy.inference.findings import Findings, Question, measure
 from pymoo_offpolicy.inference.probabilities import check_held_out
-from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.reports.report import Report
+from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.rules import Constant
 
 
 def evaluate(
@@ -17,17 +19,23 @@ def evaluate(
     logs: Logs,
     *,
     confidence: float = 0.95,
+    baseline: Any = candidates.LOGGING,
+    joint: bool = True,
     utilities: Sequence[Callable] | Mapping[str, Callable] | None = None,
 ) -> Report:
     """Estimate what policies would achieve, from logs that they were not fitted on.
 
     Args:
         policies: a dict of name to policy, a list of policies, or a pymoo result. A policy is any
-            object with `predict_proba`. It gets the contexts as they were given to `logs`, and its
-            columns are matched by its `action_names` or `classes_`, else taken in the order of
-            `logs.action_names`.
+            object with `predict_proba`. It gets the contexts as they were given to `logs`. A frame
+            that it returns goes by its columns; an array's are matched by the policy's
+            `action_names` or `classes_`, else taken in the order of `logs.action_names`.
         logs: held-out logs. Their groups, if any, are the independent units.
         confidence: the probability that all of the report's intervals hold together.
+        baseline: what `diff` is against: the logging policy, an action's label, the name of one of
+            the `policies`, or any other policy.
+        joint: if False, each interval has the `confidence` by itself, which suits one question
+            that was fixed in advance.
         utilities: monotone functions of the reward vector, in a list or by name. With them, the
             result is an `ESRReport`.
 
@@ -35,17 +43,36 @@ def evaluate(
         ValueError: for a policy that was fitted on rows of `logs`, and for propensities that
             contradict the logged actions.
     """
-    error_chance(confidence)
     check_logs("logs", logs)
+    question = Question(logs, confidence, baseline, joint)
     policies = candidates.named(policies)
     for name, policy in policies.items():
         check_held_out(f"policy {name!r}", policy, logs)
+    return report_on(policies, question, utilities)
+
+
+def report_on(policies: dict[str, Any], question: Question, utilities: Any = None) -> Report:
+    """The report on checked `policies`."""
     if utilities is None:
-        return Report(**vars(measure(policies, logs, outcomes_of(logs), confidence)))
+        return Report(**_fields(measure(policies, question), question.logs))
     from pymoo_offpolicy.reports.esr.report import ESRReport
     from pymoo_offpolicy.returns.findings import measure_returns
 
-    return ESRReport(**vars(measure_returns(policies, logs, utilities, confidence)))
+    return ESRReport(**_fields(measure_returns(policies, question, utilities), question.logs))
+
+
+def _fields(findings: Findings, logs: Logs) -> dict[str, Any]:
+    """Those of the `findings`, and a policy for each constant action."""
+    labels, table = logs.action_names, findings.constant_table
+    rules = {
+        name: Constant(np.eye(1, len(labels), labels.index(action))[0])
+        for name, action in zip(table.policy, table.action, strict=True)
+    }
+    policies = {
+        name: Policy(name, labels, rule, logs.encoding, Provenance())
+        for name, rule in rules.items()
+    }
+    return {**vars(findings), "constant_policies": policies}
 
 
 def check_logs(argument: str, logs: Logs) -> None:

@@ -6,6 +6,7 @@ from itertools import combinations, cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.inference.findings import Findings
@@ -17,40 +18,68 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+Looks = dict[str, dict[str, Any]]
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b52ab"
-CONSTANT: dict[str, Any] = {"color": "0.45", "linestyle": "", "mfc": "none"}
+CONSTANT: dict[str, Any] = {"color": "0.45", "mfc": "white", "elinewidth": 0.8, "capsize": 0}
 CONSTANT_MARKERS = "s^v<>ph8"
 
 
 def draw_front(report: Findings, figure: Figure | None) -> Figure:
     """A panel for each pair of two to four objectives, and otherwise one for each objective."""
-    figure = canvas(figure)
-    (_draw_pairs if 2 <= len(report.objectives) <= 4 else _draw_singles)(report, figure)
-    title = f"Estimates with joint {100 * report.confidence:g}% intervals"
+    figure, constants = canvas(figure), leading_constants(report)
+    looks = styles(report) | {
+        name: {"fmt": marker, "ms": 8, "zorder": 2.5, **CONSTANT}
+        for name, marker in zip(constants.policy.unique(), CONSTANT_MARKERS, strict=False)
+    }
+    table = pd.concat([report.table, constants]).set_index(["objective", "policy"])
+    draw = _draw_pairs if 2 <= len(report.objectives) <= 4 else _draw_singles
+    draw(report, figure, table, looks)
+    title = f"Estimates with {'joint ' * report.joint}{100 * report.confidence:g}% intervals"
     figure.suptitle(title + (", some approximate" if report.approximate else ""))
     return figure
 
 
-def _draw_pairs(report: Findings, figure: Figure) -> None:
+def leading_constants(report: Findings) -> pd.DataFrame:
+    """The rows of `constant_table` that there is room for: the surest on any outcome."""
+    table = report.constant_table
+    maximize = table.objective.isin([each.name for each in report.objectives if each.maximize])
+    estimated = table.objective.isin([each.name for each in report.objectives if not each.known])
+    ranks = table.lower.where(maximize, -table.upper).groupby(table.objective).rank(ascending=False)
+    kept = ranks[estimated].groupby(table.policy).min().nsmallest(len(CONSTANT_MARKERS)).index
+    return table[table.policy.isin(kept)].drop(columns="action")
+
+
+def blind_front(gains: np.ndarray) -> np.ndarray:
+    """The corners of the best mixtures of A×2 `gains`, from the best on the first to the second.
+
+    >>> blind_front(np.array([[0, 4], [1, 1], [3, 3], [4, 0], [3.4, 1]])).tolist()
+    [[4.0, 0.0], [3.0, 3.0], [0.0, 4.0]]
+    """
+    corners = [gains[np.lexsort(gains.T[::-1])[-1]]]
+    while len(beyond := gains[gains[:, 1] > corners[-1][1]]):
+        steps = beyond - corners[-1]
+        corners.append(beyond[(steps[:, 0] / steps[:, 1]).argmax()])
+    return np.array(corners)
+
+
+def _draw_pairs(report: Findings, figure: Figure, table: pd.DataFrame, looks: Looks) -> None:
     pairs = list(combinations(report.objectives, 2))
     rows, columns, size = {1: (1, 1, (8.5, 5)), 3: (2, 2, (9, 7.5)), 6: (2, 3, (13, 7))}[len(pairs)]
     figure.set_size_inches(size)
     for index, (up, across) in enumerate(pairs, start=1):
         axes = figure.add_subplot(rows, columns, index)
         legend: list[tuple[Any, str]] = []
-        for name, style in styles(report).items():
-            (x, x_reach), (y, y_reach) = _bar(report, name, across), _bar(report, name, up)
-            legend.append((axes.errorbar(x, y, y_reach, x_reach, **style), for_plot(name)))
-        constants = report.constants[[across.name, up.name]]
-        if len(constants) <= len(CONSTANT_MARKERS):
-            for (action, point), marker in zip(
-                constants.iterrows(), CONSTANT_MARKERS, strict=False
-            ):
-                (mark,) = axes.plot(*point, marker=marker, ms=10, **CONSTANT)
-                legend.append((mark, for_plot(f"always {action}")))
-        else:
-            (mark,) = axes.plot(*constants.to_numpy().T, marker="s", ms=5, **CONSTANT)
-            legend.append((mark, "constant actions"))
+        for name, look in looks.items():
+            x, y = (_interval(table, each, name) for each in (across, up))
+            legend.append((_mark(axes, x, y, look), for_plot(name)))
+        if len(report.constants):
+            signs, points = [across.sign, up.sign], report.constants[[across.name, up.name]]
+            front = blind_front(points.to_numpy() * signs)
+            # Spending more than the best action needs buys nothing more.
+            worst = (across.sign * table.estimate[across.name]).min()
+            front = np.vstack([front, [min(worst, front[-1, 0]), front[-1, 1]]]) * signs
+            (line,) = axes.plot(*front.T, color="0.45", lw=1.2, linestyle="--")
+            legend.append((line, "best blind policy"))
         axes.set(xlabel=axis_label(across), ylabel=axis_label(up))
         tidy(axes)
 
@@ -64,29 +93,40 @@ def _draw_pairs(report: Findings, figure: Figure) -> None:
         figure.legend(handles, labels, loc="outside right center", **options)
 
 
-def _draw_singles(report: Findings, figure: Figure) -> None:
-    looks, constants = styles(report), report.constants
-    named = len(constants) <= len(CONSTANT_MARKERS)
-    labels = [
-        *looks,
-        *([f"always {a}" for a in constants.index] if named else ["constant actions"]),
-    ]
-    heights = len(looks) + np.arange(len(constants)) * named
-
+def _draw_singles(report: Findings, figure: Figure, table: pd.DataFrame, looks: Looks) -> None:
     columns = min(len(report.objectives), 3)
     rows = -(-len(report.objectives) // columns)
-    figure.set_size_inches(5 + 2.5 * columns, 0.4 + rows * (0.9 + 0.28 * len(labels)))
+    figure.set_size_inches(5 + 2.5 * columns, 0.4 + rows * (0.9 + 0.28 * len(looks)))
     for index, objective in enumerate(report.objectives):
         axes = figure.add_subplot(rows, columns, index + 1)
-        for height, (name, style) in enumerate(looks.items()):
-            x, reach = _bar(report, name, objective)
-            axes.errorbar(x, height, xerr=reach, **style)
-        axes.axvline(_bar(report, LOGGING, objective)[0], color="black", lw=0.6, linestyle=":")
-        axes.plot(constants[objective.name], heights, marker="s", ms=6, **CONSTANT)
-        axes.set_yticks(range(len(labels)), [for_plot(label) for label in labels])
+        for height, (name, look) in enumerate(looks.items()):
+            _mark(
+                axes, _interval(table, objective, name), np.full(3, height), look | {"capsize": 0}
+            )
+        axes.axvline(table.estimate[objective.name, LOGGING], color="black", lw=0.6, linestyle=":")
+        if len(report.constants) and not objective.known:
+            best = objective.sign * (objective.sign * report.constants[objective.name]).max()
+            axes.axvline(best, color="0.45", lw=1.2, linestyle="--")
+        axes.set_yticks(range(len(looks)), [for_plot(label) for label in looks])
         axes.tick_params(labelleft=index % columns == 0)
-        axes.set(xlabel=axis_label(objective), ylim=(len(labels) - 0.5, -0.5))
+        axes.set(xlabel=axis_label(objective), ylim=(len(looks) - 0.5, -0.5))
         tidy(axes)
+
+
+def _interval(table: pd.DataFrame, objective: Objective, name: Any) -> np.ndarray:
+    return table.xs(objective.name).loc[name, ["estimate", "lower", "upper"]].to_numpy(float)
+
+
+def _mark(axes: Axes, x: np.ndarray, y: np.ndarray, look: dict[str, Any]) -> Any:
+    """A point with its bars, from two intervals (3). An open side is an arrow to the edge."""
+    reaches = np.abs([x[1:] - x[0], y[1:] - y[0]])
+    for axis, edge in np.argwhere(np.isinf(reaches)):
+        tip, frame = [x[0], y[0]], ["data", "data"]
+        tip[axis], frame[axis] = edge, "axes fraction"
+        arrow = {"arrowstyle": "->", "color": look["color"], "lw": look["elinewidth"]}
+        axes.annotate("", tuple(tip), (x[0], y[0]), tuple(frame), "data", arrow)  # type: ignore[arg-type]
+    across, up = np.nan_to_num(reaches, posinf=0)[..., None]
+    return axes.errorbar(x[0], y[0], up, across, **look)
 
 
 def canvas(figure: Figure | None) -> Figure:
@@ -99,7 +139,7 @@ def canvas(figure: Figure | None) -> Figure:
     return figure
 
 
-def styles(report: Findings) -> dict[str, dict[str, Any]]:
+def styles(report: Findings) -> Looks:
     """Each policy's marker and colour, which it keeps in every plot."""
     looks = cycle((marker, colour) for marker in "oX*P" for colour in COLOURS)
     chosen = dict(zip(report.policies, looks, strict=False)) | {LOGGING: ("D", "black")}
@@ -107,13 +147,6 @@ def styles(report: Findings) -> dict[str, dict[str, Any]]:
         name: {"fmt": marker, "color": colour, "elinewidth": 1.2, "capsize": 2.5, "zorder": 3}
         for name, (marker, colour) in chosen.items()
     }
-
-
-def _bar(report: Findings, policy: str, objective: Objective) -> tuple[float, list[list[float]]]:
-    """An estimate, and how far its interval reaches on each side."""
-    table = report.table
-    row = table[(table.policy == policy) & (table.objective == objective.name)].iloc[0]
-    return row.estimate, [[row.estimate - row.lower], [row.upper - row.estimate]]
 
 
 def axis_label(objective: Objective) -> str:

@@ -35,6 +35,7 @@ class Cell(NamedTuple):
 class Section:
     """A part of a report, in plain text; escaping is left to whatever renders it.
 
+    An `answer` of a word or two leads the paragraphs.
     `statements` pair a subject with a sentence about it. The first row of `table` is its header.
     `draw` fills a figure, and is called only for HTML.
     """
@@ -44,20 +45,28 @@ class Section:
     statements: Sequence[tuple[str, str]] = ()
     table: Sequence[Sequence[Cell]] = ()
     draw: Callable[[Figure], object] | None = None
+    answer: str = ""
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.paragraphs or self.statements or self.table)
 
 
 def text(sections: Sequence[Section]) -> str:
     blocks = []
     for section in sections:
-        if not (section.paragraphs or section.statements or section.table):
+        if not section.has_text:
             continue
         blocks.append(f"{section.title}\n{'-' * len(section.title)}")
-        blocks[-1] += "".join(f"\n{_fill(paragraph)}" for paragraph in section.paragraphs)
+        for index, paragraph in enumerate(section.paragraphs):
+            lead = f"{section.answer} " if section.answer and not index else ""
+            blocks[-1] += f"\n{_fill(lead + paragraph)}"
         if section.statements:
             lines = (f"  {subject}: {sentence}" for subject, sentence in section.statements)
-            blocks.append("\n".join(_fill(line, hanging=4) for line in lines))
+            blocks[-1] += "".join(f"\n{_fill(line, hanging=4)}" for line in lines)
         if section.table:
-            blocks.append(_align(section.table))
+            gap = "\n\n" if section.paragraphs or section.statements else "\n"
+            blocks[-1] += gap + _align(section.table)
     return "\n\n".join(blocks)
 
 

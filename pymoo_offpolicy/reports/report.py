@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from pymoo_offpolicy.inference.findings import Findings
 from pymoo_offpolicy.reports import rendering, wording
-from pymoo_offpolicy.reports.choice import choose
+from pymoo_offpolicy.reports.choice import admissible, known_objective
 from pymoo_offpolicy.reports.plots import draw_front
+from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.tables.output import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Findings):
-    """`Findings`, with the choice of a policy and the forms in which people read them."""
+    """`Findings`, with the choice of a policy and the forms in which people read them.
+
+    Attributes:
+        constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.
+    """
+
+    constant_policies: dict[str, Policy]
 
     def select(
         self,
@@ -31,7 +42,8 @@ class Report(Findings):
     ) -> Any:
         """Of the policies whose bounds meet the limits, the one with the best pessimistic bound.
 
-        The intervals hold together, so the choice keeps its limits at the report's confidence.
+        Always taking one action counts among them, as a `Policy`. Where the intervals are joint,
+        the choice keeps its limits at the report's confidence.
 
         Args:
             maximize, minimize: the objective to choose by; give one.
@@ -41,19 +53,31 @@ class Report(Findings):
         Raises:
             ValueError: naming the nearest miss, where no policy meets the limits.
         """
-        name = choose(
-            self.table,
-            self.objectives,
-            maximize=maximize,
-            minimize=minimize,
-            at_least=at_least,
-            at_most=at_most,
-            no_worse_than_logging=no_worse_than_logging,
-        )
-        return self.policies[name]
+        if (maximize is None) == (minimize is None):
+            raise ValueError("select needs exactly one of maximize and minimize")
+        argument, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
+        known_objective(self.objectives, argument, name)
+        rows = self.options[self.options.objective == name].set_index("policy")
+        names = admissible(self.options, self.objectives, at_least, at_most, no_worse_than_logging)
+        return self._best(rows.loc[names], maximize=minimize is None)
+
+    def _best(self, intervals: pd.DataFrame, *, maximize: bool) -> Any:
+        """The policy with the best pessimistic bound; the estimate settles a tie of open ones.
+
+        A constant action gives way to a candidate that does the same.
+        """
+        order = ["lower" if maximize else "upper", "estimate"]
+        name = intervals.sort_values(order, ascending=not maximize, kind="stable").index[0]
+        if name in self.policies:
+            return self.policies[name]
+        policy = self.constant_policies[name]
+        action = self.constants.index[list(self.constant_policies).index(name)]
+        shares = self.shares[action]
+        alike = (n for n in self.policies if n in intervals.index and shares.loc[n] > 1 - 1e-9)
+        return next((self.policies[n] for n in alike), policy)
 
     def plot(self, figure: Figure | None = None) -> Figure:
-        """Draw the candidates with their intervals, the logging policy and the constant actions.
+        """Draw the candidates with their intervals, the logging policy, and the blind front.
 
         It draws on `figure`, or on a new one of pyplot's, which `plt.show()` displays.
         """

@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import error_chance
+from pymoo_offpolicy.logs.units import Units
 
 # The best stake is near √(2 log(1/δ) / (N var Z)). These suit variances from 1e-4 to 1,500.
 _MULTIPLES = 2.5 ** np.arange(-4, 6)
@@ -28,11 +29,10 @@ class Bets:
     def __init__(
         self, rows: int, groups: np.ndarray | None, *, confidence: float, log_claims: float
     ) -> None:
-        self._groups = groups
-        self._units = rows if groups is None else int(groups.max()) + 1
-        self._size = rows / self._units
+        self._units = Units(rows, groups)
+        self._size = rows / len(self._units)
         self._penalty = log_claims + math.log(len(_MULTIPLES) / error_chance(confidence))
-        self.stakes = math.sqrt(2 * self._penalty / self._units) * _MULTIPLES
+        self.stakes = math.sqrt(2 * self._penalty / len(self._units)) * _MULTIPLES
 
     def capped(self, ceilings: np.ndarray) -> np.ndarray:
         """J: the stakes, shrunk so that no unit loses everything if rows lose their `ceilings`."""
@@ -60,10 +60,10 @@ class Bets:
         totals = self._totals(values)
         wealth = 1.0 if base is None else 1 + stake * self._totals(base)
         gains = np.log1p(stake * totals / wealth)
-        if self._groups is None:
+        if self._units.groups is None:
             return gains
         rates = np.divide(gains, totals, out=np.zeros_like(gains), where=totals > 0)
-        return values / self._size * rates[self._groups]
+        return values / self._size * rates[self._units.groups]
 
     def lower(
         self, log_wealth: np.ndarray, stake: np.ndarray | float, against: np.ndarray | float = 0.0
@@ -73,9 +73,9 @@ class Bets:
         Where a second variable Z′ has the mean 1 − μ, the wealth may be ∏ (1 + λZ − κZ′), with a
         stake κ `against` it that can never lose everything.
         """
-        growth = np.expm1((log_wealth - self._penalty) / self._units)
+        growth = np.expm1((log_wealth - self._penalty) / len(self._units))
         return (growth + against) / (stake + against)
 
     def _totals(self, values: np.ndarray) -> np.ndarray:
         """N: the sums of each unit's `values` (n), over the mean size of a unit."""
-        return values if self._groups is None else np.bincount(self._groups, values) / self._size
+        return self._units.totals(values) / self._size

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
+from pymoo_offpolicy.inference.weights import capped
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.betting import Bets
 from pymoo_offpolicy.returns.lattice import Lattice
@@ -46,7 +47,10 @@ def shortfall_bounds(
         difference = probabilities[a] - probabilities[b]
         d = difference[np.arange(len(logs)), logs.actions] / logs.logged_propensities
         gaps = np.abs(difference)
-        bounds = _open_bounds(d, gaps.sum(axis=1, dtype=float) / 2, bets, lattice)
+        distance = gaps.sum(axis=1, dtype=float) / 2
+        if logs.propensities_estimated:
+            d = capped(d.clip(0), distance.sum()) - capped((-d).clip(0), distance.sum())
+        bounds = _open_bounds(d, distance, bets, lattice)
         if (ceilings := weight_ceilings(gaps, logs)) is not None:
             bounds = np.minimum(bounds, _pivoted_bounds(d, ceilings, bets, lattice))
         table[a, b], table[b, a] = np.clip(bounds, 0, 1)

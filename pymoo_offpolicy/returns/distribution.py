@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
+from pymoo_offpolicy.inference.weights import capped
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.band import OrthantBounds
 
@@ -59,6 +60,7 @@ class ReturnEstimate:
         strict: bool = False,
     ) -> Band:
         lower, upper = self._bounds(points, signs=signs, strict=strict)
+        lower, upper = np.where(lower > upper, 0, lower), np.where(lower > upper, 1, upper)
         return Band(estimate, np.clip(lower, 0, estimate), np.clip(upper, estimate, 1))
 
 
@@ -69,12 +71,15 @@ def estimate_returns(policy: Any, logs: Logs, *, confidence: float = 0.95) -> Re
     a series or a dict are matched by label. It must not have been fitted on these logs.
 
     Rewards are not binned. The band is a union of betting bounds over every orthant that the logged
-    values tell apart, with groups as the independent units. It takes the propensities as true.
+    values tell apart, with groups as the independent units. Estimated propensities are taken as
+    true, but their weights may not average to more than 1.
     """
     logs.check_propensities()
     probabilities = action_probabilities(policy, logs)
     weights = probabilities[np.arange(len(logs)), logs.actions] / logs.logged_propensities
     unsupported = min(1.0, float(probabilities.sum(where=~logs.supported)) / len(logs))
+    if logs.propensities_estimated:
+        weights = capped(weights, (1 - unsupported) * len(logs))
     bounds = OrthantBounds(logs, weights, weight_ceilings(probabilities, logs), confidence)
 
     outcomes, total = np.vstack([logs.rewards, _worst(logs)]), weights.sum()

@@ -1,18 +1,22 @@
 """Utilities as a report measures them: their names, their ranges and their bounds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
-from pymoo_offpolicy.inference.bounds import Units
+from pymoo_offpolicy.inference.intervals import Interval, Summary, error_of_a_bound
 from pymoo_offpolicy.inference.objectives import Objective
-from pymoo_offpolicy.inference.scores import Interval, Scores, Weighting
+from pymoo_offpolicy.inference.outcomes import Outcome
+from pymoo_offpolicy.inference.scores import estimated_scores
+from pymoo_offpolicy.inference.weights import Weighting
 
 Utilities = Sequence[Utility] | Mapping[str, Utility]
+FAR = 1e100
+"""Stands for an open bound in a utility, where a weight of 0 times infinity would be no number."""
 
 
 def named_utilities(utilities: Any, objectives: Sequence[str]) -> dict[str, Utility]:
@@ -37,50 +41,59 @@ def named_utilities(utilities: Any, objectives: Sequence[str]) -> dict[str, Util
     return dict(utilities)
 
 
-def as_outcome(
+def as_objective(
     name: str, utility: Utility, rewards: np.ndarray, objectives: Sequence[Objective]
-) -> tuple[Objective, np.ndarray]:
-    """A utility as one more objective, and its values (n) for the n×m logged `rewards`.
+) -> Objective:
+    """A utility as one more objective, from the n×m logged `rewards`.
 
-    It is monotone, so it has known bounds wherever the `objectives` all do.
+    It is monotone, so it has known bounds wherever the `objectives` all do. Where the log cannot
+    bound one of them, it cannot bound a utility that follows it there.
     """
     values = utility_values(utility, rewards, f"the utility {name!r}")
     if not np.isfinite(values).all():
         raise ValueError(f"the utility {name!r} is infinite at {rewards[np.isinf(values)][0]}")
-    bounds = None
-    if not any(each.approximate for each in objectives):
-        corners = np.transpose([[each.low, each.high][:: each.sign] for each in objectives])
-        with np.errstate(all="ignore"):
-            ends = np.ravel(utility(corners))
-        ranged = np.append(values, ends)
-        if np.isfinite(ends).all() and np.allclose([ranged.min(), ranged.max()], ends, atol=0):
-            bounds = float(ranged.min()), float(ranged.max())
-    return Objective.observed(name, True, values, bounds), values
+    corners = np.transpose([each.ends[:: each.sign] for each in objectives])
+    with np.errstate(all="ignore"):
+        ends = np.ravel(utility(np.nan_to_num(corners, posinf=FAR, neginf=-FAR)))
+    ranged = np.append(values, ends)
+    within = np.isfinite(ends).all() and np.allclose([ranged.min(), ranged.max()], ends, atol=0)
+    if within and not any(each.approximate for each in objectives):
+        return Objective(name, True, float(ranged.min()), float(ranged.max()))
+    observed = Objective.observed(name, True, values, None)
+    low, high = np.where(np.abs(ends) > np.sqrt(FAR), [-np.inf, np.inf], observed.ends)
+    return replace(observed, low=float(low), high=float(high))
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedRewards:
-    """What it takes to bound a utility later: n×m `rewards`, and each policy's weights on them."""
+    """What it takes to bound a utility later: n×m `rewards`, and each policy's weights on them.
+
+    The logger's come last. No context is kept, so nothing is forecast but the mean.
+    """
 
     rewards: np.ndarray
-    weightings: dict[str, Weighting]
-    units: Units
+    weightings: list[Weighting]
     error: float
-    """The chance that any of one utility's intervals fails."""
+    """The chance that any of one utility's intervals fails, or if they are not `joint`, each."""
+    joint: bool
 
     def expected(self, utility: Utility, objectives: Sequence[Objective]) -> list[Interval]:
-        """E u(Y) for each policy, and last for the logger."""
-        objective, values = as_outcome("utility", utility, self.rewards, objectives)
-        estimates = [each.scores(objective, values) for each in self.weightings.values()]
-        estimates.append(Scores.mean_of(values, objective))
-        return [each.interval(self.units, self.error / (2 * len(estimates))) for each in estimates]
+        """E u(Y) for each policy."""
+        objective = as_objective("utility", utility, self.rewards, objectives)
+        design = self.weightings[0].design
+        outcome = Outcome.plain(objective, utility_values(utility, self.rewards, "utility"), design)
+        summaries = [
+            Summary.of((estimated_scores(w, outcome), design.units)) for w in self.weightings
+        ]
+        alpha = error_of_a_bound(summaries, self.error) if self.joint else self.error / 2
+        return [each.interval(alpha) for each in summaries]
 
 
 def of_means(utility: Utility, means: pd.DataFrame, objectives: Sequence[Objective]) -> Interval:
     """u(E Y), from one policy's rows of a report's table: u at the worst and the best corner."""
     maximize = [each.maximize for each in objectives]
-    worst = np.where(maximize, means.lower, means.upper)
-    best = np.where(maximize, means.upper, means.lower)
+    low, high = means.lower.clip(lower=-FAR), means.upper.clip(upper=FAR)
+    worst, best = np.where(maximize, low, high), np.where(maximize, high, low)
     improved = np.where(np.eye(len(objectives), dtype=bool), best, worst)
     estimate, lower, upper, *steps = utility_values(
         utility, np.vstack([means.estimate, worst, best, improved]), "utility"
@@ -94,4 +107,5 @@ def of_means(utility: Utility, means: pd.DataFrame, objectives: Sequence[Objecti
             )
     if not lower - rounding <= estimate <= upper + rounding:
         raise ValueError(f"utility must be monotone, but is not near {means.estimate.tolist()}")
-    return Interval(estimate, lower, upper)
+    far = np.sqrt(FAR)
+    return Interval(estimate, lower if lower > -far else -np.inf, upper if upper < far else np.inf)

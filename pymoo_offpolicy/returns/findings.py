@@ -1,23 +1,25 @@
 """All that held-out logs show about the distributions of some policies, in numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility
-from pymoo_offpolicy.inference.bounds import Units
-from pymoo_offpolicy.inference.findings import Findings, measure
-from pymoo_offpolicy.inference.objectives import outcomes_of
+from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility, utility_values
+from pymoo_offpolicy.inference.design import Design
+from pymoo_offpolicy.inference.findings import Findings, Question, measure
+from pymoo_offpolicy.inference.objectives import Measures, measures_of
 from pymoo_offpolicy.inference.probabilities import action_probabilities
-from pymoo_offpolicy.inference.scores import Weighting
+from pymoo_offpolicy.inference.weights import Weighting
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 from pymoo_offpolicy.returns.distribution import ReturnEstimate, estimate_returns
 from pymoo_offpolicy.returns.expected_utility import (
     Utilities,
     WeightedRewards,
-    as_outcome,
+    as_objective,
     named_utilities,
 )
 
@@ -26,8 +28,8 @@ from pymoo_offpolicy.returns.expected_utility import (
 class ReturnFindings(Findings):
     """`Findings` on whole distributions. They hold the logged rewards, but no context.
 
-    All its bounds hold together at its `confidence`. `context` and `matched_by_mixture` take in
-    the utilities as well as the objectives.
+    All its bounds hold together at its `confidence`. `blind`, `context`, `context_helped` and
+    `matched_by_mixture` take in the utilities as well as the objectives.
 
     Attributes:
         utilities: each utility that was measured, by name.
@@ -49,42 +51,57 @@ class ReturnFindings(Findings):
 
 
 def measure_returns(
-    policies: dict[str, Any], logs: Logs, given: Utilities, confidence: float
+    policies: dict[str, Any], question: Question, given: Utilities
 ) -> ReturnFindings:
     """The findings on checked `policies`, the `given` utilities and their distributions.
 
     Half the chance of an error goes to the intervals, and a sixth each to dominance, to the bands
     and to a utility that is named later. Memory is an n×A array for each policy.
     """
-    utilities = named_utilities(given, logs.names)
-    plain, units, sixth = outcomes_of(logs), Units(len(logs), logs.groups), (1 - confidence) / 6
-    derived = dict(as_outcome(*each, logs.rewards, list(plain)) for each in utilities.items())
+    logs, error = question.logs, 1 - question.confidence
+    utilities, plain = named_utilities(given, logs.names), measures_of(*question.parts)
+    rewards = np.concatenate([part.rewards for part in question.parts])
+    derived: Measures = {
+        as_objective(name, utility, rewards, list(plain)): partial(_values, name, utility)
+        for name, utility in utilities.items()
+    }
     asked = {
         name: action_probabilities(policy, logs, name=f"policy {name!r}")
         for name, policy in policies.items()
     }
-    report = measure(asked, logs, plain | derived, 1 - 3 * sixth)
-    is_utility = report.table.objective.isin(utilities)
-    utility_table = report.table[is_utility].rename(columns={"objective": "utility"})
+    names = (name for name, policy in policies.items() if policy is question.baseline)
+    question = replace(question, baseline=next(names, question.baseline))
+    findings = measure(asked, question, plain | derived, share=0.5)
+    tables = {
+        name: table[~table.objective.isin(utilities)].reset_index(drop=True)
+        for name, table in vars(findings).items()
+        if name in ("table", "against_logging", "constant_table")
+    }
     fields: dict[str, Any] = {
-        **vars(report),
+        **vars(findings),
+        **tables,
         "policies": policies,
         "objectives": tuple(plain),
-        "confidence": confidence,
-        "table": report.table[~is_utility].reset_index(drop=True),
-        "constants": report.constants[list(logs.names)],
+        "constants": findings.constants[list(logs.names)],
     }
-    weightings = {name: Weighting(each, logs, units) for name, each in asked.items()}
+    utility_table = findings.table[findings.table.objective.isin(utilities)]
+    design, each_error = Design.of(logs), error / 6 if question.joint else error
+    band_error = each_error / len(asked) if question.joint else error
+    weightings = [Weighting(each, design) for each in (*asked.values(), None)]
     return ReturnFindings(
         **fields,
         utilities=utilities,
-        utility_table=utility_table.reset_index(drop=True),
-        approximate_utilities=tuple(name for name in report.approximate if name in utilities),
-        shortfalls=shortfall_bounds(asked, logs, confidence=1 - sixth),
+        utility_table=utility_table.rename(columns={"objective": "utility"}).reset_index(drop=True),
+        approximate_utilities=tuple(name for name in findings.approximate if name in utilities),
+        shortfalls=shortfall_bounds(asked, logs, confidence=1 - each_error),
         returns={
-            name: estimate_returns(each, logs, confidence=1 - sixth / len(asked))
+            name: estimate_returns(each, logs, confidence=1 - band_error)
             for name, each in asked.items()
         },
         logged=ReturnDistribution(logs.rewards, maximize=logs.maximize),
-        _weighted=WeightedRewards(logs.rewards, weightings, units, sixth),
+        _weighted=WeightedRewards(logs.rewards, weightings, each_error, question.joint),
     )
+
+
+def _values(name: str, utility: Utility, logs: Logs) -> np.ndarray:
+    return utility_values(utility, logs.rewards, f"the utility {name!r}")

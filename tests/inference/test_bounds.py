@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import beta
 
 from pymoo_offpolicy.inference import bounds
-from pymoo_offpolicy.inference.bounds import Units, gaffke_bound
+from pymoo_offpolicy.inference.bounds import gaffke_bound
 
 
 @pytest.mark.parametrize(("n", "k"), [(5, 5), (20, 3), (1000, 10), (200_000, 2), (200_000, 90_000)])
@@ -40,14 +40,3 @@ def test_it_follows_the_units_of_the_values():
 
 def test_a_sample_at_the_worst_value_has_it_as_its_bound():
     assert gaffke_bound(np.full(10, 2.0), 2.0, 0.05) == 2.0
-
-
-def test_copies_within_a_group_add_no_information():
-    values = np.random.default_rng(0).random(50)
-    copies = Units(500, np.repeat(np.arange(50), 10))
-    assert copies.lower(values.repeat(10), 0, 0.01) == pytest.approx(
-        Units(50).lower(values, 0, 0.01)
-    )
-    assert copies.upper(values.repeat(10), 1, 0.01) == pytest.approx(
-        Units(50).upper(values, 1, 0.01)
-    )

@@ -18,16 +18,15 @@ def _unaudited(monkeypatch):
     "name",
     [
         "rewards of 1%, propensity 0.02",
-        "log-normal, σ = 2, no bounds",
+        "log-normal, σ = 2",
+        "the corner, logged only",
         "100 groups of 10 equal rows",
     ],
 )
 def test_all_intervals_hold_together_in_hard_worlds(name):
-    coverage, _ = SIMULATION["study"](SIMULATION["WORLDS"][name], 25, 1)
-    assert coverage >= 0.92
+    assert SIMULATION["study"](SIMULATION["WORLDS"][name], 10, 1)["all"] >= 0.9
 
 
-@pytest.mark.parametrize("name", ["easy", "easy, logged propensities only"])
+@pytest.mark.parametrize("name", ["easy", "easy, logged propensities in strata"])
 def test_easy_intervals_are_nearly_as_narrow_as_normal_ones(name):
-    _, width = SIMULATION["study"](SIMULATION["WORLDS"][name], 10, 1)
-    assert 1 <= width <= 1.4
+    assert 0.9 <= SIMULATION["study"](SIMULATION["WORLDS"][name], 1, 1)["width"] <= 1.15

@@ -29,13 +29,17 @@ def test_the_table_equals_an_independent_computation(world):
     report = evaluate({"targeted": world.targeted}, logs)
     chosen = np.where(logs.contexts[:, 0] > 0, 2, 0)
     weights = (chosen == logs.actions) / logs.logged_propensities
-    value, today = np.average(logs.rewards[:, 0], weights=weights), logs.rewards[:, 0].mean()
+    y, means = logs.rewards[:, 0], 0.5 + 0.3 * np.sign(logs.contexts[:, 0]) * (logs.actions - 1)
+    scores, today = 0.8 + weights * (y - means), y.mean()
+    value, error = scores.mean(), scores.std() / np.sqrt(len(y))
 
     columns = "policy objective estimate lower upper diff diff_lower diff_upper ess"
     assert list(report.table) == columns.split()
     assert list(report.table.policy) == ["targeted"] * 2 + ["logging"] * 2
     found = row(report, "targeted")
-    assert found[["estimate", "diff"]].tolist() == pytest.approx([value, value - today])
+    assert found[["estimate", "diff"]].tolist() == pytest.approx(
+        [value, value - today], abs=error / 2
+    )
     assert found.lower < 0.8 < found.upper
     assert found.diff_lower < 0.3 < found.diff_upper
     assert found.ess == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
@@ -64,14 +68,12 @@ def test_recoding_a_reward_recodes_its_intervals(world, logged_only):
 
 
 @pytest.mark.parametrize("logged_only", [False, True])
-def test_the_logging_policy_differs_from_itself_by_next_to_nothing(world, logged_only):
+def test_the_logging_policy_differs_from_itself_by_nothing(world, logged_only):
     report = evaluate(
         {"same": world.Rule(tilted)}, world.draw(logger=tilted, logged_only=logged_only)
     )
     same = row(report, "same")
-    assert same["diff"] == pytest.approx(0, abs=1e-12)
-    assert same.diff_lower < 0 < same.diff_upper
-    assert same.diff_upper - same.diff_lower < 0.1 * (same.upper - same.lower)
+    assert same[["diff", "diff_lower", "diff_upper"]].tolist() == [0, 0, 0]
 
 
 def test_known_costs_vary_only_with_the_contexts(world):
@@ -117,9 +119,14 @@ def test_rewards_that_ignore_the_action_yield_no_claim(world):
 
 
 def test_an_event_that_never_happened_may_yet_happen(world):
-    report = evaluate({"p": world.targeted}, world.draw(300, means=lambda x, actions: 0 * actions))
-    assert row(report, "p").lower == 0
-    assert row(report, "p").upper > 0.03
+    def never(**options):
+        logs = world.draw(300, means=lambda x, actions: 0 * actions, **options)
+        return row(evaluate({"p": world.targeted}, logs), "p")
+
+    assert never().upper == np.inf
+    bounded = never(bounds={"y1": (0, 1)})
+    assert bounded.lower == 0
+    assert 0.03 < bounded.upper < 0.1
 
 
 def test_open_bandit_cannot_tell(world, public_data):
@@ -181,7 +188,8 @@ def test_what_is_on_offer_is_not_put_down_to_a_feature(world):
 
 def test_context_helps_only_beyond_every_mixture_of_constants(world):
     helped = evaluate({"p": world.targeted}, world.draw())
-    assert "Yes, for p" in repr(helped)
+    assert helped.context_helped
+    assert helped.blind.diff_lower[0] > 0
     assert helped.drivers.loc["p", "x1"] > 0.99
 
     def means(x, actions):
@@ -190,7 +198,8 @@ def test_context_helps_only_beyond_every_mixture_of_constants(world):
     outdone = evaluate({"p": world.targeted}, world.draw(means=means))
     assert outdone.context.diff_lower[0] > 0
     assert outdone.constants.y1[1] == pytest.approx(0.95, abs=0.03)
-    assert "No gain over constant actions" in repr(outdone)
+    assert not outdone.context_helped
+    assert outdone.blind.diff_upper[0] < 0
 
 
 def test_heeding_availability_is_not_a_gain_from_context(world):

@@ -38,7 +38,7 @@ def awkward(world):
         names=AWKWARD,
         action_names=AWKWARD,
     )
-    return evaluate(dict.fromkeys([*AWKWARD, "_hidden", "@a\r-b"], world.targeted), logs)
+    return evaluate(dict.fromkeys([*AWKWARD, "_hidden", "@a(1)\r=b"], world.targeted), logs)
 
 
 @pytest.mark.parametrize(
@@ -47,14 +47,14 @@ def awkward(world):
         ({"maximize": "gain"}, "high"),
         ({"minimize": "cost"}, "low"),
         ({"maximize": "gain", "at_most": {"cost": 2}}, "blend"),
-        ({"minimize": "harm", "at_least": {"gain": 0.4}}, "blend"),
+        ({"minimize": "harm", "at_least": {"gain": 0.4}}, "always 1"),
         ({"maximize": "gain", "no_worse_than_logging": ["harm"]}, "blend"),
         ({"maximize": "gain", "no_worse_than_logging": "cost"}, "blend"),
         ({"minimize": "harm", "at_least": {"gain": 0.7}, "no_worse_than_logging": "gain"}, "high"),
     ],
 )
 def test_select(report, options, name):
-    assert report.select(**options) is report.policies[name]
+    assert report.select(**options) is (report.policies | report.constant_policies)[name]
 
 
 def test_select_goes_by_the_bounds_and_names_the_nearest_miss(report):
@@ -110,6 +110,8 @@ def test_the_plot_shows_every_estimate_in_the_users_units(world, m, panels):
     drawn_on = [axes for axes in report.plot(Figure()).axes if axes.lines]
     assert len(drawn_on) == panels
     shown = np.concatenate([line.get_xydata().ravel() for a in drawn_on for line in a.lines])
+    bars = [np.ravel(bar.get_segments()) for a in drawn_on for bar in a.collections]
+    shown = np.concatenate([shown, *bars])
     figures = report.table[["estimate", "lower", "upper"]].to_numpy()
     for value in [*figures.ravel(), *report.constants.to_numpy().ravel()]:
         assert np.isclose(shown.astype(float), value, rtol=1e-12).any()
@@ -155,10 +157,9 @@ def test_labels_stay_text_in_the_plot_the_terminal_and_a_spreadsheet(awkward, tm
 
 
 def test_a_limit_that_only_the_estimate_meets_is_explained(world):
-    report = evaluate({"never": world.always(0)}, world.draw(costs={"emails": [0, 1, 1]}))
-    with pytest.raises(
-        ValueError, match=r"above 0 \(the estimate is 0, .* leave the limit some room"
-    ):
-        report.select(maximize="y1", at_most={"emails": 0})
+    report = evaluate({"p": world.targeted}, world.draw(costs={"emails": [0, 1, 1]}))
+    with pytest.raises(ValueError, match=r"\(the estimate is 0\.7.* leave the limit some room"):
+        report.select(maximize="y1", at_least={"y1": report.table.estimate[0]})
+    assert report.select(maximize="y1", at_most={"emails": 0}).name == "always 0"
     with pytest.raises(ValueError, match=r"above -1$"):
         report.select(maximize="y1", at_most={"emails": -1})

@@ -45,7 +45,9 @@ def draw_marginals(report: ReturnFindings, figure: Figure | None) -> Figure:
         axes.set_ylabel("" if j % columns else "chance of this or better")
     keys = [axes.plot([], [], color=look["color"], lw=2)[0] for look in looks.values()]
     figure.legend(keys, map(for_plot, looks), loc="outside right center", frameon=False)
-    figure.suptitle(f"Distributions, with joint {100 * report.confidence:g}% bounds")
+    figure.suptitle(
+        f"Distributions, with {'joint ' * report.joint}{100 * report.confidence:g}% bounds"
+    )
     return figure
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.scores import Interval
+from pymoo_offpolicy.inference.intervals import Interval
 from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.esr import plots, wording
 from pymoo_offpolicy.reports.rendering import Section
@@ -27,6 +28,7 @@ def check_criterion(criterion: str) -> None:
         raise ValueError(f"criterion must be 'ser' or 'esr', not {criterion!r}")
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ESRReport(Report, ReturnFindings):
     """A `Report` on whole distributions, with the attributes of `ReturnFindings`."""
 
@@ -65,13 +67,14 @@ class ESRReport(Report, ReturnFindings):
         minimize: str | None = None,
         **limits: Any,
     ) -> Any:
-        """As `Report.select`, or with a `utility`: the policy whose `worth` has the best bound."""
+        """As `Report.select`, or with a `utility`: the candidate with the best bound on it."""
         if [utility, maximize, minimize].count(None) != 2:
             raise ValueError("select needs exactly one of utility, maximize and minimize")
         if utility is None:
             return super().select(maximize=maximize, minimize=minimize, **limits)
-        names = admissible(self.table, self.objectives, **limits)
-        return self.policies[self.worth(utility, criterion=criterion).lower.loc[names].idxmax()]
+        options = self.options[self.options.policy.isin(self.policies)]
+        names = admissible(options, self.objectives, **limits)
+        return self._best(self.worth(utility, criterion=criterion).loc[names], maximize=True)
 
     def prune(self, epsilon: float) -> Pruning:
         """As `returns.prune`, on `shortfalls`. You may try any number of `epsilon`."""

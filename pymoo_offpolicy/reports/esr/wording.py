@@ -12,8 +12,14 @@ from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, ReturnDistributio
 from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.reports import wording
 from pymoo_offpolicy.reports.esr.plots import alone, draw_joint, draw_marginals
+from pymoo_offpolicy.reports.phrases import (
+    change_cell,
+    listed,
+    number_style,
+    value_cell,
+    with_tones,
+)
 from pymoo_offpolicy.reports.rendering import Cell, Section
-from pymoo_offpolicy.reports.wording import interval_cell, listed, number_style, with_tones
 from pymoo_offpolicy.returns.findings import ReturnFindings
 from pymoo_offpolicy.returns.pruning import prune_by
 
@@ -22,15 +28,17 @@ MAX_PAIRS = 3
 
 
 def sections(report: ReturnFindings) -> list[Section]:
-    """Those of any report, with these after the first."""
+    """Those of any report, with these after its three questions."""
     # Of the many utilities, only each candidate's clearest gain from context is shown.
-    context = report.context
-    gains = context[context.objective.isin(report.utilities) & (context.diff_lower > 0)]
-    clearest = (gains.diff_lower / gains.diff_upper).groupby(gains.policy, sort=False).idxmax()
-    shown = context[~context.objective.isin(report.utilities) | context.index.isin(clearest)]
-    verdicts, *rest = wording.sections(replace(report, context=shown))
+    blind = report.blind
+    gains = blind[blind.objective.isin(report.utilities) & (blind["diff"] > 0)]
+    clearest = (gains["diff"] / (gains["diff"] - gains.diff_lower)).groupby(gains.policy).idxmax()
+    shown = blind[~blind.objective.isin(report.utilities) | blind.index.isin(clearest)]
+    today, context, baseline, *rest = wording.sections(replace(report, blind=shown))
     return [
-        replace(verdicts, title="Does any beat the logging policy on average?"),
+        replace(today, title=today.title.replace("today", "today on average")),
+        context,
+        baseline,
         _utilities(report),
         *([_dominance(report)] if len(report.policies) > 1 else []),
         _distributions(report),
@@ -55,13 +63,19 @@ def _utilities(report: ReturnFindings) -> Section:
     if approximate := report.approximate_utilities:
         which = "these" if len(approximate) == len(report.utilities) else listed(approximate)
         notes.append(f"The intervals for {which} are approximate.")
-    rows = [[*map(Cell, ["utility", "best policy", "expected utility", "change from logging"])]]
+    rows = [
+        [
+            *map(
+                Cell,
+                ["utility", "best policy", "expected utility", f"change from {report.baseline}"],
+            )
+        ]
+    ]
     table = with_tones(report, report.utility_table.rename(columns={"utility": "objective"}))
     for name, block in table[table.policy != LOGGING].groupby("objective", sort=False):
-        row, style = block.loc[block.lower.idxmax()], number_style(block.upper - block.lower)
-        value = interval_cell(row.estimate, row.lower, row.upper, style)
-        change = interval_cell(row["diff"], row.diff_lower, row.diff_upper, f"+{style}", row.tone)
-        rows.append([Cell(name), Cell(str(row.policy)), value, change])
+        row, style = next(block.nlargest(1, "lower").itertuples()), number_style(block)
+        cells = Cell(str(row.policy)), value_cell(row, style), change_cell(row, style)
+        rows.append([Cell(name), *cells])
     return Section("Which is best for which utility?", notes, table=rows)
 
 

@@ -1,0 +1,157 @@
+"""A quick model of an outcome, for doubly robust scores to subtract.
+
+No interval's coverage rests on it, so it is built to be cheap and to add no noise: ridge
+regression, then boosted trees only where a single tree finds something left.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+from pymoo_offpolicy.logs.units import Units
+
+FOLDS = 3
+TRAINING_ROWS, PROBE_ROWS, LEAST_ROWS = 30_000, 4000, 300
+"""The most rows for a fit and for the probing tree, and the fewest for any tree."""
+MOST_FEATURES = 64
+PENALTIES = np.geomspace(1e-6, 1e4, 21)
+"""For each row, on standardised features: from least squares to the mean alone."""
+MOST_TREES, TREE_VISITS = 150, 20_000_000
+"""Rows times trees stay under the second, so that forecasting a large log takes under a second."""
+
+
+class Forecast(NamedTuple):
+    """An outcome's mean under the logger (n), and what each action adds to that (n×A)."""
+
+    level: np.ndarray
+    effects: np.ndarray
+
+    @classmethod
+    def flat(cls, level: float, rows: int, n_actions: int) -> "Forecast":
+        return cls(np.full(rows, level), np.zeros((rows, n_actions), np.float32, order="F"))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Each of the 1 + A `weights` and `trees` is for the level, or for an action's effect."""
+
+    location: np.ndarray  # d
+    spread: np.ndarray  # d
+    ends: tuple[float, float]
+    weights: np.ndarray  # (d + 1)×(1 + A), the last row for the intercept
+    trees: dict[int, tuple[Any, float]]  # by column of the weights, each with its scale
+
+    @classmethod
+    def fit(
+        cls,
+        contexts: np.ndarray,
+        actions: np.ndarray,
+        values: np.ndarray,
+        rows: np.ndarray,
+        *,
+        n_actions: int,
+        unit_size: float,
+        trees: int,
+    ) -> "Regression":
+        """Fit on some of the `rows`, which come in random order and with each unit together."""
+        rows = rows[:TRAINING_ROWS]
+        contexts, actions, values = contexts[rows], actions[rows], values[rows]
+        location, spread = contexts.mean(axis=0), contexts.std(axis=0)
+        spread[spread == 0] = 1
+        x, residuals = _standardised(contexts, location, spread), values - values.mean()
+        takers = [np.arange(len(x)), *(np.flatnonzero(actions == a) for a in range(n_actions))]
+        weights, boosted = np.zeros((x.shape[1], len(takers))), {}
+        for column, taken in enumerate(takers):
+            weights[:, column] = _ridge(x[taken], residuals[taken], unit_size)
+            residuals[taken] -= x[taken] @ weights[:, column]
+        weights[-1, 0] += values.mean()
+        for column, taken in enumerate(takers):
+            most = min(MOST_TREES, trees // n_actions if column else trees)
+            if most >= 5 and _curved(x[taken[:PROBE_ROWS]], residuals[taken[:PROBE_ROWS]]):
+                scale = residuals[taken].std()
+                boosted[column] = _booster(most).fit(x[taken], residuals[taken] / scale), scale
+                residuals[taken] -= scale * boosted[column][0].predict(x[taken])
+        return cls(location, spread, (values.min(), values.max()), weights, boosted)
+
+    def __call__(self, contexts: np.ndarray) -> Forecast:
+        """The forecast for rows×d contexts, kept within the values that it was fitted on."""
+        x = _standardised(contexts, self.location, self.spread)
+        terms = self.weights.T @ x.T
+        for column, (trees, scale) in self.trees.items():
+            terms[column] += scale * trees.predict(x)
+        level, effects = terms[0].clip(*self.ends), terms[1:]
+        effects += terms[0] - level
+        effects.clip(self.ends[0] - level, self.ends[1] - level, out=effects)
+        return Forecast(level, effects.T.astype(np.float32))
+
+
+def cross_fitted(
+    contexts: np.ndarray, actions: np.ndarray, values: np.ndarray, units: Units, **options: Any
+) -> Forecast:
+    """Each row's forecast, from a `Regression` on other units."""
+    forecast = Forecast.flat(values.mean(), len(values), options["n_actions"])
+    if len(units) < FOLDS:
+        return forecast
+    folds, order = units.folds(FOLDS, np.random.default_rng(0)), shuffled(units)
+    for fold in range(FOLDS):
+        model = Regression.fit(contexts, actions, values, order[folds[order] != fold], **options)
+        held = np.flatnonzero(folds == fold)
+        forecast.level[held], forecast.effects[held] = model(contexts[held])
+    return forecast
+
+
+def shuffled(units: Units) -> np.ndarray:
+    """The rows (n), with their units in random order."""
+    order = np.random.default_rng(1).permutation(len(units))
+    return order if units.groups is None else order[units.groups].argsort(kind="stable")
+
+
+def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    x = np.ones((len(contexts), len(location) + 1))
+    np.divide(contexts - location, spread, out=x[:, :-1])
+    return x
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, unit_size: float) -> np.ndarray:
+    """Weights whose penalty minimises generalised cross-validation, with units as its cases."""
+    weights, products = np.zeros(x.shape[1]), y @ x
+    if len(y) < 2 * unit_size:
+        return weights
+    kept = np.abs(products).argsort()[-MOST_FEATURES:]
+    x = x[:, kept]
+    sizes, axes = np.linalg.eigh(x.T @ x)
+    along = products[kept] @ axes
+    inverse = 1 / (sizes + len(y) * PENALTIES[:, None])
+    errors = y @ y - (inverse * (2 - sizes * inverse)) @ along**2
+    # Degrees of freedom count half as much again, since a chance fit only adds noise.
+    spare = 1 - 1.5 * unit_size * (inverse @ sizes) / len(y)
+    best = np.where(spare > 0.1, errors / spare.clip(0.1) ** 2, np.inf).argmin()
+    weights[kept] = axes @ (inverse[best] * along)
+    return weights
+
+
+def _curved(x: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether a small tree foresees later `residuals`, by three standard errors."""
+    if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
+        return False
+    cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
+    tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
+    products = tree.fit(x[:cut], y[:cut]).predict(x[cut:]) * (y[cut:] - y[cut:].mean())
+    return bool(products.sum() > 3 * np.linalg.norm(products))
+
+
+def _booster(trees: int) -> Any:
+    """Few trees take longer steps, so that they still arrive."""
+    return HistGradientBoostingRegressor(
+        learning_rate=float(np.clip(8 / trees, 0.2, 0.7)),
+        max_iter=trees,
+        max_leaf_nodes=16,
+        max_bins=127,
+        early_stopping=True,
+        n_iter_no_change=5,
+        tol=2e-4,
+        random_state=0,
+    )
