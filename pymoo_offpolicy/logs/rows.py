@@ -183,11 +183,15 @@ class Rows:
 
     def map_blocks(self, function: Callable[[Self], Result]) -> list[Result]:
         """Call `function` on blocks of the rows, which are fair samples that keep groups whole."""
-        count = splitting.count_blocks(len(self))
+        count = splitting.count_blocks(len(self), self.n_actions, self.encoding.width)
         if count == 1:
             return [function(self)]
         blocks = splitting.blocks(np.arange(len(self)), self._group_labels, count)
         return [function(self._take(blocks == k)) for k in np.unique(blocks)]
+
+    def sample(self) -> Self:
+        """Give the rows to fit on: all of them, since they are in memory."""
+        return self
 
     @property
     def _measured(self) -> np.ndarray:

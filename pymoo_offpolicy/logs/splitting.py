@@ -8,7 +8,8 @@ import pandas as pd
 from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.tables.cells import as_text
 
-BLOCK_ROWS = 2**20
+# The most rows of a block, and rows × (actions + features): its work then takes about 400 MB.
+BLOCK_ROWS, BLOCK_CELLS = 2**19, 2**24
 # The held-out rows may be this share more or fewer, so that no day lies on both sides.
 LEEWAY = 0.2
 
@@ -31,14 +32,18 @@ def held_out(units: Units, times: np.ndarray | None, holdout: float, seed: Any) 
     return np.isin(units.codes, order[:count], kind="table")
 
 
-def count_blocks(rows: int) -> int:
-    return -(-rows // BLOCK_ROWS)
+def count_blocks(rows: int, n_actions: int, features: int) -> int:
+    return -(-rows // min(BLOCK_ROWS, BLOCK_CELLS // (n_actions + features)))
 
 
 def blocks(positions: np.ndarray, groups: pd.Series | None, count: int) -> np.ndarray:
     """Deal rows out among `count` blocks by a hash of their group's label, or of their position."""
-    keys = positions if groups is None else group_text(groups).to_numpy(object)
-    return pd.util.hash_array(keys) % count
+    if groups is None:
+        return pd.util.hash_array(positions) % count
+    codes, labels = pd.factorize(groups)
+    # Whether a label is written with these ends depends on the others in its part of the log.
+    text = group_text(pd.Series(labels)).str.replace(r"(\.0| 00:00:00)$", "", regex=True)
+    return (pd.util.hash_array(text.to_numpy(object), categorize=False) % count)[codes]
 
 
 def group_text(labels: pd.Series) -> pd.Series:

@@ -1,6 +1,8 @@
 """What the cells of a column mean: numbers or labels, and where an error lies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,17 @@ from pymoo_offpolicy.tables.labels import (
 NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf)"
 MISSING, UNKNOWN = -1, -2
+_ROWS: ContextVar[np.ndarray | range | None] = ContextVar("rows", default=None)
+
+
+@contextmanager
+def rows_at(positions: np.ndarray | range) -> Iterator[None]:
+    """Let `refuse` name the rows of a piece by their `positions` in the whole table."""
+    token = _ROWS.set(positions)
+    try:
+        yield
+    finally:
+        _ROWS.reset(token)
 
 
 def refuse(bad: np.ndarray, given: Any, what: str, cause: str) -> None:
@@ -29,11 +42,13 @@ def refuse(bad: np.ndarray, given: Any, what: str, cause: str) -> None:
     if not bad.any():
         return
     row, *column = np.unravel_index(bad.argmax(), bad.shape)
-    place = f"row {row}"
+    positions = _ROWS.get()
+    position = row if positions is None or len(positions) != len(bad) else positions[row]
+    place = f"row {position}"
     if isinstance(given, pd.Series | pd.DataFrame):
         value = given.iloc[(row, *column)[: given.ndim]]
         name = given.name if given.ndim == 1 else given.columns[column[0]] if column else None
-        if str(label := given.index[row]) != str(row):
+        if str(label := given.index[row]) != str(position):
             place += f" ({given.index.name or 'index'} {label})"
     else:
         cells = np.asarray(given)
@@ -102,11 +117,14 @@ def spellings(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return index, [storable(v) for v in (values.to_numpy() if values.dtype.kind == "f" else values)]
 
 
-def distinct(cells: pd.Series) -> list[Any]:
-    """List a column's labels in order, each in its most frequent spelling."""
+def distinct(cells: pd.Series, counts: np.ndarray | None = None) -> list[Any]:
+    """List a column's labels in order, each in its most frequent spelling.
+
+    With `counts`, each cell stands for so many.
+    """
     index, values = spellings(cells)
     same, chosen = synonyms(map(key, values)), dict[str, Any]()
-    for j in np.argsort(-np.bincount(index[index >= 0]), kind="stable"):
+    for j in np.argsort(-np.bincount(index + 1, counts)[1:], kind="stable"):
         if (text := key(values[j])) and values[j] == values[j]:
             chosen.setdefault(same.get(text, text), _tidy(values[j]))
     labels = sorted(chosen.values(), key=folded)
