@@ -28,8 +28,10 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
     try:
         if header["version"] == 1:
             rule = version_1.rule_of(header["class"], arrays)
+            encoding = version_1.encoding_of(header["encoding"], arrays)
         else:
             rule = rebuild(header["rule"], arrays)
+            encoding = Encoding.from_dict(header["encoding"])
         if isinstance(rule, External) and rule.name is None:
             if policy is None:
                 raise ValueError(
@@ -44,7 +46,7 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             header["name"],
             header["action_names"],
             rule,
-            Encoding.from_dict(header["encoding"]),
+            encoding,
             Provenance.from_dict(header["provenance"]),
             arrays["parameters"],
         )

@@ -2,31 +2,22 @@
 
 import json
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from pymoo_offpolicy._util.files import replacing
 
 FORMAT = "pymoo-offpolicy policy"
 VERSION = 2
 
 
 def write_archive(path: str | os.PathLike, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Write beside `path` and then rename, so that a failure leaves an earlier file whole."""
-    path = Path(path)
+    """A failure leaves an earlier file whole."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **header})
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez_compressed(file, allow_pickle=False, header=np.array(text), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, header=np.array(text), **arrays)
 
 
 def read_archive(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,11 +1,14 @@
 """Reading files of version 1, which hold a policy class's name, its arrays and a row of X."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pymoo_offpolicy.serving.features import Basis, PropensityModel
 from pymoo_offpolicy.serving.model import Margin, StackedForecast, Support, Term
 from pymoo_offpolicy.serving.rules import External, Linear, Rule, WeightedForecasts
 from pymoo_offpolicy.serving.terms import Networks, Regression, Trees
+from pymoo_offpolicy.tables.encoding import Encoding
 
 
 def rule_of(name: str | None, arrays: dict[str, np.ndarray]) -> Rule | External:
@@ -24,6 +27,16 @@ def rule_of(name: str | None, arrays: dict[str, np.ndarray]) -> Rule | External:
         weights = state["action_features"] @ x[d:-1].reshape(d + 1, -1).T
         return Linear(weights, np.zeros(d), np.ones(d))
     return External(name, state)
+
+
+def encoding_of(described: dict, arrays: dict[str, np.ndarray]) -> Encoding:
+    """A column that had no missing value has no median in the file, so its mean stands in."""
+    means = arrays.get("state/basis.location", arrays.get("state/location"))
+    columns = [
+        c if c.missing else replace(c, fill=None if means is None else float(means[own.start]))
+        for c, own in Encoding.from_dict(described).layout
+    ]
+    return Encoding(columns, by_name=described["by_name"])
 
 
 def _model(state: dict[str, np.ndarray]) -> StackedForecast:
