@@ -42,16 +42,20 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             raise ValueError(f"{path} holds its own class: leave policy= out")
         if isinstance(rule, External):
             rule = _with_code(rule.name or policy, rule.state, arrays["parameters"], path)
-        return Policy(
+        loaded = Policy(
             header["name"],
             header["action_names"],
             rule,
             encoding,
             Provenance.from_dict(header["provenance"]),
             arrays["parameters"],
+            rebuild(header.get("contexts"), arrays),
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is a damaged policy file: {error!r}") from error
+    if "id" in header:
+        loaded.id = header["id"]
+    return loaded
 
 
 def _with_code(policy: "PolicyLike | None", state: dict, x: np.ndarray, path: object) -> Rule:

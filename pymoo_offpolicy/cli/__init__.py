@@ -14,7 +14,7 @@ from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn
 
-COMMANDS: tuple[str, ...] = ("learn", "predict", "bench", "listing")
+COMMANDS: tuple[str, ...] = ("learn", "predict", "export", "bench", "listing")
 PROGRAM = "pymoo-offpolicy"
 
 
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has all that it wants. Python would flush again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, argparse.ArgumentTypeError) as error:
+    except (ValueError, OSError, ModuleNotFoundError, argparse.ArgumentTypeError) as error:
         _say("error", error)
         return 2
     except KeyboardInterrupt:

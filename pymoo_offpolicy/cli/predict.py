@@ -21,7 +21,8 @@ propensity: what to do, and what to record for the next log."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy predict results/policies/policy-2.npz customers.csv \\
-      --keep customer_id --explore 0.05 --out decisions.csv"""
+      --keep customer_id --keys customer_id --explore 0.05 \\
+      --policy-id --out decisions.csv"""
 
 
 def add_parser(subparsers: Any) -> None:
@@ -50,6 +51,12 @@ def add_parser(subparsers: Any) -> None:
     values.add_file_options(add)
     add("--seed", type=int, help="fixes the draws")
     add(
+        "--keys",
+        metavar="COLUMN",
+        help="a column such as an id: a row's draw then depends on its key and the seed alone",
+    )
+    add("--policy-id", action="store_true", help="also write the policy's id, as policy_id")
+    add(
         "--out",
         type=Path,
         metavar="FILE",
@@ -60,8 +67,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(arguments: Namespace) -> None:
     out = arguments.out
-    if out is not None and out.exists() and not arguments.overwrite:
-        raise ValueError(f"{out} exists; choose another --out, or pass --overwrite")
+    values.check_new(out, arguments.overwrite)
     if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv"):
         raise ValueError(f"--out: the decisions are written as CSV or Parquet, not {out.suffix}")
 
@@ -82,15 +88,18 @@ def _decisions(arguments: Namespace) -> pd.DataFrame:
     from pymoo_offpolicy.tables.frames import column
     from pymoo_offpolicy.tables.masks import from_columns
 
-    if clashes := {"action", "propensity"}.intersection(arguments.keep):
+    own = {"action", "propensity", *["policy_id"] * arguments.policy_id}
+    if clashes := own.intersection(arguments.keep):
         raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
     policy = load_policy(arguments.policy)
     read = partial(read_table, arguments.table, **values.file_options(arguments), empty_rows=True)
     table = read(labels=policy.encoding.text_columns)
-    written = read(verbatim=True) if arguments.keep else table
+    written = read(verbatim=True) if arguments.keep or arguments.keys else table
     kept = {name: column(written, name, "--keep").array for name in arguments.keep}
     available = from_columns(table, arguments.available, policy.action_names)
+    keys = column(written, arguments.keys, "--keys").to_numpy(object) if arguments.keys else None
     actions, propensities = policy.sample(
-        table, arguments.seed, available, explore=arguments.explore
+        table, arguments.seed, available, explore=arguments.explore, keys=keys
     )
-    return pd.DataFrame({**kept, "action": actions, "propensity": propensities})
+    decisions = pd.DataFrame({**kept, "action": actions, "propensity": propensities})
+    return decisions.assign(policy_id=policy.id) if arguments.policy_id else decisions

@@ -3,6 +3,7 @@
 import csv
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -109,3 +110,9 @@ def add_file_options(add: Any) -> None:
 def file_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords that say how a file is read."""
     return {name: getattr(arguments, name) for name in ("encoding", "decimal", "sheet")}
+
+
+def check_new(out: Path | None, overwrite: bool) -> None:
+    """Refuse to replace a file unasked."""
+    if out is not None and out.exists() and not overwrite:
+        raise ValueError(f"{out} exists; choose another --out, or pass --overwrite")

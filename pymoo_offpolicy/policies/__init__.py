@@ -2,5 +2,6 @@
 
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.policies.choices import Choices
+from pymoo_offpolicy.policies.custom import ModuleSoftmax
 
-__all__ = ["Choices", "PolicyClass"]
+__all__ = ["Choices", "ModuleSoftmax", "PolicyClass"]

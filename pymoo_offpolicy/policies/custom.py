@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.indicators.volume import as_tensor
+from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 
@@ -80,12 +81,20 @@ class ModuleSoftmax(PolicyClass):
     """A row of X holds the trainable parameters of a module from rows×d contexts to rows×A logits.
 
     The module is copied and runs in evaluation mode. Searches start around its own parameters.
+
+    Args:
+        module: Any torch module.
+        standardise: Whether it gets standardised contexts. In raw units, the first layer of an
+            untrained module saturates, and nothing is learned.
     """
 
+    stored = ("location", "scale")
+    # A module has many parameters, and a step moves them all.
     step = 0.02
 
-    def __init__(self, module: torch.nn.Module) -> None:
-        self.module = copy.deepcopy(module).eval()
+    def __init__(self, module: torch.nn.Module, *, standardise: bool = True) -> None:
+        self.module, self.standardise = copy.deepcopy(module).eval(), standardise
+        self.location, self.scale = np.zeros(1), np.ones(1)
         trainable = {name: p for name, p in module.named_parameters() if p.requires_grad}
         if not trainable:
             raise ValueError("policy: the module has no trainable parameters")
@@ -94,6 +103,8 @@ class ModuleSoftmax(PolicyClass):
         self.n_var = len(self._initial)
 
     def fit(self, sample: Sample) -> None:
+        if self.standardise:
+            self.location, self.scale = location_and_scale(sample.contexts)
         probe = self.features(sample.contexts[:2])
         try:
             shape = self.logits(probe.new_tensor(self._initial)[None], probe).shape
@@ -105,7 +116,7 @@ class ModuleSoftmax(PolicyClass):
             raise ValueError(f"policy: the module must return rows×{sample.n_actions} logits")
 
     def features(self, contexts: np.ndarray) -> Tensor:
-        return torch.tensor(contexts)
+        return torch.from_numpy((contexts - self.location) / self.scale)
 
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
         fixed = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
@@ -126,3 +137,7 @@ class ModuleSoftmax(PolicyClass):
 
     def random(self, K: int, rng: np.random.Generator) -> np.ndarray:
         return self._initial + super().random(K, rng)
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        # In a file of version 1 there is no state, and the module took raw contexts.
+        super().restore(self.state() | state)

@@ -25,6 +25,7 @@ from pymoo_offpolicy.problem.truth import TrueValues, volume_of
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.summary import Summary
 
 N_RANDOM_POLICIES = 10_000
 
@@ -148,6 +149,7 @@ class OffPolicyProblem(Problem):
     def policies(self, X: ArrayLike) -> list[Policy]:
         """A policy that can act and be saved, for each row of X."""
         logs, policy_class = self.logs, self.valuation.policy_class
+        summary = Summary.of(logs.contexts, logs.encoding)
         return [
             Policy(
                 f"policy-{k}",
@@ -156,6 +158,7 @@ class OffPolicyProblem(Problem):
                 logs.encoding,
                 logs.provenance,
                 x,
+                summary,
             )
             for k, x in enumerate(self.checked(X), start=1)
         ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.serving import features, model, rules, terms, tree
+from pymoo_offpolicy.serving import features, model, rules, summary, terms, tree
 
 # Each part's name in a file, and the keys of its fields, in their order. These never change. A new
 # key goes last and has a default, so that earlier files still open.
@@ -28,6 +28,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "boosted-trees": (terms.Trees, "features thresholds questions leaves"),
     "margin": (model.Margin, "widths rows borrowed-rows local-weight"),
     "support": (model.Support, "weights worst"),
+    "summary": (summary.Summary, "low high variety"),
 }
 
 
@@ -51,8 +52,9 @@ def describe(value: Any, arrays: dict[str, np.ndarray], path: str = "rule") -> A
             }
     raise ValueError(
         f"this policy follows a reward model of your own ({type(value).__name__}), which is code "
-        "and not arrays. Learn with policy='tree' or policy='per-action', which the model guides "
-        "but which do not need it, or store the policy yourself with pickle or joblib"
+        "and not arrays, so it can be neither saved nor exported. Learn with policy='tree' or "
+        "policy='per-action', which the model guides but which do not need it to act, or keep the "
+        "policy in Python with pickle or joblib"
     )
 
 

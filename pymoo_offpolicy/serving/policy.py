@@ -1,23 +1,36 @@
 """One policy, ready to act and to be saved."""
 
+import hashlib
+import json
+import math
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.arguments import number, strict_keywords
+from pymoo_offpolicy._util.extras import needing_extra
+from pymoo_offpolicy._util.files import replacing
+from pymoo_offpolicy.serving import draws
 from pymoo_offpolicy.serving.archive import write_archive
 from pymoo_offpolicy.serving.format import describe
-from pymoo_offpolicy.serving.rules import Rule
+from pymoo_offpolicy.serving.rules import External, Rule
+from pymoo_offpolicy.serving.summary import Summary, variety
 from pymoo_offpolicy.serving.tree import Tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
 # Few enough probabilities to stay in a processor's cache.
 CELLS_AT_ONCE = 2**15
+# Under one seed, so many different requests keep a share of exploration to about a point.
+ENOUGH_REQUESTS = 1000
+# A row whose likeliest action has this probability is not left to the draw.
+CERTAIN = 0.99
 
 
 @dataclass(eq=False)
@@ -29,6 +42,7 @@ class Policy:
         rule: Its arithmetic.
         provenance: Digests of the log that it was fitted on, which `evaluate` refuses.
         parameters: Its row of X.
+        summary: Of the contexts that it was fitted on.
     """
 
     name: str
@@ -37,28 +51,35 @@ class Policy:
     encoding: Encoding = field(repr=False)
     provenance: Provenance = field(repr=False)
     parameters: np.ndarray = field(repr=False, default_factory=lambda: np.empty(0))
+    summary: Summary | None = field(repr=False, default=None)
 
+    @cached_property
+    def id(self) -> str:
+        """A digest of all that its decisions rest on, which its file and its exports keep."""
+        arrays = {"parameters": self.parameters}
+        try:
+            rule = describe(self.rule, arrays)
+        except ValueError:  # It follows a user's own model.
+            import joblib
+
+            rule = joblib.hash(self.rule)
+        described = json.dumps([self.action_names, self.encoding.to_dict(), rule]).encode()
+        digest = hashlib.sha256(described + b"".join(a.tobytes() for a in arrays.values()))
+        # With a letter first, no reader takes it for a number.
+        return f"p{digest.hexdigest()[:12]}"
+
+    @strict_keywords
     def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
-        """rows×A, from an array, a frame with the training columns, or one row.
+        """rows×A probabilities. A warning tells if the rows lie far outside those of training.
 
-        `available` is rows×A booleans, or A for all rows. Other actions get a probability of 0.
-        A frame or a Series that is labelled with the actions goes by name.
+        Args:
+            contexts: An array, a frame with the training columns, or one row.
+            available: rows×A booleans, or A for all rows. Other actions get a probability of 0.
+                What is labelled with the actions goes by name.
         """
-        encoded = self.encoding.transform(contexts)
-        A = len(self.action_names)
-        mask = None
-        if available is not None:
-            from pymoo_offpolicy.tables.masks import availability
+        return self._probabilities(*self._read(contexts, available))
 
-            mask = availability(available, contexts, len(encoded), self.action_names)
-        probabilities = np.empty((len(encoded), A))
-        step = max(1, CELLS_AT_ONCE // A)
-        for start in range(0, len(encoded), step):
-            rows = slice(start, start + step)
-            offered = None if mask is None else mask[rows].T
-            probabilities[rows] = self.rule.probabilities(encoded[rows], offered).T
-        return probabilities
-
+    @strict_keywords
     def sample(
         self,
         contexts: Any,
@@ -66,23 +87,39 @@ class Policy:
         available: ArrayLike | None = None,
         *,
         explore: float = 0.0,
+        keys: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The labels of the actions drawn, and their propensities, to write in the next log.
 
-        A share `explore` of the probability is spread evenly over the available actions. A sharp
-        policy needs some, or its log says nothing about the actions that it avoids.
+        Args:
+            contexts: As for `predict_proba`.
+            seed: The same rows and seed give the same draws, and other rows give others.
+            available: As for `predict_proba`.
+            explore: The share of the probability that is spread evenly over the available actions.
+                A sharp policy needs some, or its log says nothing about the actions that it avoids.
+            keys: One text or whole number for each row, such as a customer's id. A row's draw then
+                depends on its key and the seed alone, which is 0 by default.
         """
         explore = number("explore", explore, at_most=1)
-        probabilities = self.predict_proba(contexts, available)
-        possible = probabilities > 0
-        probabilities += explore * (possible / possible.sum(1, keepdims=True) - probabilities)
-        draws = np.random.default_rng(seed).random((len(probabilities), 1))
+        encoded, mask = self._read(contexts, available)
+        probabilities = self._probabilities(encoded, mask)
+        if explore:
+            even = 1 / len(self.action_names) if mask is None else mask / mask.sum(1, keepdims=True)
+            probabilities += explore * (even - probabilities)
+        if keys is not None:
+            uniform = draws.by_key(keys, seed, contexts, len(encoded))
+        else:
+            uniform = draws.by_content(encoded, seed)
+            if isinstance(seed, int | np.integer):
+                self._check_variety(probabilities, explore)
         cumulative = probabilities.cumsum(1)
-        drawn = (cumulative > draws * cumulative[:, -1:]).argmax(1)
-        mixed = len({type(label) for label in self.action_names}) > 1
-        labels = np.array(self.action_names, dtype=object if mixed else None)
+        drawn = (cumulative > uniform[:, None] * cumulative[:, -1:]).argmax(1)
+        labels = np.array(self.action_names)
+        if [*map(repr, labels.tolist())] != [*map(repr, self.action_names)]:
+            labels = np.array(self.action_names, dtype=object)
         return labels[drawn], probabilities[np.arange(len(drawn)), drawn]
 
+    @strict_keywords
     def to_sql(self, table: str | Sequence[str], dialect: str, *, output: str = "action") -> str:
         """For a tree, a SELECT of all the table's columns and the action. Needs the extra `export`.
 
@@ -97,8 +134,8 @@ class Policy:
                 f"{self.name} is not a tree, and only a tree can be written in SQL: learn with "
                 "policy='tree', or export this one with to_onnx"
             )
-        from pymoo_offpolicy.serving.sql import select
-
+        with needing_extra("export"):
+            from pymoo_offpolicy.serving.sql import select
         return select(self.rule, self.action_names, self.encoding, table, dialect, output)
 
     def __str__(self) -> str:
@@ -111,9 +148,67 @@ class Policy:
         arrays = {"parameters": self.parameters}
         header = {
             "name": self.name,
+            "id": self.id,
             "action_names": self.action_names,
             "rule": describe(self.rule, arrays),
             "encoding": self.encoding.to_dict(),
+            "contexts": describe(self.summary, arrays, "contexts"),
             "provenance": self.provenance.to_dict(),
         }
         write_archive(path, header, arrays)
+
+    @strict_keywords
+    def to_onnx(self, path: str | os.PathLike, *, available: bool = False) -> None:
+        """Write an ONNX model with an input for each column, and the output `probabilities`.
+
+        Its metadata holds `action_names`, `name` and `id`. This needs the extra `export`.
+
+        Args:
+            path: The file to write.
+            available: Whether it also has the input `available`, of rows×A booleans.
+        """
+        if isinstance(self.rule, External):
+            raise ValueError(
+                f"{self.name} runs your own function, module or class, which cannot be traced: "
+                "learn with a built-in class, such as the default, or serve it with load_policy"
+            )
+        describe(self.rule, {})
+        about = {"action_names": self.action_names, "name": self.name, "id": self.id}
+        with needing_extra("export"):
+            from pymoo_offpolicy.serving.onnx import traced
+        with replacing(path) as draft:
+            draft.write_bytes(traced(self.rule, self.encoding, about, available=bool(available)))
+
+    def _read(self, contexts: Any, available: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        encoded = self.encoding.transform(contexts)
+        if self.summary and (message := self.summary.warning(encoded, self.encoding)):
+            warnings.warn(message, stacklevel=4)
+        if available is None:
+            return encoded, None
+        from pymoo_offpolicy.tables.masks import availability
+
+        return encoded, availability(available, contexts, len(encoded), self.action_names)
+
+    def _probabilities(self, encoded: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        probabilities = np.empty((len(encoded), len(self.action_names)))
+        step = max(1, CELLS_AT_ONCE // len(self.action_names))
+        for start in range(0, len(encoded), step):
+            rows = slice(start, start + step)
+            offered = None if mask is None else mask[rows].T
+            probabilities[rows] = self.rule.probabilities(encoded[rows], offered).T
+        return probabilities
+
+    def _check_variety(self, probabilities: np.ndarray, explore: float) -> None:
+        """Under one seed equal requests get equal draws, so there must be many different ones."""
+        rows, contexts = len(probabilities), max(2, variety(self.summary, self.encoding))
+        if rows * math.log(contexts) >= math.log(ENOUGH_REQUESTS) or not rows:
+            return
+        message = (
+            "seed: this policy's contexts repeat, so under one seed the same request always gets "
+            "the same action, whatever its propensity says. Give keys, such as the customer's or "
+            "the request's id, or leave the seed out"
+        )
+        if rows == 1 and explore:
+            raise ValueError(message)
+        if probabilities.max(1).min() < CERTAIN:
+            warnings.warn(message, stacklevel=4)

@@ -84,3 +84,16 @@ def test_errors_are_one_line(saved, offers, tmp_path, refused):
     assert "unknown action 'fax'" in refused(
         "predict", saved, offers, "--available", "fax=eligible"
     )
+
+
+def test_keys_are_read_as_written_and_the_policy_is_named(predict, saved, offers):
+    decisions, policy = predict("--keys", "id", "--policy-id"), load_policy(saved)
+    table = pd.read_csv(offers, dtype={"id": str})
+    assert list(decisions.action) == list(policy.sample(table, keys=table.id)[0])
+    assert set(decisions.policy_id) == {policy.id}
+
+
+def test_rows_in_another_unit_are_reported(saved, tmp_path, capsys):
+    (tmp_path / "months.csv").write_text("age\n480\n600\n")
+    assert main(["predict", str(saved), str(tmp_path / "months.csv")]) == 0
+    assert "warning: 2 of 2 rows lie far outside" in capsys.readouterr().err

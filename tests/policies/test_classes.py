@@ -6,6 +6,7 @@ import torch
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, load_policy, recovered_hypervolume
+from pymoo_offpolicy.policies import ModuleSoftmax
 
 
 def products(contexts, actions):
@@ -109,3 +110,22 @@ def test_pesshvi_learns_with_it(kind, dtlz2, simulated):
 def test_a_misfit_function_or_module_is_refused(simulated, policy, message):
     with pytest.raises(ValueError, match=message):
         OffPolicyProblem(logs=simulated, estimator="ips", policy=policy)
+
+
+def test_a_module_learns_the_same_in_any_units(simulated):
+    def front(contexts):
+        logs = Logs(contexts, simulated.actions, simulated.rewards, simulated.propensities)
+        problem = OffPolicyProblem(logs=logs, policy=module(), model="ridge")
+        return minimize(problem, PessHVI(2), ("n_gen", 2), seed=1).F
+
+    raw = 5e4 + simulated.contexts * [1e4, 1, 1e-2]
+    np.testing.assert_allclose(front(raw), front(simulated.contexts), atol=0.01)
+
+
+def test_a_module_may_keep_the_raw_contexts(simulated):
+    layer = torch.nn.Linear(3, 8).double()
+    own = ModuleSoftmax(layer, standardise=False)
+    problem = OffPolicyProblem(logs=simulated, estimator="ips", policy=own)
+    (policy,) = problem.policies(torch.nn.utils.parameters_to_vector(layer.parameters()).tolist())
+    expected = layer(torch.tensor(simulated.contexts)).softmax(1).detach()
+    np.testing.assert_allclose(policy.predict_proba(simulated.contexts), expected)

@@ -1,12 +1,17 @@
 import json
 import pickle
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
-from pymoo_offpolicy import load_policy
+from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
+from pymoo_offpolicy.serving.format import PARTS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSION_1 = FIXTURES / "version-1.npz"
@@ -140,3 +145,58 @@ def test_a_saved_policy_holds_no_logged_row(default_problem, simulated, tmp_path
         )
     distances = np.linalg.norm((location + scale * centres)[:, None] - simulated.contexts, axis=2)
     assert distances.min() > 1e-3
+
+
+def test_a_file_of_version_1_fills_a_newly_missing_number_with_its_mean(policy, customers):
+    mean = policy.rule.model.basis.location[0]
+    with pytest.warns(UserWarning, match="newly missing"):
+        found = policy.predict_proba(customers.assign(age=np.nan))
+    np.testing.assert_allclose(found, policy.predict_proba(customers.assign(age=mean)))
+
+
+@pytest.mark.parametrize("name", ["bilinear", "per-action", "ridge", "module"])
+def test_the_other_classes_of_version_1_decide_as_they_did(name, customers):
+    own = torch.nn.Linear(5, 3) if name == "module" else None
+    policy = load_policy(FIXTURES / f"version-1-{name}.npz", policy=own)
+    expected = json.loads((FIXTURES / "version-1-others.json").read_text())[name]
+    np.testing.assert_allclose(policy.predict_proba(customers[:4]), expected, atol=1e-9)
+
+
+def test_the_manual_states_every_part_of_the_format():
+    page = (Path(__file__).parents[2] / "docs/reference/policy-file.md").read_text()
+    for name, (_, keys) in PARTS.items():
+        assert f"| `{name}` | `{keys}` |" in page
+
+
+def test_the_id_follows_the_decisions_and_not_the_name(default_problem, tmp_path):
+    X = np.zeros((3, default_problem.n_var))
+    X[2, 0] = 1e-6
+    first, same, other = default_problem.policies(X)
+    assert first.id == same.id != other.id
+    first.save(tmp_path / "policy.npz")
+    loaded = load_policy(tmp_path / "policy.npz")
+    assert loaded.id == replace(loaded, name="copy").id == first.id
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[1, "1.10"], [1, 2.5], [False, True], [2**63, -1], ["a\0", "é\n"], [np.int8(3), np.int8(7)]],
+    ids=repr,
+)
+def test_labels_come_back_exactly(labels, tmp_path):
+    logs = Logs(np.arange(40.0), np.arange(40) % 2, np.ones(40), 0.5, action_names=labels)
+    problem = OffPolicyProblem(logs=logs, estimator="ips", policy="per-action")
+    problem.policies(np.zeros(4))[0].save(tmp_path / "policy.npz")
+    actions, _ = load_policy(tmp_path / "policy.npz").sample(logs.contexts, seed=0)
+    assert set(map(repr, actions.tolist())) == set(map(repr, logs.action_names))
+    assert logs.action_names == labels
+
+
+def test_serving_imports_no_heavy_library():
+    script = f"""
+import sys
+from pymoo_offpolicy import load_policy
+load_policy({str(VERSION_1)!r}).sample({{"age": 30, "spend": 5.0, "region": "north"}}, keys="c1")
+print({{"torch", "sklearn", "pymoo", "matplotlib", "scipy", "pandas"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

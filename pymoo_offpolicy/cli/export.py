@@ -1,0 +1,68 @@
+"""`export`: a saved policy in a form that runs without Python."""
+
+from argparse import Namespace, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import Any
+
+from pymoo_offpolicy._util.files import replacing
+from pymoo_offpolicy.cli import values
+
+DESCRIPTION = """\
+Write a policy that 'learn' saved as an ONNX model, or a tree as a SQL query.
+
+This needs the extra 'export'."""
+EXAMPLE = """\
+examples:
+  pymoo-offpolicy export results/policies/policy-2.npz --out policy.onnx
+  pymoo-offpolicy export tree.npz --table customers --dialect postgres"""
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "export",
+        help="write a saved policy as ONNX or SQL",
+        usage="%(prog)s POLICY [options]",
+        description=DESCRIPTION,
+        epilog=EXAMPLE,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("policy", type=Path, metavar="POLICY", help="a policy's .npz file")
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="ONNX if the name ends in .onnx, and otherwise SQL (default: SQL on standard output)",
+    )
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add = parser.add_argument_group("ONNX").add_argument
+    add("--available", action="store_true", help="give the model an input of available actions")
+    add = parser.add_argument_group("SQL").add_argument
+    add("--table", metavar="NAME", help="the table of contexts, with any schema before a dot")
+    add("--dialect", metavar="NAME", help="sqlite, duckdb, postgres, bigquery, snowflake, spark, …")
+    add("--column", metavar="NAME", help="the name of the action's column (default: action)")
+
+
+def run(arguments: Namespace) -> None:
+    from pymoo_offpolicy.loading import load_policy
+
+    out, table, dialect = arguments.out, arguments.table, arguments.dialect
+    values.check_new(out, arguments.overwrite)
+    if out is not None and out.suffix.lower() == ".onnx":
+        if table or dialect or arguments.column:
+            raise ValueError(f"--table, --dialect and --column are for SQL, and {out} is ONNX")
+        load_policy(arguments.policy).to_onnx(out, available=arguments.available)
+        return
+    if not (table and dialect):
+        raise ValueError("give --out a name that ends in .onnx, or --table and --dialect for SQL")
+    if arguments.available:
+        raise ValueError("--available is for ONNX: give --out a name that ends in .onnx")
+    query = load_policy(arguments.policy).to_sql(
+        table, dialect, output=arguments.column or "action"
+    )
+    if out is None:
+        print(query)
+    else:
+        with replacing(out) as draft:
+            draft.write_text(f"{query}\n", encoding="utf-8")
