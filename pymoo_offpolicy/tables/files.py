@@ -1,22 +1,27 @@
 """Reading a table from a file, as programs write it and as people save it."""
 
 import json
-from collections.abc import Iterable
-from decimal import Decimal
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.io.common import get_handle
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.tables.grids import delimited, sheet_table, text_of
-from pymoo_offpolicy.tables.labels import folded, listed
-from pymoo_offpolicy.tables.numerals import with_numbers
+from pymoo_offpolicy.tables.delimited import delimited
+from pymoo_offpolicy.tables.numerals import Numerals
 from pymoo_offpolicy.tables.output import PARQUET
+from pymoo_offpolicy.tables.parquet import dataset_of, parquet_pieces
+from pymoo_offpolicy.tables.sheets import sheet_table
 
 JSON_LINES, WORKBOOKS = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm")
+ROWS = 50_000  # at a time: what Python holds of them is small, and so is the cost of a piece
 _FORMATS = "text with separated cells, JSON Lines, xlsx or Parquet"
 
 
@@ -34,7 +39,7 @@ def read_table(
     """Read text with separated cells, JSON Lines, an xlsx workbook or Parquet, by its name's end.
 
     Text may be compressed, and Parquet may be a folder of parts. A title above the header is
-    skipped, cells are trimmed, and only an empty cell is missing: "NA" and "None" stay text.
+    skipped, and cells are trimmed. "NA" and "None" are missing among numbers, and otherwise text.
     Except for Parquet, the index holds the line numbers.
 
     Args:
@@ -46,17 +51,55 @@ def read_table(
         verbatim: convert nothing, so that ids such as +44123 stay as they are written.
         empty_rows: keep the rows whose cells are all empty.
     """
+    [table] = read_pieces(**locals(), rows=None)
+    return table
+
+
+@strict_keywords
+def read_pieces(
+    path: str | PathLike[str],
+    *,
+    rows: int | None = ROWS,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    sheet: str | None = None,
+    labels: Iterable[Any] = (),
+    verbatim: bool = False,
+    empty_rows: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Give the rows of `read_table` in order, in one or more pieces of up to about `rows`.
+
+    A workbook is one piece, and so is any file if `rows` is None. A column may be numbers in one
+    piece and text in another, where that piece shows it to hold labels.
+    """
     path = Path(path)
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     path.stat()
-    try:
+    with _explained(path, encoding), ExitStack() as files:
+        pieces: Iterable[pd.DataFrame]
+        separator, spelt = None, None  # Only some of Parquet's columns are spelt, as text.
         if path.is_dir() or path.suffix.lower() in PARQUET:
-            table = pd.read_parquet(path, **{"dtype_backend": "pyarrow"} if verbatim else {})
-            return table if empty_rows else table.dropna(how="all")
-        table, separator = _cells(path, encoding, sheet)
-        table = table if empty_rows or table.shape[1] == 1 else table.dropna(how="all")
-        return table if verbatim else _converted(table, separator, decimal, labels)
+            dataset = dataset_of(path)
+            spelt, pieces = dataset.partitioning.schema.names, _parquet(dataset, rows, verbatim)
+        elif path.suffix.lower() in WORKBOOKS:
+            pieces = [_typed(sheet_table(path, sheet))]
+        elif {suffix.lower() for suffix in path.suffixes[-2:]} & set(JSON_LINES):
+            pieces = map(_typed, _json_lines(path, encoding, rows))
+        else:
+            pieces, separator = delimited(files.enter_context(_lines(path, encoding)), rows or ROWS)
+            pieces = pieces if rows else [pd.concat(pieces)]
+        numerals = Numerals(separator, decimal, labels)
+        for table in pieces:
+            if not empty_rows and (spelt is not None or table.shape[1] > 1):
+                table = _without_empty_rows(table)
+            yield table if verbatim else numerals.convert(table, spelt)
+
+
+@contextmanager
+def _explained(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError:
         raise ValueError(
             f"{path}: this is not {encoding.upper()} text. Give its encoding, such as 'cp1252' or "
@@ -65,73 +108,72 @@ def read_table(
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # Each reader and each compression fails in ways of its own.
-        known = type(error) in (ValueError, LookupError, ImportError, pd.errors.ParserError)
+        known = type(error) in (ValueError, LookupError, ImportError)
         cause = "" if known else "this is not a table that can be read, or it is damaged: "
         raise ValueError(f"{path}: {cause}{str(error).strip()}") from error
 
 
-def _cells(path: Path, encoding: str, sheet: str | None) -> tuple[pd.DataFrame, str | None]:
-    """Give the cells as they are written, and their separator if they are all text."""
-    if path.suffix.lower() in WORKBOOKS:
-        return _sheet(path, sheet), None
-    if {suffix.lower() for suffix in path.suffixes[-2:]} & set(JSON_LINES):
-        return _json_lines(path, encoding), None
-    return delimited(path, encoding)
+@contextmanager
+def _lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
+    """Open a text file, which may be compressed."""
+    with ExitStack() as files:
+        source: Any = path
+        if path.suffix.lower() == ".zip":
+            archive = files.enter_context(ZipFile(path))
+            names = [n for n in archive.namelist() if n[-1] != "/" and "__MACOSX/" not in n]
+            if len(names) != 1:
+                raise ValueError(f"the archive must hold one table, not {len(names)} files")
+            source = files.enter_context(archive.open(names[0]))
+        file = files.enter_context(get_handle(source, "r", encoding=encoding, compression="infer"))
+        yield chain([next(file.handle, "").removeprefix("\ufeff")], file.handle)
 
 
-def _sheet(path: Path, name: str | None) -> pd.DataFrame:
-    sheets = pd.read_excel(
-        path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    sheets = {title: cells.where(cells != "") for title, cells in sheets.items() if cells.size}
-    # A sheet of one column is a note, if there is a wider one.
-    tables = [title for title, cells in sheets.items() if cells.shape[1] > 1] or list(sheets)
-    if not sheets:
+def _parquet(dataset: Any, rows: int | None, verbatim: bool) -> Iterator[pd.DataFrame]:
+    pieces, start = parquet_pieces(dataset, rows or ROWS), 0
+    for piece in pieces if rows else [pa.concat_tables(pieces)]:
+        table = piece.to_pandas(types_mapper=pd.ArrowDtype if verbatim else None)
+        if isinstance(table.index, pd.RangeIndex):
+            table.index = pd.RangeIndex(start, start + len(table))
+        start += len(table)
+        yield table
+
+
+def _json_lines(path: Path, encoding: str, rows: int | None) -> Iterator[pd.DataFrame]:
+    """Nested keys become columns such as "user.age". A row need not have every key."""
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        with _lines(path, encoding) as lines:
+            filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+            while batch := dict(islice(filled, rows or ROWS)):
+                yield _objects(batch)
+
+    held = [] if rows else list(pieces())
+    if not (headings := list(dict.fromkeys(name for piece in held or pieces() for name in piece))):
         raise ValueError("the file is empty")
-    if name not in sheets and (name is not None or len(tables) > 1):
-        raise ValueError(f"give sheet, as one of {listed(tables)}")
-    return sheet_table(sheets[name or tables[0]])
+    yield from (each.reindex(columns=headings) for each in pieces()) if rows else [pd.concat(held)]
 
 
-def _json_lines(path: Path, encoding: str) -> pd.DataFrame:
-    """Nested keys become columns such as "user.age". Decimals keep each number as it is written."""
-    rows, decode = {}, json.JSONDecoder(parse_float=Decimal, parse_int=Decimal).decode
-    with text_of(path, encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line := line.removeprefix("\ufeff").strip():
-                try:
-                    rows[number] = {**decode(line)}
-                except (json.JSONDecodeError, TypeError):
-                    cause = f"line {number} is not one whole object, as JSON Lines has for each row"
-                    raise ValueError(f"this is not a table: {cause}") from None
-    if not rows:
-        raise ValueError("the file is empty")
-    return pd.json_normalize(list(rows.values())).set_axis(pd.Index(rows, name="line"))
+def _objects(lines: dict[int, str]) -> pd.DataFrame:
+    """Each number stays as it is written."""
+    rows, decode = [], json.JSONDecoder(parse_float=str, parse_int=str).decode
+    for number, line in lines.items():
+        try:
+            rows.append({**decode(line.removeprefix("\ufeff"))})
+        except (json.JSONDecodeError, TypeError):
+            cause = f"line {number} is not one whole object, as JSON Lines has for each row"
+            raise ValueError(f"this is not a table: {cause}") from None
+    nested = any(line.count("{") > 1 for line in lines.values())
+    table = pd.json_normalize(rows) if nested else pd.DataFrame(rows)
+    return table.set_axis(pd.Index(lines, name="line"))
 
 
-def _converted(
-    table: pd.DataFrame, separator: str | None, decimal: str | None, labels: Iterable[Any]
-) -> pd.DataFrame:
-    wanted = set(map(folded, labels))
-    is_label = [folded(heading) in wanted for heading in table.columns]
-    if separator is not None:
-        table = with_numbers(table, separator, decimal, is_label)
-    for j, label in enumerate(is_label):
-        if label or separator is None:
-            table.isetitem(j, _typed(table.iloc[:, j], label=label, text=separator is not None))
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
+    """Give each column the type that its cells share, if any."""
+    for j, (_, cells) in enumerate(table.items()):
+        text = pd.api.types.infer_dtype(cells.dropna().astype(object)) in ("string", "empty")
+        table.isetitem(j, cells.astype("string[pyarrow]") if text else cells.infer_objects())
     return table
 
 
-def _typed(cells: pd.Series, *, label: bool, text: bool) -> pd.Series:
-    """Give numbers for cells that are numbers; for a `label`, only if they are spelt alike."""
-    index, values = pd.factorize(cells)
-    if not (text or set(map(type, values)) <= {int, float, Decimal}):
-        return cells.infer_objects()
-    written = pd.Series(values.astype(str))
-    if label and not written.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.(0|[0-9]*[1-9]))?").all():
-        return cells
-    if written.str.fullmatch(r"-?[0-9]{16,}").any():
-        return cells  # ids that a float cannot hold
-    numbers = np.append(np.array(written.tolist(), float), np.nan)[index]
-    whole = (index >= 0).all() and written.str.fullmatch("-?[0-9]+").all()
-    return pd.Series(numbers.astype(np.int64) if whole else numbers, cells.index)
+def _without_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
+    return table.dropna(how="all") if all(cells.hasnans for _, cells in table.items()) else table

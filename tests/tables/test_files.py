@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -5,6 +7,7 @@ import pytest
 from pyarrow import parquet
 
 from pymoo_offpolicy.logs import Logs, read_table
+from pymoo_offpolicy.tables.files import read_pieces
 
 CLEAN = """income,region,offer,p,visit
 1200.5,NA,None,0.5,1
@@ -61,6 +64,8 @@ VARIANTS = {
     "mixed case": CLEAN.replace("None", "NONE", 1).replace("EU", "eu", 1),
     "yes and no": CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
+    "rows that end in a separator": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "quoted, with spaces": CLEAN.replace(",EU,", ', "EU" ,'),
 }
 
 
@@ -204,3 +209,92 @@ def test_a_stray_quote_mark_swallows_no_row(saved):
 def test_verbatim_ids_lose_no_digit_beside_a_missing_one(tmp_path):
     parquet.write_table(pyarrow.table({"id": [2**60 + 1, None]}), tmp_path / "ids.parquet")
     assert int(read_table(tmp_path / "ids.parquet", verbatim=True)["id"][0]) == 2**60 + 1
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.jsonl", "spaces.txt", "index.parquet", "parts"])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_pieces_hold_the_rows_of_the_table(saved, tmp_path, name, rows):
+    WRITERS[name](read_table(saved(CLEAN)), path := tmp_path / name)
+    pieces = list(read_pieces(path, rows=rows))
+    assert max(map(len, pieces)) <= rows
+    pd.testing.assert_frame_equal(pd.concat(pieces), read_table(path), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,b\n1,"two\n\nlines"\n\n,\n2,x\n\n',
+        "a\n1\n\n\n2\n\n",
+        "a\tb\n1.234,5\t1\n1.234\t2\n\t\n",
+    ],
+)
+def test_no_cell_depends_on_where_a_piece_ends(saved, text):
+    pieces = pd.concat(read_pieces(saved(text), rows=1, empty_rows=True))
+    whole = read_table(saved(text), empty_rows=True)
+    assert pieces.to_csv(float_format="%g") == whole.to_csv(float_format="%g")
+
+
+def test_a_row_that_is_too_long_is_refused_in_any_piece(saved):
+    with pytest.raises(ValueError, match="line 5 has 3 cells, and the header has 2"):
+        list(read_pieces(saved('a,b\n1,"x\ny"\n2,3\n1,200,\n'), rows=1))
+
+
+def test_a_cell_may_be_long(saved):
+    assert read_table(saved(f'a,b\n1,"{"x, " * 99_999}x"\n')).b.str.len().item() == 299_998
+
+
+def test_r_gives_its_row_numbers_no_heading(saved):
+    table = read_table(saved('"a" "b"\n"1" 5 "x y"\n"2" 6 "z"\n"4" 7 "z"\n'))
+    assert (table.a.tolist(), table.b.tolist()) == ([5, 6, 7], ["x y", "z", "z"])
+
+
+def test_an_archive_made_on_a_mac(tmp_path):
+    with ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+        archive.writestr("__MACOSX/._a.csv", "\0")
+    assert_clean(read(tmp_path / "a.zip"))
+
+
+def test_parts_go_by_their_numbers_and_may_differ_in_type(tmp_path):
+    for k in range(12):
+        part = pd.DataFrame({"x": [k / 2 if k else 0], "town": ["Bath" if k else None]})
+        part.set_axis(pd.RangeIndex(k, k + 1, name="id")).to_parquet(tmp_path / f"part.{k}.parquet")
+    table = read_table(tmp_path)
+    assert table.id.tolist() == (2 * table.x).tolist() == list(range(12))
+    assert table.town.count() == 11
+
+
+def test_the_names_of_folders_are_cells_like_any_other(tmp_path):
+    table = pd.DataFrame({"offer": ["007", "010"], "day": [9, 10], "town": ["a/b", None], "y": 1})
+    table.to_parquet(tmp_path, partition_cols=["offer", "day", "town"])
+    pd.testing.assert_frame_equal(read_table(tmp_path)[list(table)], table)
+
+
+def test_json_lines_keep_their_spelling_and_may_lack_keys(tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text('{"a": 1.1, "tags": ["x"]}\n\n{"a": 1.10, "user": {"age": 30}}\n')
+    assert read_table(path, labels=["a"]).a.to_dict() == {1: "1.1", 3: "1.10"}
+    for table in read_table(path), pd.concat(read_pieces(path, rows=1)):
+        np.testing.assert_array_equal(table[["a", "user.age"]], [[1.1, np.nan], [1.1, 30]])
+    assert [list(piece) for piece in read_pieces(path, rows=1)] == [["a", "tags", "user.age"]] * 2
+
+
+def test_a_sheet_is_read_as_it_is_shown(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        table = pd.DataFrame({"area": "north", "k": [1, 2], "zip": [2134, 10001]})
+        table.set_index(["area", "k"]).to_excel(book, sheet_name="log")  # This merges the areas.
+        for place in "C2", "C3", "C9":
+            book.sheets["log"][place].number_format = "00000"
+    table = read_table(tmp_path / "a.xlsx", empty_rows=True)
+    assert table.to_numpy().tolist() == [["north", 1, "02134"], ["north", 2, "10001"]]
+
+
+def test_a_sheet_may_end_in_rows_of_empty_cells(tmp_path):
+    pd.DataFrame({"a": [1, None, None], "b": None}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert len(read_table(tmp_path / "a.xlsx", empty_rows=True)) == 3
+
+
+@pytest.mark.parametrize("kind", ["string", object, "category"])
+def test_text_in_parquet_stays_text(tmp_path, kind):
+    pd.DataFrame({"a": ["1.1", "1.10"]}, dtype=kind).to_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet").a.tolist() == ["1.1", "1.10"]
