@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
+from pymoo_offpolicy.models.mixed import MixedModel
 from pymoo_offpolicy.sample import Sample
 
 Part = TypeVar("Part", bound=Any)
@@ -22,7 +23,7 @@ class Forecasts:
     """
 
     def __init__(self, sample: Sample, model: RewardModel) -> None:
-        self.sample, self.model = sample, model
+        self.sample, self.model = sample, MixedModel(model) if sample.encoding.coded else model
         e = sample.gains.shape[1]
         self.centre, self.scale = sample.centre[:e], sample.spread[:e]
 

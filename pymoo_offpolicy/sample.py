@@ -183,6 +183,7 @@ class Sample:
             self.action_features,
             self.distribution(first) if self.has_distribution else None,
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),
+            self.encoding.coded,
         )
 
 

@@ -1,6 +1,6 @@
 """Estimating the logging policy from contexts and actions, when it was not recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from pymoo_offpolicy.logs.categories import cross_fitted_means
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.logs.units import Units
 
@@ -22,10 +23,13 @@ MAX_TRAINING_ROWS = 40_000
 IMPOSSIBLE = 0.02
 # And where it never occurs, though its overall share would put it in this many units.
 ABSENCES = 20
+# A category is described by its shares of so many actions, the most frequent ones.
+MOST_SHARES = 16
 
 
 def estimated(
     contexts: np.ndarray,
+    coded: Mapping[int, int],
     actions: np.ndarray,
     n_actions: int,
     available: np.ndarray | None,
@@ -35,7 +39,7 @@ def estimated(
 
     Each row is predicted by models that saw neither it nor its group. The mixture's five weights
     maximise the likelihood of these predictions. A logger that they show to be nearly
-    deterministic is refused.
+    deterministic is refused. The models see a `coded` category as the actions' shares in it.
     """
     n = len(actions)
     if len(units := Units(n, groups)) < MIN_UNITS:
@@ -48,8 +52,15 @@ def estimated(
         )
     rng = np.random.default_rng(0)
     fold = units.folds(FOLDS, rng)
+    codes = [(contexts[:, j].astype(np.int64), size) for j, size in coded.items()]
+    contexts = np.delete(contexts, list(coded), axis=1) if coded else contexts
     possible = occurring(contexts, actions, n_actions, units)
     possible &= True if available is None else available
+    for own, size in codes:
+        possible &= _occurring_in(own, size, actions, n_actions, units)
+        frequent = np.argsort(-np.bincount(actions))[:MOST_SHARES]
+        shares = [cross_fitted_means(own, size, 1.0 * (actions == a), units) for a in frequent]
+        contexts = np.column_stack([contexts, *np.log(np.clip(shares, 1 / n, 1))])
     models = []
     for k in range(FOLDS):
         rows = rng.permutation(np.flatnonzero(fold != k))[:MAX_TRAINING_ROWS]
@@ -97,6 +108,15 @@ def occurring(
                 if shares[action] * worth[beyond].sum() >= ABSENCES:
                     possible[beyond, action] = False
     return possible
+
+
+def _occurring_in(
+    codes: np.ndarray, size: int, actions: np.ndarray, n_actions: int, units: Units
+) -> np.ndarray:
+    """Give n×A booleans: false where an action is clearly absent from the row's category."""
+    cells = np.bincount(codes * n_actions + actions, minlength=size * n_actions).reshape(size, -1)
+    worth = np.bincount(codes, 1 / units.sizes[units.codes], size)
+    return ((cells > 0) | (np.outer(worth, cells.sum(axis=0) / len(actions)) < ABSENCES))[codes]
 
 
 def forest(n_actions: int, *, leaf: int, trees: int, features: int) -> Any:

@@ -1,6 +1,6 @@
 """The rows that a reward model is fitted to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ class Observations:
         action_features: A×q, or None.
         distribution: The logger's probabilities in the first few rows, rows×A, or None.
         blocked: In the same rows, the available actions that the logger could not take.
+        coded: The features that are codes of categories, each with its number of values.
     """
 
     contexts: np.ndarray
@@ -30,6 +31,7 @@ class Observations:
     action_features: np.ndarray | None
     distribution: np.ndarray | None
     blocked: np.ndarray
+    coded: dict[int, int] = field(default_factory=dict)
 
     @property
     def n_actions(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.serving import features, model, rules, summary, terms, tree
+from pymoo_offpolicy.serving import categories, features, model, rules, summary, terms, tree
 
 # Each part's name in a file, and the keys of its fields, in their order. These never change. A new
 # key goes last and has a default, so that earlier files still open.
@@ -29,6 +29,9 @@ PARTS: dict[str, tuple[Any, str]] = {
     "margin": (model.Margin, "widths rows borrowed-rows local-weight"),
     "support": (model.Support, "weights worst"),
     "summary": (summary.Summary, "low high variety"),
+    "mixed-model": (categories.MixedForecast, "model kept levels effects gaps worst"),
+    "lookup": (categories.Lookup, "code table feature centre"),
+    "recoded": (categories.Recoded, "rule lookups"),
 }
 
 

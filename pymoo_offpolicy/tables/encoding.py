@@ -15,6 +15,8 @@ import numpy as np
 from pymoo_offpolicy.tables.labels import folded, listed, several
 
 FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
+# Indicators cost rows × categories, and a model cannot shrink many of them well.
+MOST_INDICATORS = 32
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,16 @@ class Column:
     A missing number is replaced by `fill`, the median. A missing or unseen category sets no
     indicator of a category. If values were `missing` in training, a last indicator marks all these.
     Without a `fill`, as for a cost, a missing number is refused.
+
+    A column of many categories is `coded`, and always has that last indicator. Its only other
+    feature is the category's position, which is one past the end where it is missing or unseen.
     """
 
     name: str | int
     categories: list[Any] | None = None
     missing: bool = False
     fill: float | None = None
+    coded: bool = False
 
     @classmethod
     def fit(cls, cells: Any, *, categorical: bool) -> "Column":
@@ -43,16 +49,25 @@ class Column:
                 return cls(name, None, len(finite) < len(values), float(np.median(finite)))
         if not labels:
             raise ValueError(f"context, column {name!r}: every value is missing or infinite")
-        return cls(name, labels, bool((codes(cells, labels) < 0).any()))
+        missing = bool((codes(cells, labels) < 0).any())
+        return cls(name, labels, missing, coded=len(labels) > MOST_INDICATORS)
 
     @property
     def feature_names(self) -> list[str]:
-        names = [f"{self.name}={label}" for label in self.categories or ()]
-        return (names or [str(self.name)]) + [f"{self.name} is missing"] * self.missing
+        labels = [] if self.coded else self.categories or []
+        names = [f"{self.name}={label}" for label in labels] or [str(self.name)]
+        return names + [f"{self.name} is missing"] * (self.missing or self.coded)
 
     @property
     def width(self) -> int:
-        return (len(self.categories or ()) or 1) + self.missing
+        return 2 if self.coded else (len(self.categories or ()) or 1) + self.missing
+
+    def positions(self, features: np.ndarray) -> np.ndarray:
+        """Give each row's category from its rows×`width` features; one past the end for none."""
+        if self.coded:
+            return features[:, 0].astype(np.int64)
+        count = len(self.categories or ())
+        return count + (features[:, :count] @ np.arange(-count, 0.0)).astype(np.int64)
 
     def encode(self, cells: Any, out: np.ndarray) -> np.ndarray:
         """Write into `out`, rows×`width` zeros, and tell which cells training had none like."""
@@ -68,8 +83,11 @@ class Column:
         else:
             index = codes(cells, self.categories)
             missing, unseen = index < 0, index == UNKNOWN
-            out[~missing, index[~missing]] = 1
-        if self.missing:
+            if self.coded:
+                out[:, 0] = np.where(missing, len(self.categories), index)
+            else:
+                out[~missing, index[~missing]] = 1
+        if self.missing or self.coded:
             out[:, -1] = missing
         return unseen if self.missing else missing
 
@@ -141,6 +159,11 @@ class Encoding:
         stops = np.cumsum([c.width for c in self._columns]).tolist()
         return [(c, slice(k - c.width, k)) for c, k in zip(self._columns, stops, strict=True)]
 
+    @property
+    def coded(self) -> dict[int, int]:
+        """The features that are codes of categories, each with the number of values it can take."""
+        return {own.start: len(c.categories or ()) + 1 for c, own in self.layout if c.coded}
+
     @cached_property
     def width(self) -> int:
         """d."""
@@ -178,8 +201,10 @@ class Encoding:
                 value = row.get(c.name)
                 if not isinstance(value, str | int | float | np.integer):
                     return None
-                if value in positions:
-                    out[positions[value]] = 1
+                if value in positions and c.coded:
+                    out[features.start] = positions[value]
+                elif value in positions:
+                    out[features.start + positions[value]] = 1
                 elif positions or isinstance(value, str) or not math.isfinite(value):
                     return None
                 else:
@@ -188,10 +213,7 @@ class Encoding:
 
     @cached_property
     def _positions(self) -> list[dict[Any, int]]:
-        return [
-            {label: j for j, label in enumerate(c.categories or (), features.start)}
-            for c, features in self.layout
-        ]
+        return [{label: j for j, label in enumerate(c.categories or ())} for c in self._columns]
 
     def _is_encoded(self, array: np.ndarray) -> bool:
         """Recognise what `transform` itself returns, such as `logs.contexts`."""
@@ -202,13 +224,15 @@ class Encoding:
         if self.width == len(self._columns):
             return not any(self._positions) and bool(np.isfinite(array).all())
         numbers = [features.start for c, features in self.layout if c.categories is None]
-        indicators = np.delete(array, numbers, axis=-1)
-        return bool(np.isfinite(array).all() and np.isin(indicators, (0, 1)).all())
+        indicators = np.delete(array, [*numbers, *self.coded], axis=-1)
+        coded = all(np.isin(array[..., j], np.arange(size)).all() for j, size in self.coded.items())
+        return bool(np.isfinite(array).all() and np.isin(indicators, (0, 1)).all() and coded)
 
     def to_dict(self) -> dict[str, Any]:
         """Describe the encoding in types that JSON can hold."""
         columns = [
             {"name": c.name, "categories": c.categories, "missing": c.missing, "fill": c.fill}
+            | {"coded": c.coded}
             for c in self._columns
         ]
         return {"columns": columns, "by_name": self._by_name}
@@ -217,7 +241,7 @@ class Encoding:
     def from_dict(cls, data: Mapping[str, Any]) -> "Encoding":
         """Undo `to_dict`."""
         columns = [
-            Column(c["name"], c["categories"], c["missing"], c["fill"]) for c in data["columns"]
+            Column(c["name"], c["categories"], c["missing"], c["fill"], c.get("coded", False)) for c in data["columns"]
         ]
         return cls(columns, by_name=data["by_name"])
 

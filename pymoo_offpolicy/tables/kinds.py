@@ -7,8 +7,9 @@ import pandas as pd
 from pymoo_offpolicy.tables.cells import NO_NUMBER, NUMBER, as_text, distinct, refuse
 from pymoo_offpolicy.tables.dates import are_times
 
-MAX_CATEGORIES = 1000
-MAX_INDICATORS = 250_000_000  # rows × categories of one column: 2 GB
+MAX_CATEGORIES = 100_000
+# Labels are ids where there are more than so many, with fewer than so many rows each on average.
+ID_LIKE = (20, 2), (1000, 4)
 # A number as it is written for people: "$1,200", "12 %", "(3,5)", "70 kg".
 _DRESSED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
 
@@ -24,7 +25,7 @@ def categories_of(cells: pd.Series, *, categorical: bool) -> list[Any] | None:
     if not categorical and _is_numeric(cells):
         return None
     n, count = len(cells), cells.nunique()
-    limit = min(MAX_CATEGORIES, max(20, n // 2), MAX_INDICATORS // n)
+    limit = min(MAX_CATEGORIES, *(max(few, n // rows) for few, rows in ID_LIKE))
     # Other spellings of a label do not count, but a column of ids is not worth spelling out.
     if count > 10 * limit or (count := len(labels := distinct(cells))) > limit:
         raise ValueError(

@@ -67,7 +67,7 @@ def contradiction(
 def _covariates(column: Column, features: np.ndarray) -> list[Covariate]:
     if column.categories is None:
         return [Covariate(column.name, values) for values in features.T]
-    return [Covariate(column.name, features.argmax(axis=1), ordered=False)]
+    return [Covariate(column.name, column.positions(features), ordered=False)]
 
 
 def _prefixed(claimed: Propensities, cause: str | None) -> str | None:

@@ -1,0 +1,184 @@
+"""Columns of many categories, as random effects around any reward model (Laird and Ware 1982).
+
+The model sees a category as its mean gains. How the actions differ within each category is then
+fitted to what the model leaves, and shrunk as far as the category's rows are few.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pymoo_offpolicy.logs.categories import cross_fitted_means, noise_within, shrunken_means
+from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.models.base import RewardModel
+from pymoo_offpolicy.models.observations import Observations
+from pymoo_offpolicy.serving.arrays import in_chunks
+from pymoo_offpolicy.serving.categories import Lookup, MixedForecast
+
+# The variances that are tried, as shares of one row's noise.
+VARIANCES = 10.0 ** np.arange(-5, 3.1, 0.25)
+# Twice the log likelihood that an effect must gain. Slopes are many, and have heavier tails.
+CLEAR_EFFECT, CLEAR_SLOPE = 4.0, 20.0
+# So many features are tried for slopes, on so many rows, and one row counts up to so many standard
+# deviations out.
+MOST_SLOPES, PROBED_ROWS, REACH = 64, 2**17, 3.0
+# This share of the gains at each end, and at least so many, count as the next one: no stray value
+# may decide for a category, or hide the effects of all.
+TRIMMED_SHARE, TRIMMED_ROWS = 1e-4, 5
+ROWS_AT_ONCE = 2**14
+
+
+class MixedModel(RewardModel):
+    """A `model` for contexts with codes of categories, which it never sees itself."""
+
+    def __init__(self, model: RewardModel) -> None:
+        self.model = model
+
+    def fit(self, rows: Observations, seed: int) -> MixedForecast:
+        (n, d), gains = rows.contexts.shape, _trimmed(rows.gains)
+        units = _units(rows)
+        # Where shops lie within cities, a shop is shrunk towards its city.
+        sizes = sorted(rows.coded.items(), key=lambda pair: pair[1])
+        columns = [(j, rows.contexts[:, j].astype(np.int64), size) for j, size in sizes]
+        kept = np.delete(np.arange(d), [*rows.coded, *(j + 1 for j in rows.coded)])
+        surprises = np.array([y - _action_means(y, rows)[rows.actions] for y in gains.T])
+        levels = tuple(
+            Lookup(j, np.array([shrunken_means(codes, size, y, units) for y in surprises]))
+            for j, codes, size in columns
+        )
+        held_out = [cross_fitted_means(*own, y, units) for _, *own in columns for y in surprises]
+        gaps, blocked = _gaps(columns, rows.blocked)
+        contexts = np.column_stack([rows.contexts[:, kept], *held_out])
+        model = self.model.fit(replace(rows, contexts=contexts, blocked=blocked, coded={}), seed)
+        del contexts
+        plain = MixedForecast(model, kept, levels, (), gaps, rows.gains.min(0))
+
+        def logged(index: np.ndarray) -> np.ndarray:
+            return plain.mean(rows.contexts[index])[:, rows.actions[index], np.arange(len(index))]
+
+        residuals = gains.T - in_chunks(logged, np.arange(n), ROWS_AT_ONCE)
+        effects = []
+        for j, codes, size in columns:
+            cells, shape = rows.actions * size + codes, (rows.n_actions, size)
+            for feature in None, *_sloped(rows.contexts, kept, cells, shape, residuals, units):
+                centre = 0.0 if feature is None else float(rows.contexts[:, feature].mean())
+                x = np.ones(n) if feature is None else rows.contexts[:, feature] - centre
+                clear = CLEAR_EFFECT if feature is None else CLEAR_SLOPE
+                table = np.array([_effects(cells, shape, x, y, units, clear) for y in residuals])
+                if table.any():
+                    effects.append(Lookup(j, table, feature, centre))
+                    residuals = residuals - table.reshape(len(table), -1)[:, cells] * x
+        return replace(plain, effects=tuple(effects))
+
+
+def category_scores(rows: Observations) -> tuple[Lookup, ...]:
+    """One number for each category: its place along the main way in which their effects differ."""
+    gains, units, lookups = _trimmed(rows.gains), _units(rows), []
+    gains = gains / np.where(np.ptp(gains, axis=0), gains.std(0), 1)
+    for j, size in rows.coded.items():
+        codes = rows.contexts[:, j].astype(np.int64)
+        cells, shape = rows.actions * size + codes, (rows.n_actions, size)
+        ones = np.ones(len(codes))
+        table = np.vstack([_effects(cells, shape, ones, y, units, CLEAR_EFFECT) for y in gains.T])
+        table -= table[:, codes[:PROBED_ROWS]].mean(1, keepdims=True)
+        scores = np.linalg.svd(table, full_matrices=False)[0][:, 0] @ table
+        lookups.append(Lookup(j, scores / (scores[codes].std() or 1)))
+    return tuple(lookups)
+
+
+def _effects(
+    cells: np.ndarray,
+    shape: tuple[int, int],
+    x: np.ndarray,
+    y: np.ndarray,
+    units: Units,
+    clear: float,
+) -> np.ndarray:
+    """A×C posterior means of each action's slope of y on x, beyond what a category's actions share.
+
+    The prior variance maximises the restricted likelihood. All are 0 unless that is `clear`.
+    """
+    noise = noise_within(cells, x * y, x * x, units)
+    if not 0 < noise < np.inf:
+        return np.zeros(shape)
+    sizes, totals = (np.bincount(cells, x * z, np.prod(shape)).reshape(shape) for z in (x, y))
+    slopes = np.divide(totals, sizes, out=np.zeros(shape), where=sizes > 0)
+    compared, variances = (sizes > 0).sum(0) > 1, np.r_[0, VARIANCES] / np.mean(x * x)
+    if not compared.any():
+        return np.zeros(shape)
+    sizes, slopes, best, null = sizes[:, compared], slopes[:, compared], -np.inf, None
+    table, means = np.zeros(shape), np.zeros((shape[0], 1))
+    for variance in variances:
+        weights = sizes / (1 + variance * sizes)
+        shares = weights / weights.sum(0)
+        # The actions' own means, by generalised least squares.
+        normal = np.diag(weights.sum(1)) - weights @ shares.T
+        means = np.linalg.lstsq(normal, (weights * (slopes - (shares * slopes).sum(0))).sum(1))[0]
+        errors = slopes - means[:, None]
+        errors -= (shares * errors).sum(0)
+        likelihood = -(
+            (weights * errors**2).sum() / noise
+            + np.log1p(variance * sizes).sum()
+            + np.log(weights.sum(0)).sum()
+        )
+        null = likelihood if null is None else null
+        if likelihood < best - clear:
+            break
+        if likelihood > max(best, null + clear):
+            table[:] = means[:, None]
+            table[:, compared] += variance * weights * errors
+        best = max(best, likelihood)
+    return table
+
+
+def _sloped(
+    contexts: np.ndarray,
+    features: np.ndarray,
+    cells: np.ndarray,
+    shape: tuple[int, int],
+    residuals: np.ndarray,
+    units: Units,
+) -> list[int]:
+    """The features whose effect seems to differ between the categories, in the first rows."""
+    first = slice(PROBED_ROWS)
+    cells, found = cells[first], []
+    units = Units(len(cells), None if units.groups is None else units.groups[first])
+    for feature in features[:MOST_SLOPES].tolist():
+        x = contexts[first, feature] - contexts[first, feature].mean()
+        if spread := x.std():
+            x = (x / spread).clip(-REACH, REACH)
+            if any(_effects(cells, shape, x, y[first], units, CLEAR_SLOPE).any() for y in residuals):
+                found.append(feature)
+    return found
+
+
+def _gaps(
+    columns: list[tuple[int, np.ndarray, int]], blocked: np.ndarray
+) -> tuple[tuple[Lookup, ...], np.ndarray]:
+    """The actions that the logger could not take anywhere in a category, and the other gaps."""
+    gaps = []
+    for j, codes, size in columns:
+        own = codes[: len(blocked)]
+        counts = np.array([np.bincount(own, each, size) for each in blocked.T])
+        never = (counts == np.bincount(own, minlength=size)) & (counts > 0)
+        # Unless they are most of the gaps, a small category has merely fallen into another one.
+        never &= ((counts * never).sum(1) > 0.9 * counts.sum(1))[:, None]
+        if never.any():
+            gaps.append(Lookup(j, 1.0 * never))
+            blocked = blocked & ~never[:, own].T
+    return tuple(gaps), blocked
+
+
+def _units(rows: Observations) -> Units:
+    present, codes = np.unique(rows.units, return_inverse=True)
+    return Units(len(codes), codes if len(present) < len(codes) else None)
+
+
+def _action_means(values: np.ndarray, rows: Observations) -> np.ndarray:
+    counts = np.bincount(rows.actions, minlength=rows.n_actions)
+    return np.bincount(rows.actions, values, rows.n_actions) / counts.clip(min=1)
+
+
+def _trimmed(gains: np.ndarray) -> np.ndarray:
+    share = min(max(TRIMMED_SHARE, TRIMMED_ROWS / len(gains)), 0.01)
+    return gains.clip(*np.quantile(gains, [share, 1 - share], axis=0, method="nearest"))
