@@ -1,12 +1,14 @@
 """Reading a saved policy. Only a policy class that brings its own code imports torch."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pymoo_offpolicy.serving import version_1
 from pymoo_offpolicy.serving.archive import read_archive
+from pymoo_offpolicy.serving.categories import Recoded
 from pymoo_offpolicy.serving.format import rebuild
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import External, Rule
@@ -32,7 +34,8 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
         else:
             rule = rebuild(header["rule"], arrays)
             encoding = Encoding.from_dict(header["encoding"])
-        if isinstance(rule, External) and rule.name is None:
+        own = rule.rule if isinstance(rule, Recoded) else rule
+        if isinstance(own, External) and own.name is None:
             if policy is None:
                 raise ValueError(
                     f"{path} was fitted with your own feature function, module or class: pass it "
@@ -40,8 +43,9 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
                 )
         elif policy is not None:
             raise ValueError(f"{path} holds its own class: leave policy= out")
-        if isinstance(rule, External):
-            rule = _with_code(rule.name or policy, rule.state, arrays["parameters"], path)
+        if isinstance(own, External):
+            own = _with_code(own.name or policy, own.state, arrays["parameters"], path)
+            rule = replace(rule, rule=own) if isinstance(rule, Recoded) else own
         loaded = Policy(
             header["name"],
             header["action_names"],

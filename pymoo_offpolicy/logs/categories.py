@@ -25,7 +25,8 @@ def cross_fitted_means(
     cells = codes * FOLDS + units.folds(FOLDS, np.random.default_rng(0))
     centred = values - values.mean()
     counts, totals = (
-        np.bincount(cells, weights, size * FOLDS).reshape(size, FOLDS) for weights in (None, centred)
+        np.bincount(cells, weights, size * FOLDS).reshape(size, FOLDS)
+        for weights in (None, centred)
     )
     counts, totals = (each.sum(axis=1, keepdims=True) - each for each in (counts, totals))
     return values.mean() + (totals / (counts + _prior_rows(codes, centred, units))).flat[cells]

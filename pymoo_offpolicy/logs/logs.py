@@ -130,7 +130,9 @@ class Logs(Rows):
         bounds = checks.bounds(bounds, pd.DataFrame(rewards, rows, names, copy=False), costs)
 
         if isinstance(propensities, str) and propensities == "estimate":
-            propensities = estimated(contexts, encoding.coded, actions, len(action_names), available, groups)
+            propensities = estimated(
+                contexts, encoding.coded, actions, len(action_names), available, groups
+            )
         else:
             propensities = stated(propensities, actions, action_names, available)
 

@@ -147,7 +147,9 @@ def _sloped(
         x = contexts[first, feature] - contexts[first, feature].mean()
         if spread := x.std():
             x = (x / spread).clip(-REACH, REACH)
-            if any(_effects(cells, shape, x, y[first], units, CLEAR_SLOPE).any() for y in residuals):
+            if any(
+                _effects(cells, shape, x, y[first], units, CLEAR_SLOPE).any() for y in residuals
+            ):
                 found.append(feature)
     return found
 

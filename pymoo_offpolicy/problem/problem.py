@@ -15,10 +15,11 @@ from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import no_others, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
-from pymoo_offpolicy.forecasts import Forecasts
+from pymoo_offpolicy.forecasts import Forecasts, ModelBased
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
+from pymoo_offpolicy.policies.recoded import WithCategoryScores
 from pymoo_offpolicy.problem.limits import ByObjective, Limit, Limits, as_limits
 from pymoo_offpolicy.problem.reference import reference_gains
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of
@@ -89,6 +90,8 @@ class OffPolicyProblem(Problem):
         self._truths = {} if benchmark is None else _truths(benchmark, logs)
         estimator = _as_estimator("pessimistic-model" if estimator is None else estimator)
         policy_class = as_policy_class("forecast" if policy is None else policy)
+        if logs.encoding.coded and not isinstance(policy_class, ModelBased):
+            policy_class = WithCategoryScores(policy_class)
         limits = as_limits(logs.names, at_most, at_least)
         sample = Sample(
             logs,

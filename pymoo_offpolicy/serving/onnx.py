@@ -53,7 +53,11 @@ def _encoded(cells: ndx.Array, encoding: Encoding) -> ndx.Array:
     for column, own in encoding.layout:
         is_number[own.start], is_flag[own.stop - 1] = column.categories is None, column.missing
         fill[own.start] = math.nan if column.fill is None else column.fill
-        code[own][: len(column.categories or ())] = range(len(column.categories or ()))
+        count = len(column.categories or ())
+        if column.coded:
+            is_number[own.start], is_flag[own.stop - 1], fill[own.start] = True, True, count
+        else:
+            code[own][:count] = range(count)
     cells = ndx.take(cells, ndx.asarray(source), axis=1)
     unknown = ndx.isnan(cells)
     indicators = (cells == ndx.asarray(code)) | (unknown & ndx.asarray(is_flag))

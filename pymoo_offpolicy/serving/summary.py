@@ -39,6 +39,7 @@ class Summary:
             low[j], high[j] = np.sort(rows[:, j])[[cut, -1 - cut]]
             if low[j] == high[j]:
                 low[j], high[j] = contexts[:, j].min(), contexts[:, j].max()
+        high[list(encoding.coded)] = list(encoding.coded.values())
         counts = np.array(list(Counter(hash(row.tobytes()) for row in rows).values()))
         pairs = int(counts @ (counts - 1))
         return cls(low, high, len(rows) * (len(rows) - 1) / pairs if pairs else None)
@@ -78,4 +79,6 @@ def variety(summary: Summary | None, encoding: Encoding) -> float:
     """How many different contexts there are in effect, as far as a policy can tell."""
     if summary is not None and summary.variety is not None:
         return summary.variety
-    return math.prod(c.width if c.categories else math.inf for c, _ in encoding.layout)
+    return math.prod(
+        len(c.categories) + c.missing if c.categories else math.inf for c, _ in encoding.layout
+    )

@@ -241,7 +241,8 @@ class Encoding:
     def from_dict(cls, data: Mapping[str, Any]) -> "Encoding":
         """Undo `to_dict`."""
         columns = [
-            Column(c["name"], c["categories"], c["missing"], c["fill"], c.get("coded", False)) for c in data["columns"]
+            Column(c["name"], c["categories"], c["missing"], c["fill"], c.get("coded", False))
+            for c in data["columns"]
         ]
         return cls(columns, by_name=data["by_name"])
 
