@@ -90,7 +90,7 @@ class WarmStart(Start):
             near = {
                 tuple(x): None
                 for k in sorted(centres)
-                for x in self.policy_class.neighbours(pool.X[k], limited=bool(limits))
+                for x in self.policy_class.neighbours(pool.X[k])
             }
             known = set(map(tuple, pool.X))
             if not (new := [x for x in near if x not in known]):

@@ -63,8 +63,8 @@ class PolicyClass(ABC):
         """N×n_var: good policies for N×m weights on the objectives, if the class knows any."""
         return None
 
-    def neighbours(self, x: np.ndarray, *, limited: bool) -> np.ndarray:
-        """N×n_var: policies one change away from x, where the problem is `limited` or not."""
+    def neighbours(self, x: np.ndarray) -> np.ndarray:
+        """N×n_var: policies one change away from x."""
         return np.empty((0, self.n_var))
 
     def rule(self, x: np.ndarray) -> Rule:

@@ -13,7 +13,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "constant": (rules.Constant, "preferences"),
     "linear": (rules.Linear, "weights location scale"),
     "weighted-forecasts": (rules.WeightedForecasts, "model centre weights intercepts slopes"),
-    "tree": (tree.Tree, "root fallbacks restricted"),
+    "tree": (tree.Tree, "root fallbacks restricted informed"),
     "branch": (tree.Branch, "question yes no"),
     "leaf": (tree.Leaf, "action share"),
     "threshold": (tree.Threshold, "column feature indicator value above"),

@@ -13,6 +13,7 @@ from pymoo_offpolicy.serving.arrays import Array, namespace
 from pymoo_offpolicy.serving.rules import Rule
 
 OTHERWISE = "A missing value or an unseen category answers every question with no."
+UNINFORMED = "These questions only serve to meet a limit: the logs do not show that they matter."
 
 
 @dataclass(frozen=True)
@@ -112,11 +113,13 @@ class Tree(Rule):
     Attributes:
         fallbacks: All actions' indices. The first available one replaces a leaf's, if need be.
         restricted: Whether any action was unavailable in the rows that it was learned on.
+        informed: Whether the logs showed that the context matters.
     """
 
     root: Branch | Leaf
     fallbacks: tuple[int, ...]
     restricted: bool = False
+    informed: bool = True
 
     deterministic = True
 
@@ -138,7 +141,9 @@ class Tree(Rule):
         """What happens where `lines` seem not to apply."""
         order = ", ".join(str(action_names[a]) for a in self.fallbacks)
         fallback = f"An action that is not available gives way to the first that is, of: {order}."
-        return [OTHERWISE] * isinstance(self.root, Branch) + [fallback] * self.restricted
+        asks = isinstance(self.root, Branch)
+        notes = {OTHERWISE: asks, UNINFORMED: asks and not self.informed, fallback: self.restricted}
+        return [note for note, applies in notes.items() if applies]
 
 
 def _lines(branch: Branch, names: Sequence[Any], keyword: str = "if") -> Iterator[str]:

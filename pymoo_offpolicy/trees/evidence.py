@@ -43,9 +43,10 @@ class Evidence:
         )
 
     def supported(self, forecasts: np.ndarray) -> np.ndarray:
-        """rows×A×e forecasts, all but constant for the objectives without heterogeneity."""
-        means = forecasts.mean(0)
-        return means + np.where(self.heterogeneity, 1, TIE_WEIGHT) * (forecasts - means)
+        """rows×A×e forecasts, with next to nothing left of the differences that are not shown."""
+        means, level = forecasts.mean(0), forecasts.mean((0, 1))
+        between = np.where(self.effect | self.heterogeneity, 1, TIE_WEIGHT) * (means - level)
+        return level + between + np.where(self.heterogeneity, 1, TIE_WEIGHT) * (forecasts - means)
 
     def penalties(self, scores: np.ndarray) -> np.ndarray:
         """m: what a split must add to each of rows×A×m scores. Those after e are known."""

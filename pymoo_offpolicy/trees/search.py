@@ -5,20 +5,17 @@ Two levels are solved exactly, from the scores' sums over all pairs of coarse sp
 each node in turn takes its best change among all splits, the fine ones too.
 """
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterable
 
 import numpy as np
 
-from pymoo_offpolicy.trees.splits import Fork, Node, Splits
+from pymoo_offpolicy.trees.nodes import Fork, Node, Path, at, fork_of, height, paths, replaced
+from pymoo_offpolicy.trees.splits import Splits
 
 # Below the root, the exact search keeps to the columns that did best at two levels.
 SHORTLIST, ROOTS_TRIED = 8, 3
 # Sums over pairs are in single precision. A gain under this share of the scores is their rounding.
 ROUNDING = 1e-5
-
-Path = tuple[bool, ...]
-"""The answers that lead from the root to a node."""
 
 
 class TreeSearch:
@@ -28,6 +25,9 @@ class TreeSearch:
         bins: `splits.bins` of the rows.
         scores: rows×A×m, what each action earns in each row.
         penalties: m, what a plain split must add to an objective's mean to be worth making.
+
+    Attributes:
+        ranges: 2×m, the least and the most that any choice of actions earns.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class TreeSearch:
     ) -> None:
         self.splits, self.bins = splits, bins
         self.scores = (scores - scores[:, :1]) / len(scores)
+        self.ranges = np.array([self.scores.min(1).sum(0), self.scores.max(1).sum(0)])
         self.penalties = penalties + ROUNDING * np.abs(self.scores).sum(0).max(0)
         self._by_bin, self._members = splits.factors(bins)
         self._coarse = np.flatnonzero(splits.coarse)
@@ -49,54 +50,24 @@ class TreeSearch:
         if depth >= 2 and len(self._coarse):
             pairs = np.tensordot(weights.astype(np.float32), self._pairs, (0, 1))
             tree = self._grown(self._coarse, self._answers, scores, pairs, penalty, depth)[1]
-        for path in _paths(depth):
-            if (node := _at(tree, path)) is not None:
-                rows = self._reaching(tree, path)
-                parts, yes, no = self._changes(node, rows, depth - len(path), weights[:, None])
+        actions = range(scores.shape[1])
+        for path in paths(depth):
+            if (node := at(tree, path)) is not None:
+                rows, room = self.reaching(tree, path), depth - len(path)
+                parts, yes, no = self.changes(node, rows, room, weights[:, None], actions)
                 values = yes.max((1, 2)) + no.max((1, 2)) - penalty * self.splits.costs
                 s = int(values.argmax())
-                tree = _with(tree, path, _fork(s, parts[yes[s].argmax()], parts[no[s].argmax()]))
+                tree = replaced(
+                    tree, path, fork_of(s, parts[yes[s].argmax()], parts[no[s].argmax()])
+                )
         return tree
 
     def value(self, tree: Node) -> np.ndarray:
         """m: a tree's mean scores less its penalties, measured from always taking action 0."""
-        return self._earned(tree).sum(0) - self.penalties * self.splits.cost(tree)
+        return self.earned(tree).sum(0) - self.penalties * self.splits.cost(tree)
 
-    def variants(
-        self, tree: Node, weights: np.ndarray, depth: int, levels: int
-    ) -> dict[Node, np.ndarray]:
-        """The single changes to a tree that are best by `weights` at each level of an objective.
-
-        Each objective's range is divided into so many `levels`. Weighted sums alone would reach
-        only the corners of the front. Each tree comes with its `value`, and `tree` is among them.
-        """
-        m, earned, whole = len(weights), self._earned(tree), self.value(tree)
-        lowest = self.scores.min(1).sum(0)
-        step = (self.scores.max(1).sum(0) - lowest).clip(min=1e-300) / levels
-        records, found = np.full((m, levels), -np.inf), {}
-        for path in _paths(depth):
-            if (node := _at(tree, path)) is None:
-                continue
-            rows = self._reaching(tree, path)
-            parts, yes, no = self._changes(node, rows, depth - len(path), np.eye(m))
-            rest = whole - earned[rows].sum(0) + self.penalties * self.splits.cost(node)
-            rest = rest - np.outer(self.splits.costs, self.penalties)
-            kept = {node, *(node[1:] if isinstance(node, Fork) else ())}
-            for (p, first), (q, second) in product(enumerate(parts), repeat=2):
-                if first == second or kept.isdisjoint((first, second)):
-                    continue
-                values = rest + yes[:, p] + no[:, q]
-                worth = values @ weights
-                cells = ((values - lowest) / step).clip(0, levels - 1).astype(int)
-                for j, cell in enumerate(cells.T):
-                    better = np.flatnonzero(worth > records[j, cell])
-                    np.maximum.at(records[j], cell[better], worth[better])
-                    for s in better[worth[better] == records[j, cell[better]]].tolist():
-                        found[j, cell[s]] = path, s, first, second, values[s]
-        changed = {_with(tree, path, _fork(*fork)): v for path, *fork, v in found.values()}
-        return {tree: whole} | changed
-
-    def _earned(self, tree: Node) -> np.ndarray:
+    def earned(self, tree: Node) -> np.ndarray:
+        """rows×m: each row's part of a tree's mean scores."""
         return self.scores[np.arange(len(self.scores)), self.splits.actions(tree, self.bins)]
 
     def _grown(
@@ -128,7 +99,7 @@ class TreeSearch:
                 found.append((value, Fork(int(splits[root]), yes, no)))
         return max(found, key=lambda each: each[0])
 
-    def _reaching(self, tree: Node, path: Path) -> np.ndarray:
+    def reaching(self, tree: Node, path: Path) -> np.ndarray:
         """The indices of the rows that reach a node."""
         rows = np.ones(len(self.scores), dtype=bool)
         for answer in path:
@@ -137,20 +108,19 @@ class TreeSearch:
             tree = tree.yes if answer else tree.no
         return np.flatnonzero(rows)
 
-    def _changes(
-        self, node: Node, rows: np.ndarray, room: int, weights: np.ndarray
+    def changes(
+        self, node: Node, rows: np.ndarray, room: int, weights: np.ndarray, actions: Iterable[int]
     ) -> tuple[list[Node], np.ndarray, np.ndarray]:
         """What may replace a node: any split, with one of P parts on either side.
 
-        The parts are the leaves, the node's children, and the node itself where there is `room`.
+        The parts are the `actions`, the node's children, and itself where there is `room`.
         So a change can prune, grow, move a threshold or switch an action. With the parts come
         their penalised values on every split's yes and no side, S×P×c for m×c weights.
         """
         forks = [node, node.yes, node.no] if isinstance(node, Fork) else []
-        parts: list[Node] = [*range(self.scores.shape[1])]
-        parts += [fork for fork in forks if 0 < _height(fork) < room]
-        actions = np.array([self.splits.actions(part, self.bins)[rows] for part in parts])
-        earned = self.scores[rows[:, None], actions.T] @ weights
+        parts: list[Node] = [*actions, *(fork for fork in forks if 0 < height(fork) < room)]
+        taken = np.array([self.splits.actions(part, self.bins)[rows] for part in parts])
+        earned = self.scores[rows[:, None], taken.T] @ weights
         by_bin = self._members[rows].T @ earned.reshape(len(rows), len(parts) * weights.shape[1])
         sums = (self._by_bin @ by_bin).reshape(-1, *earned.shape[1:])
         costs = np.outer([self.splits.cost(part) for part in parts], self.penalties @ weights)
@@ -199,34 +169,3 @@ def _two_levels(
         fork = Fork(int(splits[best[root]]), int(part.argmax()), int((whole - part).argmax()))
         children.append(fork if best[root] >= 0 else int(whole.argmax()))
     return values, Fork(int(splits[root]), *children)
-
-
-def _paths(depth: int) -> Iterator[Path]:
-    """To every node that may hold a split, from the root down."""
-    for level in range(depth):
-        yield from product((True, False), repeat=level)
-
-
-def _at(tree: Node, path: Path) -> Node | None:
-    for answer in path:
-        if not isinstance(tree, Fork):
-            return None
-        tree = tree.yes if answer else tree.no
-    return tree
-
-
-def _with(tree: Node, path: Path, node: Node) -> Node:
-    if not path:
-        return node
-    assert isinstance(tree, Fork)
-    if path[0]:
-        return tree._replace(yes=_with(tree.yes, path[1:], node))
-    return tree._replace(no=_with(tree.no, path[1:], node))
-
-
-def _fork(split: int, yes: Node, no: Node) -> Node:
-    return Fork(split, yes, no) if split else yes
-
-
-def _height(tree: Node) -> int:
-    return 1 + max(_height(tree.yes), _height(tree.no)) if isinstance(tree, Fork) else 0

@@ -1,30 +1,19 @@
 """The numbered list of all questions, and trees that are written with those numbers."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pymoo_offpolicy.serving.tree import Branch, Leaf
 from pymoo_offpolicy.tables.encoding import Column
+from pymoo_offpolicy.trees.nodes import Fork, Node
 from pymoo_offpolicy.trees.questions import Questions, about_categories, about_numbers
 
 # The exact search keeps splits² sums for each column of scores, each of which passes over the rows.
 MOST_PAIRED, PAIRED_CELLS, COARSE_THRESHOLDS = 640, 2**23, 15
 # Of more columns than this, only those on which the scores depend most are asked about.
 MOST_COLUMNS = 128
-
-
-class Fork(NamedTuple):
-    """A split's number, and what follows either answer: another fork, or an action's index."""
-
-    split: int
-    yes: "Fork | int"
-    no: "Fork | int"
-
-
-Node = Fork | int
 
 
 class Splits:

@@ -152,7 +152,7 @@ class Thresholds(PolicyClass):
     def scalarised(self, weights):
         return weights[:, 1:].round(1)
 
-    def neighbours(self, x, *, limited):
+    def neighbours(self, x):
         return (x + np.array([[-0.01], [0.01]])).round(2)
 
 

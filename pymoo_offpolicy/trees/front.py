@@ -1,0 +1,114 @@
+"""The trees that no other beats, once each has paid for its splits."""
+
+from itertools import product
+
+import moocore
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from pymoo_offpolicy.indicators.selection import weight_lattice
+from pymoo_offpolicy.trees.nodes import Fork, Node, at, fork_of, paths, replaced
+from pymoo_offpolicy.trees.search import TreeSearch
+
+# Where the weighted objectives leave a tie, the others decide it.
+LEAST_WEIGHT = 1e-4
+# Weights are tried until neighbouring trees are this share of the front apart, or so many times.
+WIDEST_GAP, MOST_SEARCHES = 0.08, 48
+# The objectives' ranges are divided into so many levels in all, and each may have its own tree.
+LEVELS = 512
+# In a variant, every objective keeps this share of an even weight, or it would be left to chance.
+EVEN_SHARE = 0.1
+# A variant's new leaf takes one of so many actions that are most often the best in its node.
+LIKELY_ACTIONS = 4
+
+
+def front(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
+    """The undominated trees, with the m penalised values of each.
+
+    Weighted sums reach only the corners of a front. The best single changes to those trees fill
+    it, at every level of each objective.
+    """
+    corners = _corners(search, depth)
+    found = {tree: search.value(tree) for tree in corners}
+    for tree, weights in corners.items():
+        blend = (1 - EVEN_SHARE) * weights + EVEN_SHARE / len(weights)
+        found |= _variants(search, tree, blend, depth)
+    kept = moocore.is_nondominated(np.array(list(found.values())), maximise=True)
+    return {tree: value for (tree, value), keep in zip(found.items(), kept, strict=True) if keep}
+
+
+def _corners(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
+    """The best trees for some weights, each with those weights.
+
+    After a lattice, the two neighbours that lie furthest apart give the next weights: those at
+    which they tie. If no third tree is better there, none is anywhere between them.
+    """
+    m = search.scores.shape[2]
+    weights = list(np.maximum(weight_lattice(m, (m - 1) * (m + 2) // 2 + 1), LEAST_WEIGHT))
+    trees = [search.best(each, depth) for each in weights]
+    values = [search.value(tree) for tree in trees]
+    distances = pdist(weights)
+    edges = np.transpose(np.triu_indices(len(weights), 1))
+    edges = edges[distances < 1.01 * distances.min(initial=np.inf)].tolist()
+    extent = np.ptp(values, axis=0).clip(min=1e-300)
+    while edges and len(trees) < MOST_SEARCHES + m:
+        gaps = [(abs(values[i] - values[j]) / extent).max() for i, j in edges]
+        if max(gaps) < WIDEST_GAP:
+            break
+        i, j = edges.pop(np.argmax(gaps))
+        lead, lag = np.array([weights[i], weights[j]]) @ (values[i] - values[j])
+        if lead > 0 > lag:
+            weights.append(weights[i] + lead / (lead - lag) * (weights[j] - weights[i]))
+            trees.append(search.best(weights[-1], depth))
+            values.append(search.value(trees[-1]))
+            if trees[-1] not in trees[:-1]:
+                edges += [[i, len(trees) - 1], [len(trees) - 1, j]]
+    return dict(zip(trees[::-1], weights[::-1], strict=True))
+
+
+def _variants(
+    search: TreeSearch, tree: Node, weights: np.ndarray, depth: int
+) -> dict[Node, np.ndarray]:
+    """The single changes to a tree that are best by `weights` at each level of an objective."""
+    m, splits = len(weights), search.splits
+    earned, whole = search.earned(tree), search.value(tree)
+    changes, values = [], []
+    for path in paths(depth):
+        if (node := at(tree, path)) is None:
+            continue
+        rows, old = search.reaching(tree, path), {node, *(node[1:] if type(node) is Fork else ())}
+        likely = _likely(search.scores[rows], weights)
+        actions = sorted(likely | {part for part in old if not isinstance(part, Fork)})
+        parts, yes, no = search.changes(node, rows, depth - len(path), np.eye(m), actions)
+        rest = whole - earned[rows].sum(0)
+        rest = rest + np.outer(splits.cost(node) - splits.costs, search.penalties)
+        for (p, first), (q, second) in product(enumerate(parts), repeat=2):
+            if first != second and not old.isdisjoint((first, second)):
+                changes.append((path, first, second))
+                values.append(rest + yes[:, p] + no[:, q])
+    if not changes:
+        return {}
+    table, variants = np.concatenate(values), {}
+    for k in _best_of_each_level(table, table @ weights, search.ranges).tolist():
+        (path, first, second), split = changes[k // len(splits)], k % len(splits)
+        variants[replaced(tree, path, fork_of(split, first, second))] = table[k].copy()
+    return variants
+
+
+def _likely(scores: np.ndarray, weights: np.ndarray) -> set[int]:
+    """Of rows×A×m scores, the actions that are most often best, and each objective's best."""
+    wins = np.bincount((scores @ weights).argmax(1), minlength=scores.shape[1])
+    often = np.argsort(-wins, kind="stable")[:LIKELY_ACTIONS]
+    return {*often.tolist(), *scores.sum(0).argmax(0).tolist()}
+
+
+def _best_of_each_level(values: np.ndarray, worth: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Indices of the N×m `values`: the first of most `worth` in each level of the 2×m `ranges`."""
+    (lowest, highest), levels, best = ranges, LEVELS // values.shape[1] + 1, []
+    steps = (highest - lowest).clip(min=1e-300) / levels
+    for cells in ((values - lowest).clip(0, highest - lowest) / steps).astype(int).T:
+        records = np.full(levels + 1, -np.inf)
+        np.maximum.at(records, cells, worth)
+        holders = np.flatnonzero(worth == records[cells])
+        best.append(holders[np.unique(cells[holders], return_index=True)[1]])
+    return np.unique(np.concatenate(best))

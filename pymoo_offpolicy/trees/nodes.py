@@ -1,0 +1,53 @@
+"""Trees as the search holds them: nested tuples of splits' numbers and actions' indices."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+
+class Fork(NamedTuple):
+    """A split's number, and what follows either answer: another fork, or an action's index."""
+
+    split: int
+    yes: "Fork | int"
+    no: "Fork | int"
+
+
+Node = Fork | int
+Path = tuple[bool, ...]
+"""The answers that lead from the root to a node."""
+
+
+def paths(depth: int) -> Iterator[Path]:
+    """To every node that may hold a split, from the root down."""
+    for level in range(depth):
+        yield from product((True, False), repeat=level)
+
+
+def at(tree: Node, path: Path) -> Node | None:
+    """The node at the end of a path, if the tree reaches so far."""
+    for answer in path:
+        if not isinstance(tree, Fork):
+            return None
+        tree = tree.yes if answer else tree.no
+    return tree
+
+
+def replaced(tree: Node, path: Path, node: Node) -> Node:
+    """The tree with another node at the end of a path."""
+    if not path:
+        return node
+    assert isinstance(tree, Fork)
+    if path[0]:
+        return tree._replace(yes=replaced(tree.yes, path[1:], node))
+    return tree._replace(no=replaced(tree.no, path[1:], node))
+
+
+def fork_of(split: int, yes: Node, no: Node) -> Node:
+    """A fork, or its first child where the split is none."""
+    return Fork(split, yes, no) if split else yes
+
+
+def height(tree: Node) -> int:
+    """The most questions on the way to an action."""
+    return 1 + max(height(tree.yes), height(tree.no)) if isinstance(tree, Fork) else 0
