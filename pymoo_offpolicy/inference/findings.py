@@ -19,6 +19,7 @@ from pymoo_offpolicy.inference.pooling import PooledTest
 from pymoo_offpolicy.inference.probabilities import action_probabilities
 from pymoo_offpolicy.inference.scores import Contrast, Scorer
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.trees.explanation import Explanation, explain
 
 INTERVAL = ["estimate", "lower", "upper"]
 DIFFERENCE = ["diff", "diff_lower", "diff_upper"]
@@ -59,6 +60,7 @@ class Findings:
         diagnostics: for each candidate, `ess`, `mean_weight`, `largest_weight`, the `unsupported`
             share of its decisions, and whether its estimates are `matched_by_mixture` of constants.
         drivers: candidates × features, each feature's share in the candidate's decisions.
+        explanations: for each candidate, its own rule or the nearest short one.
         weights_unlimited: whether the log leaves some candidate's weights without a useful limit.
     """
 
@@ -82,6 +84,7 @@ class Findings:
     shares: pd.DataFrame
     diagnostics: pd.DataFrame
     drivers: pd.DataFrame
+    explanations: dict[str, Explanation]
     weights_unlimited: bool
 
     @property
@@ -169,7 +172,7 @@ def measure(
     signs = np.array([objective.sign for objective in measures])
     corners = signs * np.transpose([[each.value for each in held_out[o]] for o in outcomes])
     table, context, gains, unlimited = [], [], [], False
-    shares, diagnostics, drivers = {}, {}, {}
+    shares, diagnostics, drivers, explanations = {}, {}, {}, {}
     for name, given in policies.items():
         if asked is not None and name == baseline:
             probabilities = asked
@@ -194,6 +197,7 @@ def measure(
         unsupported = own.unsupported.mean() + own.shortfall
         diagnostics[name] = own.ess, own.weights.mean(), own.weights.max(), unsupported, matched
         shares[name], drivers[name] = own.shares, feature_importances(probabilities, logs)
+        explanations[name] = explain(given, probabilities, logs)
         unlimited |= own.doubt is not None and own.doubt.mass.mean() > own.unsupported.mean() + 0.01
         del probabilities, policy, dealt, shuffled, own
     table += rows_of(LOGGING, references[0])
@@ -238,6 +242,7 @@ def measure(
         shares=_by_policy(shares, logs.action_names),
         diagnostics=_by_policy(diagnostics, DIAGNOSTICS),
         drivers=_by_policy(drivers, logs.encoding.feature_names),
+        explanations=explanations,
         weights_unlimited=bool(unlimited),
     )
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import textwrap
 from base64 import b64encode
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pymoo_offpolicy.reports.labels import printable
+from pymoo_offpolicy.trees.explanation import Explanation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 WIDTH, BAR = 100, 5
+# A report shortens a longer list of categories. Printing the policy gives it whole.
+MOST_LABELS = 12
 
 
 class Cell(NamedTuple):
@@ -37,7 +40,7 @@ class Section:
 
     An `answer` of a word or two leads the paragraphs.
     `statements` pair a subject with a sentence about it. The first row of `table` is its header.
-    `draw` fills a figure, and is called only for HTML.
+    `draw` fills a figure, and is called only for HTML. `rules` follow their subjects' statements.
     """
 
     title: str
@@ -46,6 +49,7 @@ class Section:
     table: Sequence[Sequence[Cell]] = ()
     draw: Callable[[Figure], object] | None = None
     answer: str = ""
+    rules: Mapping[str, Explanation] = field(default_factory=dict)
 
     @property
     def has_text(self) -> bool:
@@ -61,9 +65,12 @@ def text(sections: Sequence[Section]) -> str:
         for index, paragraph in enumerate(section.paragraphs):
             lead = f"{section.answer} " if section.answer and not index else ""
             blocks[-1] += f"\n{_fill(lead + paragraph)}"
-        if section.statements:
-            lines = (f"  {subject}: {sentence}" for subject, sentence in section.statements)
-            blocks[-1] += "".join(f"\n{_fill(line, hanging=4)}" for line in lines)
+        for subject, sentence in section.statements:
+            blocks[-1] += "\n" + _fill(f"  {subject}: {sentence}", hanging=4)
+            if rule := section.rules.get(subject):
+                for line in rule.tree.lines(rule.action_names, MOST_LABELS):
+                    depth = len(line) - len(line.lstrip())
+                    blocks[-1] += "\n" + _fill(f"      {line}", hanging=depth + 14)
         if section.table:
             gap = "\n\n" if section.paragraphs or section.statements else "\n"
             blocks[-1] += gap + _align(section.table)
@@ -97,6 +104,7 @@ def html(sections: Sequence[Section], *, page: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["most_labels"] = MOST_LABELS
     template = environment.get_template("page.html" if page else "sections.html")
     return template.render(sections=sections, png=_png)
 

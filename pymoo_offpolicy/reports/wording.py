@@ -69,15 +69,18 @@ def _context(report: Findings) -> Section:
 
 
 def _behaviour(report: Findings) -> Section:
-    statements = []
+    statements, rules = [], report.explanations
     for name, shares in report.shares.iterrows():
-        sentence = f"Actions: {_largest(shares, 6, at_least=0.005)}."
-        if name != LOGGING:
-            drivers = _largest(report.drivers.loc[name], 3, at_least=0.05)
-            sentence += f" Driven by {drivers}." if drivers else " No feature stands out."
-        statements.append((name, sentence))
-    note = "Each policy's shares of the actions, and the features that most shape its decisions."
-    return Section("What each does", [note], statements)
+        caption = f" {rules[name].caption}" if name in rules else ""
+        statements.append((name, f"Actions: {_largest(shares, 6, at_least=0.005)}.{caption}"))
+    notes = ["Each policy's shares of the actions, and whom it gives them to."]
+    if not all(rule.exact for rule in rules.values()):
+        notes.append(
+            "A sketch is the short rule that comes nearest to a policy. The intervals hold for the "
+            "policy and not for its sketch. To get rules that are evaluated, learn trees."
+        )
+    notes += dict.fromkeys(n for rule in rules.values() for n in rule.tree.notes(rule.action_names))
+    return Section("What each does", [" ".join(notes)], statements, rules=rules)
 
 
 def _basis(report: Findings) -> Section:

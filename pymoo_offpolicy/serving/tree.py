@@ -38,7 +38,8 @@ class Threshold:
         answers = numbers > self.value if self.above else numbers <= self.value
         return answers if self.indicator is None else answers & (contexts[:, self.indicator] == 0)
 
-    def __str__(self) -> str:
+    def worded(self, most_labels: int | None = None) -> str:
+        """In the user's terms."""
         if self.value is None:
             return f"{self.column} is known"
         return f"{self.column} {'>' if self.above else '<='} {repr(self.value).removesuffix('.0')}"
@@ -57,8 +58,11 @@ class Membership:
         first, *others = (contexts[:, feature] for feature in self.features)
         return sum(others, first) > 0
 
-    def __str__(self) -> str:
+    def worded(self, most_labels: int | None = None) -> str:
+        """In the user's terms. Of more than `most_labels`, the last are only counted."""
         *first, last = (json.dumps(label, ensure_ascii=False) for label in self.labels)
+        if most_labels is not None and len(self.labels) > most_labels:
+            first, last = first[: most_labels - 1], f"{len(first) + 2 - most_labels:,} others"
         return f"{self.column} is {', '.join(first)}{' or ' * bool(first)}{last}"
 
 
@@ -131,11 +135,11 @@ class Tree(Rule):
         zeros = xp.zeros_like(xp.sum(contexts[:, :1], axis=1))
         return xp.where(chosen, zeros + 1, places)
 
-    def lines(self, action_names: Sequence[Any]) -> list[str]:
+    def lines(self, action_names: Sequence[Any], most_labels: int | None = None) -> list[str]:
         """The questions and actions, as indented text."""
         if isinstance(self.root, Leaf):
             return [_line("always", self.root, action_names)]
-        return list(_lines(self.root, action_names))
+        return list(_lines(self.root, action_names, most_labels))
 
     def notes(self, action_names: Sequence[Any]) -> list[str]:
         """What happens where `lines` seem not to apply."""
@@ -146,16 +150,19 @@ class Tree(Rule):
         return [note for note, applies in notes.items() if applies]
 
 
-def _lines(branch: Branch, names: Sequence[Any], keyword: str = "if") -> Iterator[str]:
+def _lines(
+    branch: Branch, names: Sequence[Any], most: int | None, keyword: str = "if"
+) -> Iterator[str]:
+    condition = f"{keyword} {branch.question.worded(most)}"
     if isinstance(branch.yes, Leaf):
-        yield _line(f"{keyword} {branch.question}", branch.yes, names)
+        yield _line(condition, branch.yes, names)
     else:
-        yield f"{keyword} {branch.question}:"
-        yield from (f"    {line}" for line in _lines(branch.yes, names))
+        yield f"{condition}:"
+        yield from (f"    {line}" for line in _lines(branch.yes, names, most))
     if isinstance(branch.no, Leaf):
         yield _line("else", branch.no, names)
     else:
-        yield from _lines(branch.no, names, "else if")
+        yield from _lines(branch.no, names, most, "else if")
 
 
 def _line(condition: str, leaf: Leaf, names: Sequence[Any]) -> str:

@@ -22,6 +22,7 @@ class Splits:
     Args:
         layout: The columns to ask about, and where their features stand in `contexts`.
         contexts, scores: rows×d and rows×c. Thresholds and sets of categories are fitted to them.
+        paired: About how many of the questions may be coarse.
 
     Attributes:
         owners: S, the index in `asked` of each split's column.
@@ -29,9 +30,14 @@ class Splits:
     """
 
     def __init__(
-        self, layout: Sequence[tuple[Column, slice]], contexts: np.ndarray, scores: np.ndarray
+        self,
+        layout: Sequence[tuple[Column, slice]],
+        contexts: np.ndarray,
+        scores: np.ndarray,
+        *,
+        paired: int = MOST_PAIRED,
     ) -> None:
-        paired = min(MOST_PAIRED, int((PAIRED_CELLS / scores.shape[1]) ** 0.5))
+        paired = min(paired, int((PAIRED_CELLS / scores.shape[1]) ** 0.5))
         n_coarse = int(
             np.clip(paired // np.clip(len(layout), 1, MOST_COLUMNS), 1, COARSE_THRESHOLDS)
         )

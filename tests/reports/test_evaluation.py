@@ -173,8 +173,8 @@ def test_a_feature_drives_a_policy_if_it_changes_enough_decisions(world, n_actio
     sides = np.resize([1, -1], n_actions)
     policy = world.Rule(lambda x: (1 + 2 * swing * np.sign(x) * sides) / n_actions)
     actions = np.random.default_rng(0).integers(n_actions, size=400)
-    text = repr(evaluate({"p": policy}, Logs(x, actions, x > 0, 1 / n_actions)))
-    assert ("Driven by x1 (100%)" if driven else "No feature stands out") in " ".join(text.split())
+    report = evaluate({"p": policy}, Logs(x, actions, x > 0, 1 / n_actions))
+    assert report.drivers.loc["p", "x1"] == driven
 
 
 def test_what_is_on_offer_is_not_put_down_to_a_feature(world):
