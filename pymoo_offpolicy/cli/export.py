@@ -42,6 +42,7 @@ def add_parser(subparsers: Any) -> None:
     add("--table", metavar="NAME", help="the table of contexts, with any schema before a dot")
     add("--dialect", metavar="NAME", help="sqlite, duckdb, postgres, bigquery, snowflake, spark, …")
     add("--column", metavar="NAME", help="the name of the action's column (default: action)")
+    add("--available-columns", **values.AVAILABLE)
 
 
 def run(arguments: Namespace) -> None:
@@ -50,16 +51,19 @@ def run(arguments: Namespace) -> None:
     out, table, dialect = arguments.out, arguments.table, arguments.dialect
     values.check_new(out, arguments.overwrite)
     if out is not None and out.suffix.lower() == ".onnx":
-        if table or dialect or arguments.column:
-            raise ValueError(f"--table, --dialect and --column are for SQL, and {out} is ONNX")
+        if table or dialect or arguments.column or arguments.available_columns:
+            raise ValueError(
+                "--table, --dialect, --available-columns and --column are for SQL, "
+                f"and {out} is ONNX"
+            )
         load_policy(arguments.policy).to_onnx(out, available=arguments.available)
         return
     if not (table and dialect):
         raise ValueError("give --out a name that ends in .onnx, or --table and --dialect for SQL")
     if arguments.available:
-        raise ValueError("--available is for ONNX: give --out a name that ends in .onnx")
+        raise ValueError("--available is for ONNX: for SQL, give --available-columns")
     query = load_policy(arguments.policy).to_sql(
-        table, dialect, output=arguments.column or "action"
+        table, dialect, output=arguments.column or "action", available=arguments.available_columns
     )
     if out is None:
         print(query)

@@ -14,7 +14,7 @@ from pymoo_offpolicy.serving.tree import Tree
 from pymoo_offpolicy.trees.evidence import Evidence
 from pymoo_offpolicy.trees.front import LEAST_WEIGHT, front
 from pymoo_offpolicy.trees.search import TreeSearch, with_fallbacks
-from pymoo_offpolicy.trees.splits import Splits
+from pymoo_offpolicy.trees.splits import Splits, rows_needed
 
 # The search doubles with each level, and nobody reads a rule of more than 64 leaves.
 MAX_DEPTH = 6
@@ -50,7 +50,8 @@ class DecisionTree(ModelBased, PolicyClass):
 
     def fit(self, sample: Sample) -> None:
         self.n_var = len(sample.signs)
-        rows = slice(min(SEARCH_ROWS, SEARCH_CELLS // (sample.n_actions * self.n_var)))
+        most = SEARCH_CELLS // (sample.n_actions * self.n_var)
+        rows = slice(min(rows_needed(sample.encoding, SEARCH_ROWS), most))
         evidence, scores = self._scores(sample, rows)
         means, e = scores.mean(0), len(evidence.errors)
         # The cheapest action comes first, so that standing in for another breaks no budget.
@@ -70,7 +71,8 @@ class DecisionTree(ModelBased, PolicyClass):
         layout = sample.encoding.layout if splitting else []
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
         self._bins = self._splits.bins(sample.contexts)
-        search = TreeSearch(self._splits, self._bins[:, rows], scores, penalties)
+        scores = scores[:SEARCH_ROWS]
+        search = TreeSearch(self._splits, self._bins[:, : len(scores)], scores, penalties)
         trees = {action: search.value(action) for action in range(sample.n_actions)}
         found = trees | front(search, self.depth)
         self._trees, self._values = list(found), np.array(list(found.values()))

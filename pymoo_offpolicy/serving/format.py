@@ -17,7 +17,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "branch": (tree.Branch, "question yes no"),
     "leaf": (tree.Leaf, "action share"),
     "threshold": (tree.Threshold, "column feature indicator value above"),
-    "membership": (tree.Membership, "column features labels"),
+    "membership": (tree.Membership, "column feature coded positions labels"),
     "external": (rules.External, "class state"),
     "linear-model": (model.LinearForecast, "weights location scale"),
     "stack": (model.StackedForecast, "basis propensity terms weights adjustments centre scale"),

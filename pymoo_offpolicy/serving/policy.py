@@ -5,7 +5,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -120,7 +120,14 @@ class Policy:
         return labels[drawn], probabilities[np.arange(len(drawn)), drawn]
 
     @strict_keywords
-    def to_sql(self, table: str | Sequence[str], dialect: str, *, output: str = "action") -> str:
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: str,
+        *,
+        output: str = "action",
+        available: Mapping[Any, str] | None = None,
+    ) -> str:
         """For a tree, a SELECT of all the table's columns and the action. Needs the extra `export`.
 
         Args:
@@ -128,6 +135,8 @@ class Policy:
             dialect: One of sqlglot's, such as "sqlite", "duckdb", "postgres", "bigquery",
                 "snowflake" or "spark".
             output: The name of the action's column.
+            available: From an action to the table's column of yes or no, for the actions that are
+                not on offer in every row. A row without any action on offer gets NULL.
         """
         if not isinstance(self.rule, Tree):
             raise ValueError(
@@ -136,7 +145,9 @@ class Policy:
             )
         with needing_extra("export"):
             from pymoo_offpolicy.serving.sql import select
-        return select(self.rule, self.action_names, self.encoding, table, dialect, output)
+        return select(
+            self.rule, self.action_names, self.encoding, table, dialect, output, available
+        )
 
     def __str__(self) -> str:
         if not isinstance(self.rule, Tree):

@@ -1,14 +1,14 @@
 """A tree as one SELECT. sqlglot builds and quotes it, so that names and labels stay text."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlglot import Dialect, exp
 
-from pymoo_offpolicy.serving.tree import Branch, Leaf, Membership, Question, Threshold, Tree
+from pymoo_offpolicy.serving.tree import Branch, Leaf, Question, Threshold, Tree
 from pymoo_offpolicy.tables.encoding import Encoding
-from pymoo_offpolicy.tables.labels import YES_NO, Labels, key, numeral
+from pymoo_offpolicy.tables.labels import YES_NO, Labels, by_action, key, numeral
 
 ROWS = "t"
 """The table's alias. SQLite takes an unqualified name that it cannot find for a string."""
@@ -21,15 +21,20 @@ def select(
     table: str | Sequence[str],
     dialect: str,
     output: str,
+    available: Mapping[Any, str] | None,
 ) -> str:
     """All columns of `table`, and the action's label in the column `output`."""
     names = table.split(".") if isinstance(table, str) else table
-    if not isinstance(names, Sequence) or not 0 < len(names) <= 3 or not all(names):
+    if not isinstance(names, Sequence) or not 0 < len(names) <= 3 or not all(map(_is_name, names)):
         raise ValueError(f"table must be a name, with at most a schema and a catalog: {table!r}")
     if not dialect or not isinstance(dialect, str) or Dialect.get(dialect) is None:
         raise ValueError(f"dialect must be one of sqlglot's, such as 'postgres', not {dialect!r}")
+    if not _is_name(output):
+        raise ValueError(f"output must be the name of a column, not {output!r}")
     texts = any(isinstance(name, str) for name in action_names)
     labels = [exp.convert(str(name) if texts else name) for name in action_names]
+    if available is not None:
+        labels = _if_available(labels, _offers(available, action_names), tree.fallbacks)
     categories = {column.name: column.categories for column, _ in encoding.layout}
     parts = dict(zip(("this", "db", "catalog"), map(_name, names[::-1]), strict=False))
     source = exp.alias_(exp.Table(**parts), ROWS, table=True)
@@ -38,8 +43,42 @@ def select(
     return query.from_(source).sql(dialect, pretty=True)
 
 
+def _is_name(name: Any) -> bool:
+    return isinstance(name, str) and name != ""
+
+
 def _name(name: Any) -> exp.Identifier:
     return exp.Identifier(this=str(name), quoted=True)
+
+
+def _column(name: Any) -> exp.Column:
+    return exp.Column(this=_name(name), table=exp.to_identifier(ROWS))
+
+
+def _offers(available: Mapping[Any, str], action_names: Sequence[Any]) -> list[Any]:
+    """For each action, the condition that it is on offer, or None if it always is."""
+    if not isinstance(available, Mapping) or not all(map(_is_name, available.values())):
+        raise ValueError(f"available must map actions to columns of yes or no, not {available!r}")
+    columns = by_action(available, action_names, "available", optional=len(action_names))
+    return [name and _among(_column(name), [True], [False, True]) for name in columns]
+
+
+def _if_available(labels: list[Any], offers: list[Any], fallbacks: Sequence[int]) -> list[Any]:
+    """Each action's label, or else that of the first of the `fallbacks` that is on offer."""
+
+    def first_of(actions: list[int]) -> Any:
+        whens = []
+        for action in actions:
+            if offers[action] is None:
+                return _first(whens, labels[action].copy())
+            whens.append(exp.If(this=offers[action].copy(), true=labels[action].copy()))
+        return _first(whens, exp.null())
+
+    return [first_of([*dict.fromkeys([action, *fallbacks])]) for action in range(len(labels))]
+
+
+def _first(whens: list[exp.If], otherwise: Any) -> Any:
+    return exp.Case(ifs=whens, default=otherwise) if whens else otherwise
 
 
 def _case(node: Branch | Leaf, labels: list[Any], categories: dict[Any, Any], dialect: str) -> Any:
@@ -48,31 +87,37 @@ def _case(node: Branch | Leaf, labels: list[Any], categories: dict[Any, Any], di
         condition = _condition(node.question, categories[node.question.column], dialect)
         whens.append(exp.If(this=condition, true=_case(node.yes, labels, categories, dialect)))
         node = node.no
-    otherwise = labels[node.action].copy()
-    return exp.Case(ifs=whens, default=otherwise) if whens else otherwise
+    return _first(whens, labels[node.action].copy())
 
 
 def _condition(question: Question, categories: list[Any], dialect: str) -> Any:
-    column = exp.Column(this=_name(question.column), table=exp.to_identifier(ROWS))
+    column = _column(question.column)
     if isinstance(question, Threshold):
-        return _compared(_number(column, dialect), question)
-    if _are_codes(question):
+        return _compared(_number(column, dialect), question, dialect)
+    if _are_codes(categories):
         return _number(column, dialect).isin(*map(_double, question.labels))
+    return _among(column, question.labels, categories)
+
+
+def _among(column: exp.Column, labels: Sequence[Any], categories: list[Any]) -> Any:
+    """Whether a cell spells one of `labels`, and not another of the `categories`."""
     text = exp.Lower(this=exp.Trim(this=exp.cast(column, "text")))
     known = Labels(categories)
     forms = {
         form
-        for label in question.labels
+        for label in labels
         for form in _spellings(label)
         if known.find(form) == known.find(label)
     }
     return text.isin(*sorted(forms))
 
 
-def _compared(number: Any, question: Threshold) -> Any:
+def _compared(number: Any, question: Threshold, dialect: str) -> Any:
     if question.value is not None and not question.above:
         return number <= _double(question.value)
-    # Most databases rank NaN above all numbers, but it is a missing value, and must answer no.
+    if question.value is not None and dialect == "sqlite":
+        return number > _double(question.value)
+    # Most others rank NaN above all numbers, but it is a missing value, and must answer no.
     known = number <= _double(sys.float_info.max)
     return known if question.value is None else exp.and_(number > _double(question.value), known)
 
@@ -94,10 +139,10 @@ def _double(value: float) -> exp.Literal:
     )
 
 
-def _are_codes(question: Membership) -> bool:
-    """Whether the labels are numbers. A 0 or a 1 may also stand in a column of booleans."""
-    numbers = all(not isinstance(label, str) and abs(label) < 2**53 for label in question.labels)
-    return numbers and not set(question.labels) <= {0, 1}
+def _are_codes(categories: list[Any]) -> bool:
+    """Whether the labels are numbers. 0 and 1 alone may also stand for a column of booleans."""
+    numbers = all(not isinstance(label, str) and abs(label) < 2**53 for label in categories)
+    return numbers and not set(categories) <= {0, 1}
 
 
 def _spellings(label: Any) -> set[str]:

@@ -7,7 +7,10 @@ of their handling, in Python, in the text, and in SQL, where NULL does the same.
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pymoo_offpolicy.serving.arrays import Array, namespace
 from pymoo_offpolicy.serving.rules import Rule
@@ -47,16 +50,30 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Membership:
-    """Whether a category is among `labels`, whose indicators are the encoded `features`."""
+    """Whether a category is among `labels`, which have these `positions` among the column's.
+
+    `feature` is the place among the encoded contexts of its code, or else of its first indicator.
+    """
 
     column: str | int
-    features: tuple[int, ...]
+    feature: int
+    coded: bool
+    positions: tuple[int, ...]
     labels: tuple[Any, ...]
 
     def holds(self, contexts: Array) -> Array:
         """A boolean for each of rows×d encoded contexts."""
-        first, *others = (contexts[:, feature] for feature in self.features)
+        xp = namespace(contexts)
+        if self.coded:
+            codes = xp.clip(contexts[:, self.feature], None, len(self._marks) - 1.0)
+            return xp.take(xp.asarray(self._marks), xp.astype(codes, xp.int64), axis=0) > 0
+        first, *others = (contexts[:, self.feature + j] for j in self.positions)
         return sum(others, first) > 0
+
+    @cached_property
+    def _marks(self) -> np.ndarray:
+        """1 for each of the `positions`, and 0 for the others, up to one past the last."""
+        return np.bincount(self.positions, minlength=max(self.positions) + 2)
 
     def worded(self, most_labels: int | None = None) -> str:
         """In the user's terms. Of more than `most_labels`, the last are only counted."""

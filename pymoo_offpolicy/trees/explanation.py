@@ -8,7 +8,7 @@ import numpy as np
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.tree import Tree
 from pymoo_offpolicy.trees.search import TreeSearch, with_fallbacks
-from pymoo_offpolicy.trees.splits import Splits
+from pymoo_offpolicy.trees.splits import Splits, rows_needed
 
 DEPTH, ROWS, CELLS = 3, 2**12, 2**20
 # A split must mend this share of the decisions that the best single action gets wrong, and never
@@ -58,7 +58,7 @@ def explain(policy: Any, probabilities: np.ndarray, logs: Logs) -> Explanation:
     if isinstance(getattr(policy, "rule", None), Tree):
         return Explanation(policy.rule, policy.action_names)
     n, A = probabilities.shape
-    half_step = -(-n // (2 * min(ROWS, CELLS // A)))
+    half_step = -(-n // (2 * min(rows_needed(logs.encoding, ROWS), CELLS // A)))
     fitted, checked = slice(0, n, 2 * half_step), slice(min(half_step, n - 1), n, 2 * half_step)
     tree = _nearest_tree(probabilities, logs, fitted)
     offered = None if logs.available is None else logs.available[checked].T
@@ -75,10 +75,12 @@ def _nearest_tree(probabilities: np.ndarray, logs: Logs, rows: slice) -> Tree:
     if logs.available is not None:
         scores = with_fallbacks(scores, logs.available[rows], fallbacks)
     mendable = scores.max(1).mean() - scores.mean(0).max()
+    searched = slice(None, None, -(-len(scores) // ROWS))
     penalty = max(SPLIT_SHARE * mendable, LEAST_SHARE, LEAST_ROWS / len(scores))
     layout = logs.encoding.layout if mendable > penalty else []
     splits = Splits(layout, contexts, scores[..., 0], paired=PAIRED)
     bins = splits.bins(contexts)
-    tree = TreeSearch(splits, bins, scores, np.array([penalty])).best(np.ones(1), DEPTH)
+    search = TreeSearch(splits, bins[:, searched], scores[searched], np.array([penalty]))
+    tree = search.best(np.ones(1), DEPTH)
     restricted = logs.available is not None and not logs.available.all()
     return Tree(splits.spelled_out(tree, bins), tuple(fallbacks.tolist()), restricted)

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise, product
 
 import numpy as np
+from scipy import sparse
 
 from pymoo_offpolicy.serving.tree import Membership, Question, Threshold
 from pymoo_offpolicy.tables.encoding import Column
@@ -12,11 +13,14 @@ from pymoo_offpolicy.tables.encoding import Column
 # Neighbouring fine thresholds hold under 1% of the rows between them, so a budget can be met.
 FINE_THRESHOLDS = 127
 # Rarer categories go where unseen ones do: no reader wants them listed.
-MOST_CATEGORIES, LEAST_ROWS = 60, 5
+LEAST_ROWS = 5
 # Up to so many categories, every set is tried. More are ranked in a few ways, and cut in two.
-FEW_CATEGORIES, RANKINGS = 5, 3
-# What a question costs its reader, beyond the 1 of a plain one.
-FINE_COST, LABEL_COST = 0.3, 0.05
+FEW_CATEGORIES, RANKINGS, CUTS = 5, 3, 64
+# A ranking counts if the categories spread along it by this share of their widest spread.
+LEAST_SPREAD = 0.25
+# What a question costs its reader, beyond the 1 of a plain one: for each digit more than the
+# column needs, and for the root of the number of labels.
+DIGIT_COST, LABEL_COST = 0.4, 0.1
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Questions:
         """The bin of each of rows×d encoded contexts."""
         own, missing = contexts[:, self.features], self.answers.shape[1] - 1
         if self.column.categories is not None:
-            return missing + (own[:, : len(self.edges)] @ (self.edges - missing)).astype(int)
+            return self.edges[self.column.positions(own)]
         bins = np.searchsorted(self.edges, own[:, 0])
         return np.where(own[:, -1] > 0, missing, bins) if self.column.missing else bins
 
@@ -53,8 +57,7 @@ def about_numbers(
 ) -> Questions:
     """Round thresholds near the quantiles. Missing values may join either side, or stand alone."""
     own = contexts[:, features]
-    known = own[own[:, -1] == 0, 0] if column.missing else own[:, 0]
-    known = np.sort(known)
+    known = np.sort(own[own[:, -1] == 0, 0] if column.missing else own[:, 0])
     coarse = _thresholds(known, n_coarse)
     # Of thresholds that divide the rows alike, the coarse one comes last, and so stays.
     alike = {
@@ -76,56 +79,40 @@ def about_numbers(
         asked.append((Threshold(column.name, features.start, indicator, None, True), present))
     plain = np.array([q.value is None or q.value in coarse for q, _ in asked], dtype=bool)
     answers = np.array([row for _, row in asked], dtype=bool).reshape(-1, len(bins))
-    return Questions(
-        column, features, edges, [q for q, _ in asked], answers, 1 + FINE_COST * ~plain, plain
-    )
+    digits = np.array([_digits(q.value or 0.0) for q, _ in asked])
+    costs = 1 + DIGIT_COST * (digits - min(map(_digits, coarse), default=1)).clip(0, 2)
+    return Questions(column, features, edges, [q for q, _ in asked], answers, costs, plain)
 
 
 def about_categories(
     column: Column, features: slice, contexts: np.ndarray, n_coarse: int, scores: np.ndarray
 ) -> Questions:
     """Sets of categories. The rows×c `scores` tell which categories belong together."""
-    assert column.categories is not None
-    indicators = contexts[:, features][:, : len(column.categories)]
-    counts = indicators.sum(0)
-    listed = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-    listed = np.sort(listed[counts[listed] >= LEAST_ROWS])
-    C = len(listed)
+    labels, positions = column.categories or [], column.positions(contexts[:, features])
+    counts = np.bincount(positions, minlength=len(labels) + 1)
+    listed = np.flatnonzero(counts[:-1] >= LEAST_ROWS)
+    C, counts = len(listed), counts[listed]
+    edges = np.full(len(labels) + 1, C)
+    edges[listed] = np.arange(C)
     if C <= FEW_CATEGORIES:
-        sets = coarse = [s for size in range(C) for s in combinations(range(C), size + 1)]
+        sets = np.array([*product((False, True), repeat=C)], dtype=bool)[1:]
+        coarse = np.ones(len(sets), dtype=bool)
     else:
         others = np.delete(contexts, features, axis=1)
-        rankings = _rankings(indicators[:, listed], others, scores)
-        halves = [[*_sides(ranking, cut)] for ranking in rankings for cut in range(1, C)]
-        frequent = [(c,) for c in np.argsort(-counts[listed], kind="stable")]
-        step = -(-len(halves) // (3 * n_coarse))
-        coarse = [*frequent[:n_coarse], *(s for pair in halves[::step] for s in pair)]
-        sets = [*frequent, *(s for pair in halves for s in pair), tuple(range(C))]
-        coarse.append(sets[-1])
-    n = len(contexts)
-    rows = {s: counts[listed[list(s)]].sum() for s in sets}
-    # Where a set and the rest divide the rows alike, unseen categories go with the majority.
-    alike = counts[listed].sum() == n
-    sets = [s for s in sorted(rows) if not alike or (2 * rows[s], 0 not in s) <= (n, False)]
-    edges = np.full(len(counts), C)
-    edges[listed] = np.arange(C)
+        sets, coarse = _sets(_rankings(edges[positions], counts, others, scores), counts, n_coarse)
+    if counts.sum() == len(contexts):
+        # A set and the rest divide the rows alike, so unseen categories go with the majority.
+        excess = 2 * (sets @ counts) - len(contexts)
+        minority = (excess < 0) | ((excess == 0) & sets[:, 0])
+        sets, coarse = sets[minority], coarse[minority]
     questions: list[Question] = [
         Membership(
-            column.name,
-            tuple(features.start + int(listed[c]) for c in s),
-            tuple(column.categories[listed[c]] for c in s),
+            column.name, features.start, column.coded, tuple(own), tuple(labels[c] for c in own)
         )
-        for s in sets
+        for own in (listed[members].tolist() for members in sets)
     ]
-    return Questions(
-        column,
-        features,
-        edges,
-        questions,
-        np.array([np.isin(np.arange(C + 1), s) for s in sets], dtype=bool).reshape(-1, C + 1),
-        np.array([1 + LABEL_COST * (len(s) - 1) for s in sets]),
-        np.array([s in coarse for s in sets], dtype=bool),
-    )
+    answers, costs = np.pad(sets, [(0, 0), (0, 1)]), 1 + LABEL_COST * (np.sqrt(sets.sum(1)) - 1)
+    return Questions(column, features, edges, questions, answers, costs, coarse)
 
 
 def roundest(low: float, high: float) -> float:
@@ -152,21 +139,51 @@ def _thresholds(ordered: np.ndarray, count: int) -> list[float]:
     return [roundest(low, high) for low, high in pairwise(edges.tolist())]
 
 
-def _rankings(indicators: np.ndarray, others: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Orders of the categories, along the main ways in which their scores differ.
+def _digits(number: float) -> float:
+    """How many significant digits a number has. A last 5 counts as half of one."""
+    digits = repr(abs(number)).partition("e")[0].replace(".", "").strip("0")
+    return max(1, len(digits) - digits.endswith("5") / 2)
 
-    That is in the scores' means, and in how they change with each of the `others` features.
+
+def _rankings(
+    bins: np.ndarray, counts: np.ndarray, others: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Orders of the C categories with these `counts`, along the main ways in which they differ.
+
+    That is in the scores' means, and in how those change with each of the `others` features.
     """
-    centred = scores - scores.mean(0)
-    leading = centred @ np.linalg.svd(centred, full_matrices=False)[2][:RANKINGS].T
-    above = others > others.mean(0)
-    contrasts = np.c_[np.ones(len(others)), 2 * (above - above.mean(0))]
-    counts = indicators.sum(0)[:, None]
-    profiles = np.hstack([indicators.T @ (y[:, None] * contrasts) for y in leading.T]) / counts
-    profiles -= np.average(profiles, axis=0, weights=counts[:, 0])
-    directions = np.linalg.svd(np.sqrt(counts) * profiles, full_matrices=False)[2][:RANKINGS]
+    n, centred = len(bins), scores - scores.mean(0)
+    leading = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -RANKINGS:]
+    members = sparse.csr_array((np.ones(n), (bins, np.arange(n))), shape=(len(counts) + 1, n))
+    sizes = members.sum(1).clip(min=1)[:, None]
+    means, above = members @ leading / sizes, others > others.mean(0)
+    contrasts = 2 * (above - above.mean(0))
+    slopes = [members @ (y[:, None] * contrasts) / sizes for y in (leading - means[bins]).T]
+    profiles = np.hstack([means, *slopes])[:-1]
+    profiles -= np.average(profiles, axis=0, weights=counts)
+    _, spreads, directions = np.linalg.svd(np.sqrt(sizes[:-1]) * profiles, full_matrices=False)
+    directions = directions[spreads >= LEAST_SPREAD * spreads[0]][:RANKINGS]
     return np.argsort(directions @ profiles.T, axis=1, kind="stable")
 
 
-def _sides(ranking: np.ndarray, cut: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    return tuple(sorted(ranking[:cut].tolist())), tuple(sorted(ranking[cut:].tolist()))
+def _sets(rankings: np.ndarray, counts: np.ndarray, n_coarse: int) -> tuple[np.ndarray, np.ndarray]:
+    """S×C booleans, and which of those sets are coarse.
+
+    They are all categories, each frequent one alone, and either side of each cut of a ranking.
+    """
+    C = len(counts)
+    frequent = np.argsort(-counts, kind="stable")[:CUTS]
+    blocks = [np.ones((1, C), dtype=bool), frequent[:, None] == np.arange(C)]
+    marks = [np.ones(1, dtype=bool), np.arange(len(frequent)) < n_coarse]
+    for ranking in rankings:
+        shares = counts[ranking].cumsum()[:-1] / counts.sum()
+        cuts = np.arange(C - 1)
+        if C > CUTS:
+            cuts = np.unique(shares.searchsorted(np.arange(1, CUTS) / CUTS).clip(max=C - 2))
+        first = ranking.argsort() <= cuts[:, None]
+        blocks += [first, ~first]
+        marks += 2 * [np.arange(1, len(cuts) + 1) % -(-len(cuts) // (2 * n_coarse)) == 0]
+    sets, coarse = np.concatenate(blocks), np.concatenate(marks)
+    # Of equal sets, a coarse one comes last, and so stays.
+    kept = sorted({sets[s].tobytes(): s for s in np.argsort(coarse, kind="stable")}.values())
+    return sets[kept], coarse[kept]

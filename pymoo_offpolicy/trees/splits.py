@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pymoo_offpolicy.serving.tree import Branch, Leaf
-from pymoo_offpolicy.tables.encoding import Column
+from pymoo_offpolicy.tables.encoding import Column, Encoding
 from pymoo_offpolicy.trees.nodes import Fork, Node
 from pymoo_offpolicy.trees.questions import Questions, about_categories, about_numbers
 
@@ -14,6 +14,15 @@ from pymoo_offpolicy.trees.questions import Questions, about_categories, about_n
 MOST_PAIRED, PAIRED_CELLS, COARSE_THRESHOLDS = 640, 2**23, 15
 # Of more columns than this, only those on which the scores depend most are asked about.
 MOST_COLUMNS = 128
+# So many rows for each of a column's categories tell which belong together, up to a limit that
+# leaves fewer bins than an int16 counts.
+ROWS_FOR_A_CATEGORY, MOST_ROWS = 32, 2**17
+
+
+def rows_needed(encoding: Encoding, at_least: int) -> int:
+    """How many rows `Splits` should see. The search itself needs no more for many categories."""
+    categories = max(encoding.coded.values(), default=0)
+    return max(at_least, min(ROWS_FOR_A_CATEGORY * categories, MOST_ROWS))
 
 
 class Splits:
@@ -64,7 +73,7 @@ class Splits:
     def bins(self, contexts: np.ndarray) -> np.ndarray:
         """columns×rows: all that the splits need to know of rows×d encoded contexts."""
         bins = [each.bins(contexts) for each in self.asked]
-        return np.array(bins, dtype=np.uint8).reshape(len(bins), len(contexts))
+        return np.array(bins, dtype=np.int16).reshape(len(bins), len(contexts))
 
     def answers(self, split: int, bins: np.ndarray) -> np.ndarray:
         """A boolean for each row of `bins`."""
@@ -124,5 +133,6 @@ class Splits:
 
 def _relevance(asked: Questions, contexts: np.ndarray, scores: np.ndarray) -> float:
     """The most that one question on a column tells about the scores."""
-    answers = asked.answers[asked.coarse][:, asked.bins(contexts)]
-    return float(np.square(answers @ (scores - scores.mean(0))).sum(1).max(initial=0))
+    sums = np.zeros((asked.answers.shape[1], scores.shape[1]))
+    np.add.at(sums, asked.bins(contexts), scores - scores.mean(0))
+    return float(np.square(asked.answers @ sums).sum(1).max())
