@@ -1,0 +1,37 @@
+"""The policies of one search follow one model, which need forecast the same rows only once."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pymoo_offpolicy.serving.model import FittedModel
+from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.rules import WeightedForecasts
+
+
+def sharing_forecasts(policies: Mapping[str, Any]) -> dict[str, Any]:
+    """Stand-ins that decide alike. They keep their forecasts, so drop them after one table."""
+    models: dict[int, _Remembering] = {}
+    shared = dict(policies)
+    for name, policy in policies.items():
+        if isinstance(policy, Policy) and isinstance(rule := policy.rule, WeightedForecasts):
+            model = models.setdefault(id(rule.model), _Remembering(rule.model))
+            shared[name] = replace(policy, rule=replace(rule, model=model))
+    return shared
+
+
+class _Remembering:
+    def __init__(self, model: FittedModel) -> None:
+        self.model, self.known = model, dict[bytes, np.ndarray]()
+
+    def mean(self, contexts: np.ndarray) -> np.ndarray:
+        return self.model.mean(contexts)
+
+    def lower(self, contexts: np.ndarray) -> np.ndarray:
+        digest = hashlib.sha256(contexts.tobytes()).digest()
+        if digest not in self.known:
+            self.known[digest] = self.model.lower(contexts)
+        return self.known[digest]
