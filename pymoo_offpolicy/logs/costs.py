@@ -63,7 +63,7 @@ def cost_columns(entries: Mapping[str, list[Any]]) -> dict[str, str]:
     """Give the columns that `entries` name, each with the argument that first does."""
     columns: dict[str, str] = {}
     for name, values in entries.items():
-        for value in filter(_is_name, values):
+        for value in filter(is_name, values):
             columns.setdefault(value, f"costs[{name!r}]")
     return columns
 
@@ -73,18 +73,18 @@ def encoded_cost(name: str, values: list[Any], action_names: list[Any], encoding
     what, slopes = f"costs[{name!r}]", np.zeros((len(values), encoding.width))
     features = {folded(column.name): where for column, where in encoding.layout}
     for action, value in enumerate(values):
-        if _is_name(value):
+        if is_name(value):
             if folded(value) not in features:
                 raise ValueError(
                     f"{what}: {value!r} is neither a number nor one of the columns of contexts, "
                     f"{listed(encoding.columns)}"
                 )
             slopes[action, features[folded(value)]] = 1
-    constants = [0 if _is_name(value) else value for value in values]
+    constants = [0 if is_name(value) else value for value in values]
     return Cost(floats(pd.Series(constants, pd.Index(action_names, name="action")), what), slopes)
 
 
-def _is_name(value: Any) -> bool:
+def is_name(value: Any) -> bool:
     with suppress(TypeError, ValueError):
         float(value)
         return False

@@ -1,11 +1,19 @@
 """Digests of whole columns, by which a log is recognised in another shape."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.tables.provenance import digest
+
+
+class Tally(NamedTuple):
+    """A view's hashes, summed for each action, and whether it is too varied to agree by chance."""
+
+    totals: np.ndarray
+    telling: bool
 
 
 def log_digests(actions: np.ndarray, contexts: np.ndarray, rewards: np.ndarray) -> set[str]:
@@ -16,49 +24,62 @@ def log_digests(actions: np.ndarray, contexts: np.ndarray, rewards: np.ndarray) 
     whole rows; the contexts with each reward; and the contexts, and each column alone, where
     these are too varied to agree by chance.
     """
-    context = _joint_hashes(contexts)
-    views = [pd.util.hash_array(context + _joint_hashes(rewards))]
-    if contexts.size:
-        views += [pd.util.hash_array(context + _joint_hashes(y[:, None])) for y in rewards.T]
-    return (
-        {_view_digest(actions, view) for view in views}
-        | _varied_digests(actions, [context])
-        | column_digests(actions, [*contexts.T, *rewards.T])
-    )
+    return digests([tallies(actions, contexts, rewards)])
 
 
 def column_digests(actions: np.ndarray, columns: Iterable[np.ndarray]) -> set[str]:
     """Digest each column of n numbers with the actions, if it is too varied to agree by chance."""
-    return _varied_digests(actions, map(_hashes, columns))
+    return digests([[_tally(actions, _hashes(values)) for values in columns]])
 
 
-def _varied_digests(actions: np.ndarray, views: Iterable[np.ndarray]) -> set[str]:
-    salt = pd.util.hash_array(actions)
-    enough = 2 * len(pd.unique(actions)) + 20  # more than any 0/1 column has
+def tallies(
+    actions: np.ndarray, contexts: np.ndarray, rewards: np.ndarray, sums: np.ndarray | None = None
+) -> list[Tally]:
+    """Tally the views of a log, or of a block of one whose `column_sums` add up to `sums`."""
+    alone, marks, context = [], [], np.ones(len(actions), np.uint64)
+    for j, hashes in enumerate(map(_hashes, (*contexts.T, *rewards.T))):
+        alone.append(_tally(actions, hashes))
+        # Its total tells a column from others with the same values, wherever it stands.
+        marked = pd.util.hash_array(hashes + (hashes.sum() if sums is None else sums[j]))
+        if j < contexts.shape[1]:
+            context += marked
+        else:
+            marks.append(marked)
+    context, one = pd.util.hash_array(context), np.ones(len(actions), np.uint64)
+    outcomes = [sum(marks, one), *(one + each for each in marks if contexts.size)]
+    rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
+    return [
+        *(_tally(actions, view, always=True) for view in rows),
+        _tally(actions, context),
+        *alone,
+    ]
 
-    def varied(view: np.ndarray, rows: int) -> bool:
-        return len(pd.unique(view[:rows] + salt[:rows])) >= enough
 
-    return {
-        _view_digest(actions, view)
-        for view in views
-        if varied(view, 4 * enough) or varied(view, len(view))
-    }
+def column_sums(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    return np.array([_hashes(values).sum() for values in (*contexts.T, *rewards.T)], np.uint64)
 
 
-def _view_digest(actions: np.ndarray, view: np.ndarray) -> str:
+def digests(blocks: Sequence[Sequence[Tally]]) -> set[str]:
+    """Give the digests of a log, from the tallies of each of its blocks."""
+    found = set()
+    for view in zip(*blocks, strict=True):
+        if any(tally.telling for tally in view):
+            totals = np.zeros(max(len(tally.totals) for tally in view), np.uint64)
+            for tally in view:
+                totals[: len(tally.totals)] += tally.totals
+            found.add(digest(np.sort(totals[totals != 0]).astype("<u8").tobytes()))
+    return found
+
+
+def _tally(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Tally:
     totals = np.zeros(actions.max() + 1, dtype=np.uint64)
     np.add.at(totals, actions, view)
-    return digest(np.sort(totals[totals != 0]).astype("<u8").tobytes())
+    enough = 2 * np.count_nonzero(totals) + 20  # more than any 0/1 column has
 
+    def varied(rows: int) -> bool:
+        return len(pd.unique(view[:rows] + pd.util.hash_array(actions[:rows]))) >= enough
 
-def _joint_hashes(table: np.ndarray) -> np.ndarray:
-    """Hash each row of an n×k table, whatever the order of its columns."""
-    joint = np.ones(len(table), dtype=np.uint64)
-    for hashes in map(_hashes, table.T):
-        # Its total tells a column from others with the same values, wherever it stands.
-        joint += pd.util.hash_array(hashes + hashes.sum())
-    return pd.util.hash_array(joint)
+    return Tally(totals, always or varied(4 * enough) or varied(len(view)))
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pymoo_offpolicy.logs import checks
 from pymoo_offpolicy.logs.actions import by_label
+from pymoo_offpolicy.logs.costs import cost_columns, cost_entries
 from pymoo_offpolicy.tables.cells import codes, distinct, refuse
 from pymoo_offpolicy.tables.dates import moments
 from pymoo_offpolicy.tables.frames import as_frame, column, simplified
@@ -29,16 +30,34 @@ class Table:
             raise ValueError("the logs are empty: the table has no rows")
         self.actions, self.action_names = by_label(column(self._frame, action, "action"), names)
 
+    def arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the arguments of `Logs`, from all the `options` of `Logs.from_frame`."""
+        rewards, directions = self.rewards(options["maximize"], options["minimize"])
+        same = "action_features", "bounds", "costs", "categorical", "innocent"
+        return {
+            "contexts": self.contexts(options),
+            "actions": self.actions,
+            "rewards": rewards,
+            "propensities": self.propensities(options["propensity"]),
+            "available": from_columns(self._frame, options["available"], self.action_names),
+            "names": list(rewards.columns),
+            "maximize": directions,
+            "groups": self.optional(options["group"], "group"),
+            "times": self.optional(options["time"], "time"),
+            "action_names": self.action_names,
+            **{name: options[name] for name in same},
+        }
+
     def rewards(self, maximize: Any, minimize: Any) -> tuple[pd.DataFrame, list[bool]]:
         """Give the outcomes' columns, and whether each is maximised."""
         up, down = self._pick(maximize, "maximize"), self._pick(minimize, "minimize")
         return pd.concat([up, down], axis=1), [True] * up.shape[1] + [False] * down.shape[1]
 
-    def contexts(
-        self, names: Any, costs: Mapping[str, str], *, outcomes: Iterable[Any], propensity: Any
-    ) -> pd.DataFrame:
-        """Give the columns `names`, and then any others of `costs`: column → its argument."""
-        picked = self._pick(names, "context")
+    def contexts(self, options: Mapping[str, Any]) -> pd.DataFrame:
+        """Give the context columns, and then any others that hold costs."""
+        outcomes = *several(options["maximize"]), *several(options["minimize"])
+        costs = cost_columns(cost_entries(options["costs"], self.action_names))
+        picked, propensity = self._pick(options["context"], "context"), options["propensity"]
         for name, what in costs.items():
             if folded(name) not in map(folded, picked.columns):
                 picked[name] = column(self._frame, name, what)
@@ -65,9 +84,6 @@ class Table:
             }
         return given
 
-    def available(self, given: Any) -> Any:
-        return from_columns(self._frame, given, self.action_names)
-
     def suspects(self, used: Iterable[Any], innocent: Any) -> list[pd.Series]:
         """Give the columns that may be ids or times: all but the `used` and `innocent` ones."""
         skipped = {
@@ -84,11 +100,16 @@ class Table:
     def optional(self, name: Any, what: str) -> pd.Series | None:
         return None if name is None else column(self._frame, name, what)
 
-    def by_logger(self, logger: Any, time: Any) -> dict[str, pd.DataFrame]:
-        """Give each logger's rows, the current one last."""
+    def loggers(self, logger: Any) -> tuple[np.ndarray, list[Any]]:
+        """Give each row's position among the labels in the column `logger`, and those labels."""
         cells = column(self._frame, logger, "logger")
         own = codes(cells, labels := distinct(cells))
         refuse(own < 0, cells, "logger", "is missing: every row needs a logger")
+        return own, labels
+
+    def by_logger(self, logger: Any, time: Any) -> dict[str, pd.DataFrame]:
+        """Give each logger's rows, the current one last."""
+        own, labels = self.loggers(logger)
         # A time of its own settles the order, and so does a label that is a date or has a number.
         names = pd.Series(labels, dtype=object).astype(str)
         if time is not None:
@@ -117,6 +138,11 @@ class Table:
     def _pick(self, names: Any, what: str) -> pd.DataFrame:
         columns = [column(self._frame, name, what) for name in several(names)]
         return pd.concat([self._frame.iloc[:, :0], *columns], axis=1)
+
+
+def label_columns(options: Mapping[str, Any]) -> list[Any]:
+    """Name the columns whose numbers are labels, by the `options` of `Logs.from_frame`."""
+    return [*map(options.get, ("action", "group", "logger")), *several(options.get("categorical"))]
 
 
 def all_actions(tables: Mapping[str, pd.DataFrame], action: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from inspect import signature
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,15 @@ from pymoo_offpolicy.logs.digests import column_digests
 from pymoo_offpolicy.logs.estimation import estimated
 from pymoo_offpolicy.logs.propensities import stated
 from pymoo_offpolicy.logs.rows import Rows, Truth
-from pymoo_offpolicy.tables.cells import matrix, numbers
+from pymoo_offpolicy.tables.cells import matrix
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.files import read_table
 from pymoo_offpolicy.tables.frames import as_frame, library_of, same_index
 from pymoo_offpolicy.tables.labels import listed, several
 from pymoo_offpolicy.tables.provenance import Provenance
+
+if TYPE_CHECKING:
+    from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 
 
 class Logs(Rows):
@@ -216,32 +219,14 @@ class Logs(Rows):
             logs = cls._from_tables(table.by_logger(logger, time), options | {"logger": None})
             vars(logs)["_library"] = library_of(frame)
             return logs
-        rewards, directions = table.rewards(maximize, minimize)
-        priced = cost_columns(cost_entries(costs, table.action_names))
-        contexts = table.contexts(context, priced, outcomes=rewards.columns, propensity=propensity)
-        suspects = table.suspects([*rewards.columns, group], innocent)
-        if isinstance(propensities := table.propensities(propensity), str) and group is None:
+        arguments = table.arguments(options)
+        suspects = table.suspects([*arguments["names"], group], innocent)
+        if isinstance(arguments["propensities"], str) and group is None:
             # An estimate would learn each id's one action, and take the logger for deterministic.
-            outcomes = checks.rewards(rewards, None)
+            outcomes = checks.rewards(arguments["rewards"], None)
             if ids := audit.repeated_ids(suspects, table.actions, None, outcomes):
                 raise ValueError(ids)
-        logs = cls(
-            contexts,
-            table.actions,
-            rewards,
-            propensities,
-            action_features=action_features,
-            available=table.available(available),
-            names=list(rewards.columns),
-            maximize=directions,
-            bounds=bounds,
-            groups=table.optional(group, "group"),
-            times=table.optional(time, "time"),
-            costs=costs,
-            action_names=table.action_names,
-            categorical=categorical,
-            innocent=innocent,
-        )
+        logs = cls(**arguments)
         vars(logs).update(_library=library_of(frame), _contradiction=logs._audit(suspects))
         logs.check_propensities()
         # The columns that were not picked help to recognise the table when others are.
@@ -271,8 +256,7 @@ class Logs(Rows):
         """
         known = [*signature(cls.from_frame).parameters, *signature(cls.read).parameters]
         no_others("Logs.read", options, known)
-        labels = [options.get(name) for name in ("action", "group", "logger")]
-        labels += several(options.get("categorical"))
+        labels = frames.label_columns(options)
         read = partial(read_table, encoding=encoding, decimal=decimal, sheet=sheet, labels=labels)
         if len(paths := several(path)) == 1:
             logs = cls.from_frame(read(paths[0]), **options)
@@ -280,12 +264,44 @@ class Logs(Rows):
             logs = cls._from_tables(tables, options)
         else:
             raise ValueError(f"a file is given twice among {listed(list(map(str, paths)))}")
-        # Numbers with "NA" among them were read as text, since "NA" might have been a label.
-        assert logs._frame is not None
-        for name in logs.encoding.numeric_columns:
-            if logs._frame[name].dtype.kind not in "iuf":
-                logs._frame[name] = numbers(logs._frame[name], "context")
+        logs._convert_numbers()
         return logs
+
+    @classmethod
+    def scan(
+        cls,
+        source: Any,
+        *,
+        encoding: str = "utf-8",
+        decimal: str | None = None,
+        sheet: str | None = None,
+        scratch: str | PathLike[str] | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> "ScannedLogs":
+        """Check logs that are too large for memory, and keep them on disk.
+
+        The work runs on the current Dask client, or else in threads. So does that of `learn` and
+        `evaluate`, which take the result.
+
+        Args:
+            source: what `read` takes, or a Dask frame.
+            scratch: where to keep a shuffled copy of the rows while the result exists; by default
+                Dask's temporary directory, or the system's. All workers must share it.
+            progress: whether to draw a bar for each stage, on standard error.
+            encoding, decimal, sheet, **options: as for `read`.
+        """
+        from pymoo_offpolicy._util.tasks import showing_progress
+        from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
+        from pymoo_offpolicy.logs.disk.sources import sources_of
+
+        known = signature(cls.from_frame)
+        no_others("Logs.scan", options, [*known.parameters, *signature(cls.scan).parameters])
+        options = {name: each.default for name, each in known.parameters.items()} | options
+        del options["frame"]
+        reading = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
+        with showing_progress(progress):
+            return ScannedLogs.of(cls, sources_of(source, reading, options), scratch)
 
     @classmethod
     @strict_keywords
@@ -295,6 +311,8 @@ class Logs(Rows):
         They need the same contexts and objectives, and may differ in their actions and categories.
         A group's label means the same group in all. An action's cost is the latest one given.
         """
+        if on_disk := [each for each in merging.named_parts(parts).values() if each.on_disk]:
+            return on_disk[0].joining(cls, merging.named_parts(parts))
         named = merging.separate(parts)
         for name, part in named.items():
             with merging.blaming(name):

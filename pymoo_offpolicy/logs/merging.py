@@ -27,25 +27,30 @@ def blaming(name: str) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
-def separate(parts: Any) -> dict[str, Rows]:
-    """Give each logger's rows by its name, where a part may itself have several loggers."""
-    names = list(map(str, parts)) if isinstance(parts, Mapping) else None
-    given = list(parts.values()) if names else parts
+def named_parts(parts: Any) -> dict[str, Any]:
+    """Give the `parts` by their names, or by their numbers."""
+    given = list(parts.values()) if isinstance(parts, Mapping) else parts
     if not (isinstance(given, Sequence) and given and all(isinstance(p, Rows) for p in given)):
         raise ValueError("parts must be a list of Logs, or a dict of name to Logs, and not empty")
-    own = [(k, name, each) for k, part in enumerate(given) for name, each in part.loggers.items()]
-    if names is None:
-        return {f"logger-{j}": each for j, (_, _, each) in enumerate(own, start=1)}
-    return {f"{names[k]}, {name}" if given[k]._loggers else names[k]: each for k, name, each in own}
+    names = parts if isinstance(parts, Mapping) else (f"logger-{j + 1}" for j in range(len(given)))
+    return dict(zip(map(str, names), given, strict=True))
+
+
+def separate(parts: Any) -> dict[str, Rows]:
+    """Give each logger's rows by its name, where a part may itself have several loggers."""
+    own = {
+        f"{name}, {inner}" if part._loggers else name: each
+        for name, part in named_parts(parts).items()
+        for inner, each in part.loggers.items()
+    }
+    return own if isinstance(parts, Mapping) else named_parts(list(own.values()))
 
 
 def arguments(named: Mapping[str, Rows]) -> dict[str, Any]:
     """Give the arguments of `Logs` for all the rows, with each one's logged propensity."""
     parts = list(named.values())
-    current, actions = parts[-1], _actions(parts)
-    for name, part in named.items():
-        with blaming(name):
-            _check_alike(part, current)
+    current, actions = parts[-1], all_actions([part.action_names for part in parts])
+    check_alike(named)
     positions = [_positions(part, actions) for part in parts]
     measured = [name for name in current.names if name not in current.cost_terms]
     rewards = np.vstack([p.rewards[:, [p.names.index(name) for name in measured]] for p in parts])
@@ -88,8 +93,13 @@ def arguments(named: Mapping[str, Rows]) -> dict[str, Any]:
     }
 
 
-def loggers(named: Mapping[str, Rows], joined: Rows) -> dict[str, Any]:
-    """Give what `joined` remembers of its parts, and the propensities that serve all rows alike."""
+def loggers(
+    named: Mapping[str, Rows], joined: Rows, sizes: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """Give what `joined` remembers of its parts, and the propensities that serve all rows alike.
+
+    If it is a block of a longer log, the loggers have these `sizes` in the whole.
+    """
     actions, own = joined.action_names, []
     for name, part in named.items():
         known, columns = part._propensities, _positions(part, joined.action_names)
@@ -99,7 +109,7 @@ def loggers(named: Mapping[str, Rows], joined: Rows) -> dict[str, Any]:
         supported = _widened(known.supported, columns, actions)
         widened = replace(known, given=known.logged, supported=supported, distribution=table)
         own.append(Logger(name, widened, part.provenance))
-    pooled = _pooled([logger.propensities for logger in own], joined.actions)
+    pooled = _pooled([logger.propensities for logger in own], joined.actions, sizes)
     last = list(named.values())[-1]
     return {
         "_loggers": tuple(own),
@@ -123,7 +133,9 @@ def refuse_shared_rows(joined: Rows) -> None:
             )
 
 
-def _pooled(parts: Sequence[Propensities], actions: np.ndarray) -> Propensities:
+def _pooled(
+    parts: Sequence[Propensities], actions: np.ndarray, weights: Sequence[int] | None
+) -> Propensities:
     """Give the loggers' mixture where each has one distribution for all rows.
 
     Otherwise a row keeps its own propensity, times the share of the rows whose logger had that
@@ -132,7 +144,7 @@ def _pooled(parts: Sequence[Propensities], actions: np.ndarray) -> Propensities:
     sizes, given = [len(p.logged) for p in parts], np.concatenate([p.logged for p in parts])
     tables = [p.distribution for p in parts if p.distribution is not None]
     if len(tables) == len(parts) and all((table == table[0]).all() for table in tables):
-        mixture = np.average([table[0] for table in tables], axis=0, weights=sizes)[None]
+        mixture = np.average([table[0] for table in tables], axis=0, weights=weights or sizes)[None]
         return Propensities(given, mixture[0, actions], mixture > 0, mixture)
 
     def stacked(each: Sequence[np.ndarray]) -> np.ndarray:
@@ -145,13 +157,15 @@ def _pooled(parts: Sequence[Propensities], actions: np.ndarray) -> Propensities:
     supported = stacked(
         [p.supported | (everywhere & ~own) for p, own in zip(parts, had, strict=True)]
     )
-    shares = np.average(had, axis=0, weights=sizes)
+    shares = np.average(had, axis=0, weights=weights or sizes)
     distribution = stacked(tables) if len(tables) == len(parts) and (had == had[0]).all() else None
     estimated = any(p.estimated for p in parts)
     return Propensities(given, given * shares[actions], supported, distribution, estimated)
 
 
-def _check_alike(part: Rows, current: Rows) -> None:
+def check_alike(named: Mapping[str, Rows]) -> None:
+    """Refuse parts whose objectives or contexts are not the last one's."""
+
     def goals(logs: Rows) -> list[str]:
         kinds = [
             "cost" if n in logs.cost_terms else "maximize" if up else "minimize"
@@ -162,19 +176,22 @@ def _check_alike(part: Rows, current: Rows) -> None:
     def columns(logs: Rows) -> list[str]:
         return sorted(map(folded, logs.encoding.columns))
 
-    for what, of in ("objectives", goals), ("contexts", columns):
-        if of(part) != of(current):
-            raise ValueError(
-                f"its {what} are {listed(of(part))}, and the last part's are {listed(of(current))}"
-            )
+    *_, current = named.values()
+    for name, part in named.items():
+        for what, of in ("objectives", goals), ("contexts", columns):
+            if of(part) != of(current):
+                raise ValueError(
+                    f"{name}: its {what} are {listed(of(part))}, and the last part's are "
+                    f"{listed(of(current))}"
+                )
 
 
-def _actions(parts: Sequence[Rows]) -> list[Any]:
+def all_actions(parts: Sequence[list[Any]]) -> list[Any]:
     """List all actions: sorted if each part's are, and otherwise as they first appear."""
     actions: list[Any] = []
     for part in parts:
-        known, keys = Labels(actions), set(map(key, part.action_names))
-        for name in part.action_names:
+        known, keys = Labels(actions), set(map(key, part))
+        for name in part:
             # A label that this part spells out itself is not also another spelling of `name`.
             found = known.find(name)
             if found is None or key(actions[found]) in keys - {key(name)}:
@@ -183,11 +200,7 @@ def _actions(parts: Sequence[Rows]) -> list[Any]:
     def ordered(labels: list[Any]) -> list[Any]:
         return distinct(pd.Series(labels, dtype=object))
 
-    return (
-        ordered(actions)
-        if all(ordered(p.action_names) == p.action_names for p in parts)
-        else actions
-    )
+    return ordered(actions) if all(ordered(p) == p for p in parts) else actions
 
 
 def _positions(part: Rows, actions: list[Any]) -> np.ndarray:

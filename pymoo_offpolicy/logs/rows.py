@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.digests import log_digests
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.tables.cells import numbers
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import in_library
 from pymoo_offpolicy.tables.provenance import Provenance
@@ -46,6 +47,7 @@ class Logger(NamedTuple):
 class Rows:
     """The contents of `Logs`. Immutable."""
 
+    on_disk = False  # Scanned logs lack all that has a value for each row.
     contexts: np.ndarray  # n×d, encoded
     actions: np.ndarray  # n
     rewards: np.ndarray  # n×m, with the logged action's costs
@@ -165,7 +167,11 @@ class Rows:
         Those are the latest rows if the logs have times, and otherwise a random share. A group
         stays on one side. Both sides keep the actions, the encoding and the bounds.
         """
-        held = splitting.held_out(Units(len(self), self.groups), self.times, holdout, seed)
+        return self._sides(
+            splitting.held_out(Units(len(self), self.groups), self.times, holdout, seed)
+        )
+
+    def _sides(self, held: np.ndarray) -> tuple[Self, Self]:
         train, test = self._take(~held), self._take(held)
         sides, loggers = (train, test), [train.loggers, test.loggers]
         wholes = self.provenance.split(train._digests(), test._digests())
@@ -186,12 +192,17 @@ class Rows:
         count = splitting.count_blocks(len(self), self.n_actions, self.encoding.width)
         if count == 1:
             return [function(self)]
-        blocks = splitting.blocks(np.arange(len(self)), self._group_labels, count)
+        blocks = splitting.hashes(np.arange(len(self)), self._group_labels) % count
         return [function(self._take(blocks == k)) for k in np.unique(blocks)]
 
-    def sample(self) -> Self:
-        """Give the rows to fit on: all of them, since they are in memory."""
-        return self
+    def sample(self, rows: int | None = None) -> Self:
+        """Give the rows to fit on: all, or about so many `rows` at random, with whole groups."""
+        if rows is None or whole("rows", rows) >= len(self):
+            return self
+        units = Units(len(self), self.groups)
+        order = np.random.default_rng(0).permutation(len(units))
+        chosen = order[: 1 + units.sizes[order].cumsum().searchsorted(rows)]
+        return self._take(np.isin(units.codes, chosen, kind="table"))
 
     @property
     def _measured(self) -> np.ndarray:
@@ -224,6 +235,13 @@ class Rows:
         part.__setstate__(state | changes)
         return part
 
+    def _convert_numbers(self) -> None:
+        """Let policies get numbers for the contexts that a file spells as text."""
+        assert self._frame is not None
+        for name in self.encoding.numeric_columns:
+            if self._frame[name].dtype.kind not in "iuf":
+                self._frame[name] = numbers(self._frame[name], "context")
+
     def _digests(self) -> set[str]:
         return log_digests(self.actions, self.contexts, self._measured)
 
@@ -255,6 +273,7 @@ class Rows:
             for name, up in zip(self.names, self.maximize, strict=True)
         )
         return (
-            f"Logs({len(self)} rows, {self.contexts.shape[1]} features, {self.n_actions} actions; "
+            f"Logs({len(self)} rows{' on disk' * self.on_disk}, "
+            f"{self.encoding.width} features, {self.n_actions} actions; "
             f"{goals}{'; estimated propensities' * self.propensities_estimated})"
         )

@@ -19,6 +19,11 @@ FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work o
 MOST_INDICATORS = 32
 
 
+def spacing(rows: int) -> int:
+    """A median is that of rows so far apart, which pieces of a long log can supply. It is odd."""
+    return rows // 2**17 | 1
+
+
 @dataclass(frozen=True)
 class Column:
     """One context column: a number, or an indicator for each of its `categories`.
@@ -38,15 +43,17 @@ class Column:
     coded: bool = False
 
     @classmethod
-    def fit(cls, cells: Any, *, categorical: bool) -> "Column":
+    def fit(cls, cells: Any, *, categorical: bool, counts: np.ndarray | None = None) -> "Column":
+        """Learn a column from its cells, of which each may stand for `counts` rows."""
         from pymoo_offpolicy.tables.cells import codes, numbers
         from pymoo_offpolicy.tables.kinds import categories_of
 
         name = cells.name if isinstance(cells.name, int) else str(cells.name)
-        if (labels := categories_of(cells, categorical=categorical)) is None:
+        if (labels := categories_of(cells, categorical=categorical, counts=counts)) is None:
             values = numbers(cells, "context")
-            if (finite := values[np.isfinite(values)]).size:
-                return cls(name, None, len(finite) < len(values), float(np.median(finite)))
+            for spaced in values[:: spacing(len(values))], values:
+                if (finite := spaced[np.isfinite(spaced)]).size:
+                    return cls(name, None, not np.isfinite(values).all(), float(np.median(finite)))
         if not labels:
             raise ValueError(f"context, column {name!r}: every value is missing or infinite")
         missing = bool((codes(cells, labels) < 0).any())
@@ -104,13 +111,23 @@ class Encoding:
         self._by_name = by_name
 
     @classmethod
-    def fit(cls, contexts: Any, *, categorical: Any = (), costs: Iterable[str] = ()) -> "Encoding":
+    def fit(
+        cls,
+        contexts: Any,
+        *,
+        categorical: Any = (),
+        costs: Iterable[str] = (),
+        counts: np.ndarray | None = None,
+    ) -> "Encoding":
         """Learn the columns of a pandas frame, or the width of an n×d array.
 
-        The columns named in `costs` are numbers that may never be missing.
+        The columns named in `costs` are numbers that may never be missing. Each row may stand for
+        `counts` rows. For a block of a longer log, `categorical` is the encoding of the whole.
         """
         from pymoo_offpolicy.tables.frames import column
 
+        if isinstance(categorical, Encoding):
+            return categorical
         categorical, headings = several(categorical), getattr(contexts, "columns", ())
         if strangers := [name for name in categorical if name not in headings]:
             raise ValueError(
@@ -123,7 +140,11 @@ class Encoding:
             columns = [
                 Column(name)
                 if folded(name) in priced
-                else Column.fit(column(contexts, name, "context"), categorical=name in categorical)
+                else Column.fit(
+                    column(contexts, name, "context"),
+                    categorical=name in categorical,
+                    counts=counts,
+                )
                 for name in headings
             ]
         else:

@@ -1,7 +1,7 @@
 """Reading a table from a file, as programs write it and as people save it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from os import PathLike
@@ -60,6 +60,7 @@ def read_pieces(
     path: str | PathLike[str],
     *,
     rows: int | None = ROWS,
+    share: Callable[[], Any] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     sheet: str | None = None,
@@ -70,17 +71,18 @@ def read_pieces(
     """Give the rows of `read_table` in order, in one or more pieces of up to about `rows`.
 
     A workbook is one piece, and so is any file if `rows` is None. A column may be numbers in one
-    piece and text in another, where that piece shows it to hold labels.
+    piece and text in another, where that piece shows it to hold labels. Of a folder, `share` may be
+    one of `parquet.shares_of`.
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     path.stat()
-    with _explained(path, encoding), ExitStack() as files:
+    with explained(path, encoding), ExitStack() as files:
         pieces: Iterable[pd.DataFrame]
         separator, spelt = None, None  # Only some of Parquet's columns are spelt, as text.
         if path.is_dir() or path.suffix.lower() in PARQUET:
-            dataset = dataset_of(path)
+            dataset = share() if share else dataset_of(path)
             spelt, pieces = dataset.partitioning.schema.names, _parquet(dataset, rows, verbatim)
         elif path.suffix.lower() in WORKBOOKS:
             pieces = [_typed(sheet_table(path, sheet))]
@@ -97,7 +99,8 @@ def read_pieces(
 
 
 @contextmanager
-def _explained(path: Path, encoding: str) -> Iterator[None]:
+def explained(path: Path, encoding: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading into a ValueError that names the file."""
     try:
         yield
     except UnicodeError:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.tables.cells import NO_NUMBER, NUMBER, as_text, distinct, refuse
@@ -14,7 +15,9 @@ ID_LIKE = (20, 2), (1000, 4)
 _DRESSED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
 
 
-def categories_of(cells: pd.Series, *, categorical: bool) -> list[Any] | None:
+def categories_of(
+    cells: pd.Series, *, categorical: bool, counts: np.ndarray | None = None
+) -> list[Any] | None:
     """List the categories of a column, or give None for one of numbers."""
     where = f"context, column {cells.name!r}"
     if not categorical and are_times(cells):
@@ -24,10 +27,10 @@ def categories_of(cells: pd.Series, *, categorical: bool) -> list[Any] | None:
         )
     if not categorical and _is_numeric(cells):
         return None
-    n, count = len(cells), cells.nunique()
+    n, count = len(cells) if counts is None else int(counts.sum()), cells.nunique()
     limit = min(MAX_CATEGORIES, *(max(few, n // rows) for few, rows in ID_LIKE))
     # Other spellings of a label do not count, but a column of ids is not worth spelling out.
-    if count > 10 * limit or (count := len(labels := distinct(cells))) > limit:
+    if count > 10 * limit or (count := len(labels := distinct(cells, counts))) > limit:
         raise ValueError(
             f"{where}: {count} categories in {n} rows look like ids or free text (the limit here "
             f"is {limit}); leave the column out, or merge its rare values"

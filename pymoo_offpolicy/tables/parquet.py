@@ -1,7 +1,8 @@
 """A Parquet file, or a folder of parts, as one table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,27 @@ from pymoo_offpolicy.tables.cells import PIECE
 
 
 def dataset_of(path: Path) -> ds.Dataset:
-    """Take the parts in order, part.2 before part.10, with types that hold the values of all.
+    files, opened = _files(path)
+    return opened(files)
 
-    What the folders' names say, as offer=007 does, stays text.
+
+def shares_of(path: Path, cells: int) -> list[Callable[[], ds.Dataset]]:
+    """Give what opens each run of neighbouring files that together hold so many `cells`."""
+    files, opened = _files(path)
+    dataset, runs, held = opened(files), list[list[str]](), cells
+    for part in dataset.get_fragments():
+        if held >= cells:
+            runs.append([])
+            held = 0
+        runs[-1].append(part.path)
+        held += part.metadata.num_rows * len(dataset.schema)
+    return [partial(opened, run) for run in runs]
+
+
+def _files(path: Path) -> tuple[list[str], Callable[[list[str]], ds.Dataset]]:
+    """List the parts in order, part.2 before part.10, and give what opens any of them.
+
+    The types hold the values of all. What the folders' names say, as offer=007 does, stays text.
     """
     found = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
     if not found.files:
@@ -23,9 +42,10 @@ def dataset_of(path: Path) -> ds.Dataset:
         [part.physical_schema for part in found.get_fragments()], promote_options="permissive"
     )
     keys = [(name, pa.string()) for name in found.schema.names if name not in stored.names]
-    return ds.dataset(
-        sorted(found.files, key=lambda name: re.sub("[0-9]+", lambda m: m[0].zfill(40), name)),
-        pa.schema([*stored, *keys], stored.metadata),
+    files = sorted(found.files, key=lambda name: re.sub("[0-9]+", lambda m: m[0].zfill(40), name))
+    return files, partial(
+        ds.dataset,
+        schema=pa.schema([*stored, *keys], stored.metadata),
         format="parquet",
         partitioning=ds.partitioning(pa.schema(keys), flavor="hive"),
         partition_base_dir=str(path),
@@ -35,7 +55,9 @@ def dataset_of(path: Path) -> ds.Dataset:
 def parquet_pieces(dataset: ds.Dataset, rows: int) -> Iterator[pa.Table]:
     """Give at least one piece of at most so many `rows`."""
     rows = min(rows, PIECE // len(dataset.schema))
-    lean = ds.ParquetFragmentScanOptions(pre_buffer=False)
+    lean = ds.ParquetFragmentScanOptions(
+        pre_buffer=False, use_buffered_stream=True, buffer_size=2**20
+    )
     if not dataset.count_rows():
         yield dataset.schema.empty_table()
     for part in dataset.get_fragments():

@@ -1,0 +1,64 @@
+"""A large table as parts that can be read apart, each piece by piece."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from dask.base import is_dask_collection
+
+from pymoo_offpolicy.tables.cells import PIECE
+from pymoo_offpolicy.tables.files import explained, read_pieces
+from pymoo_offpolicy.tables.parquet import shares_of
+
+PIECE_BYTES = 2**27
+Part = pd.DataFrame | Callable[[], Iterable[pd.DataFrame]]
+
+
+def parts_of(source: Any, **options: Any) -> list[Part]:
+    """List the parts of a file, a folder or a Dask frame. The `options` are `read_table`'s."""
+    if is_dask_collection(source) and getattr(source, "ndim", None) == 2:
+        return source.to_delayed()
+    if not isinstance(source, str | PathLike):
+        raise ValueError(
+            f"source must be a file, a folder or a Dask frame, not a {type(source).__name__}; "
+            "Logs.from_frame takes a table that is in memory"
+        )
+    read = partial(read_pieces, path := Path(source).absolute(), **options)
+    if not path.is_dir():
+        return [read]
+    with explained(path, options["encoding"]):
+        return [partial(read, share=each) for each in shares_of(path, PIECE // 2)]
+
+
+def pieces_of(part: Part) -> Iterator[pd.DataFrame]:
+    """Give a part's rows in pieces that are worth a task, and small beside the memory."""
+    if isinstance(part, pd.DataFrame):
+        rows = PIECE // (part.shape[1] or 1) + 1
+        yield from (part.iloc[start : start + rows] for start in range(0, len(part), rows))
+        return
+    held, cells, size = [], 0, 0
+    for table in part():
+        held.append(table)
+        cells, size = cells + table.size, size + table.memory_usage().sum()
+        if cells >= PIECE or size >= PIECE_BYTES:
+            yield joined(held)
+            held, cells, size = [], 0, 0
+    if cells:
+        yield joined(held)
+
+
+def joined(pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Put pieces together. A column that is categorical or text in one of them is so in all."""
+    whole = pd.concat(pieces := [each for each in pieces if len(each)] or pieces[:1])
+    for j, (name, cells) in enumerate(whole.items()):
+        if cells.dtype.kind == "O" and whole.columns.is_unique:
+            own = [each[name] for each in pieces if name in each]
+            if any(isinstance(each.dtype, pd.CategoricalDtype) for each in own):
+                whole.isetitem(j, cells.astype("category"))
+            elif cells.dtype == object and any(each.dtype.kind in "iuf" for each in own):
+                text = cells.map(lambda cell: str(cell).removesuffix(".0"), na_action="ignore")
+                whole.isetitem(j, text.astype("string[pyarrow]"))
+    return whole
