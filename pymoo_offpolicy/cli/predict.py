@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 from argparse import Namespace, RawDescriptionHelpFormatter
-from functools import partial
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from pymoo_offpolicy.cli import values
@@ -13,16 +17,21 @@ from pymoo_offpolicy.cli import values
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pymoo_offpolicy.serving.policy import Policy
+
 DESCRIPTION = """\
 Draw an action for each row of a table, from a policy that 'learn' saved.
 
 Writes a row for each of the table's, in its order, with the columns action and
-propensity: what to do, and what to record for the next log."""
+propensity: what to do, and what to record for the next log. A file of any size
+is read in pieces, and nothing is written unless all rows are decided."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy predict results/policies/policy-2.npz customers.csv \\
       --keep customer_id --keys customer_id --explore 0.05 \\
       --policy-id --out decisions.csv"""
+# Where standard error is no terminal, progress is one line for so many rows.
+ROWS_PER_LINE = 500_000
 
 
 def add_parser(subparsers: Any) -> None:
@@ -63,6 +72,7 @@ def add_parser(subparsers: Any) -> None:
         help="CSV, or Parquet if the name ends in .parquet (default: CSV on standard output)",
     )
     add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("--quiet", action="store_true", help="show no progress")
 
 
 def run(arguments: Namespace) -> None:
@@ -71,35 +81,78 @@ def run(arguments: Namespace) -> None:
     if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv"):
         raise ValueError(f"--out: the decisions are written as CSV or Parquet, not {out.suffix}")
 
-    from pymoo_offpolicy.tables.output import csv_text, write_table
-
-    decisions = _decisions(arguments)
-    if out is None:
-        sys.stdout.write(csv_text(decisions))
-    else:
-        write_table(decisions, out)
-
-
-def _decisions(arguments: Namespace) -> pd.DataFrame:
-    import pandas as pd
-
-    from pymoo_offpolicy.loading import load_policy
-    from pymoo_offpolicy.tables.files import read_table
-    from pymoo_offpolicy.tables.frames import column
-    from pymoo_offpolicy.tables.masks import from_columns
-
     own = {"action", "propensity", *["policy_id"] * arguments.policy_id}
     if clashes := own.intersection(arguments.keep):
         raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
-    policy = load_policy(arguments.policy)
-    read = partial(read_table, arguments.table, **values.file_options(arguments), empty_rows=True)
-    table = read(labels=policy.encoding.text_columns)
-    written = read(verbatim=True) if arguments.keep or arguments.keys else table
-    kept = {name: column(written, name, "--keep").array for name in arguments.keep}
-    available = from_columns(table, arguments.available, policy.action_names)
-    keys = column(written, arguments.keys, "--keys").to_numpy(object) if arguments.keys else None
-    actions, propensities = policy.sample(
-        table, arguments.seed, available, explore=arguments.explore, keys=keys
-    )
-    decisions = pd.DataFrame({**kept, "action": actions, "propensity": propensities})
-    return decisions.assign(policy_id=policy.id) if arguments.policy_id else decisions
+
+    from pymoo_offpolicy.loading import load_policy
+    from pymoo_offpolicy.tables.output import write_table
+
+    decisions = _decisions(load_policy(arguments.policy), arguments)
+    if out is not None:
+        write_table(decisions, out)
+        return
+    # What is printed cannot be taken back, should a later row be refused.
+    with TemporaryDirectory() as folder:
+        write_table(decisions, draft := Path(folder, "decisions.csv"))
+        with draft.open(encoding="utf-8", newline="") as text:
+            shutil.copyfileobj(text, sys.stdout)
+
+
+def _decisions(policy: Policy, arguments: Namespace) -> Iterator[pd.DataFrame]:
+    import pandas as pd
+
+    from pymoo_offpolicy.serving.batch import Batch
+    from pymoo_offpolicy.tables.cells import rows_at
+    from pymoo_offpolicy.tables.frames import column
+    from pymoo_offpolicy.tables.masks import from_columns
+
+    tables = _pieces(arguments, labels=policy.encoding.text_columns)
+    copies = _pieces(arguments, verbatim=True) if arguments.keep or arguments.keys else repeat(None)
+    tables = tables if arguments.quiet else _with_progress(tables)
+    with Batch(policy, arguments.seed, arguments.explore) as batch, closing(tables):
+        for table in tables:
+            written = next(copies)
+            result = {name: _copied(column(written, name, "--keep")) for name in arguments.keep}
+            keys = arguments.keys and column(written, arguments.keys, "--keys").to_numpy(object)
+            with rows_at(range(batch.rows, batch.rows + len(table))):
+                available = from_columns(table, arguments.available, policy.action_names)
+                drawn, propensities = batch.sample(table, available, keys)
+            result |= {"action": policy.labels[drawn], "propensity": propensities}
+            yield pd.DataFrame(result | ({"policy_id": policy.id} if arguments.policy_id else {}))
+
+
+def _copied(cells: pd.Series) -> Any:
+    """In JSON Lines, a key that has held only true and false may hold anything in a later piece."""
+    return cells.to_numpy(object) if cells.dtype == bool else cells.array
+
+
+def _with_progress(tables: Iterator[pd.DataFrame]) -> Generator[pd.DataFrame, None, None]:
+    from tqdm import tqdm
+
+    rows = 0
+    with tqdm(desc="decided", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
+        for table in tables:
+            yield table
+            bar.update(len(table))
+            rows += len(table)
+            if bar.disable and rows % ROWS_PER_LINE < len(table):
+                print(f"decided: {rows:,} rows", file=sys.stderr)
+
+
+def _pieces(arguments: Namespace, **options: Any) -> Generator[pd.DataFrame, None, None]:
+    """The table's rows, in pieces that are joined until they are enough to seed the draws."""
+    import pandas as pd
+
+    from pymoo_offpolicy.serving.draws import HASHED_ROWS
+    from pymoo_offpolicy.tables.files import read_pieces
+
+    held, rows = [], 0
+    options |= values.file_options(arguments)
+    for piece in read_pieces(arguments.table, **options, empty_rows=True):
+        held.append(piece)
+        if (rows := rows + len(piece)) >= HASHED_ROWS:
+            yield pd.concat(held)
+            held, rows = [], 0
+    if held:
+        yield pd.concat(held)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.inference.findings import Findings
 from pymoo_offpolicy.reports import rendering, wording
 from pymoo_offpolicy.reports.choice import admissible, known_objective
@@ -93,7 +93,8 @@ class Report(Findings):
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write one page, which needs no other file and no network."""
-        Path(path).write_text(rendering.html(self.sections(), page=True), encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text(rendering.html(self.sections(), page=True), encoding="utf-8")
 
     def __repr__(self) -> str:
         return rendering.text(self.sections())

@@ -1,7 +1,9 @@
-"""The uniform numbers behind a policy's decisions. They rest on no state, so threads can share."""
+"""The uniform numbers behind a policy's decisions."""
 
 import hashlib
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,38 +13,65 @@ from pymoo_offpolicy.tables.labels import storable
 
 # So many rows tell one batch from another, and hashing more would only cost time.
 HASHED_ROWS = 4096
+# A call of so few rows is a request, whose own draws are too few to explore as they should.
+REQUEST_ROWS = 16
+# A test repeats a request a few times, and a server without end. So many are kept in mind.
+REPEATS, REMEMBERED = 16, 2**14
+
+Uniform = Callable[[int], np.ndarray]
 
 
-def by_content(encoded: np.ndarray, seed: Any) -> np.ndarray:
-    """A draw for each of the rows×d contexts. With a whole seed, other rows get other draws.
+class Requests:
+    """Counts the latest seeded requests. A count that threads lose between them does no harm."""
 
-    A server that gave one seed to every request would otherwise draw one number for ever.
-    """
-    if isinstance(seed, int | np.integer):
-        # Single precision survives being written to a file, and adding 0 turns −0 into 0.
-        with np.errstate(over="ignore"):
-            content = encoded[:HASHED_ROWS].astype("<f4") + np.float32(0)
-        digest = hashlib.sha256(b"%d:" % whole("seed", seed, at_least=0) + content.tobytes())
-        if len(encoded) == 1:
-            return _uniform(digest.digest())
-        seed = int.from_bytes(digest.digest())
-    return np.random.default_rng(seed).random(len(encoded))
+    def __init__(self) -> None:
+        self._counts: dict[bytes, int] = {}
+
+    def repeats(self, digest: bytes) -> bool:
+        """Count one, and tell whether it keeps coming."""
+        if len(self._counts) >= REMEMBERED:
+            self._counts.clear()
+        self._counts[digest] = count = self._counts.get(digest, 0) + 1
+        return count > REPEATS
 
 
-def by_key(keys: Any, seed: Any, contexts: Any, rows: int) -> np.ndarray:
+def digest(seed: Any, encoded: np.ndarray) -> bytes:
+    """Of a seed and rows×d contexts. One seed for every request would else give one draw."""
+    # Single precision survives being written to a file, and adding 0 turns −0 into 0.
+    with np.errstate(over="ignore"):
+        content = encoded[:HASHED_ROWS].astype("<f4") + np.float32(0)
+    return hashlib.sha256(b"%d:" % whole("seed", seed, at_least=0) + content.tobytes()).digest()
+
+
+def by_digest(digest: bytes, rows: int) -> Uniform:
+    """The draws for so many rows. Making a generator would take much of a single row's time."""
+    return (lambda _: _uniform(digest)) if rows == 1 else by_generator(int.from_bytes(digest))
+
+
+def by_generator(seed: Any) -> Uniform:
+    """The draws of NumPy's generator or, without a seed, those of the operating system."""
+    if seed is None:
+        return lambda rows: (np.frombuffer(os.urandom(8 * rows), np.uint64) >> 11) / 2**53
+    try:
+        return np.random.default_rng(seed).random
+    except (TypeError, ValueError):
+        raise ValueError(f"seed must be a whole number or a generator, not {seed!r:.40}") from None
+
+
+def by_key(keys: Any, seed: Any, contexts: Any, rows: range) -> np.ndarray:
     """For each key, the first 53 bits of the SHA-256 of "seed:key" in UTF-8, over 2^53."""
     seed = 0 if seed is None else whole("with keys, seed", seed, at_least=0)
-    texts = _texts(keys, contexts)
-    if len(texts) != rows:
-        raise ValueError(f"keys must be one for each of the {rows:,} rows, not {len(texts):,}")
-    return _uniform(b"".join(hashlib.sha256(f"{seed}:{t}".encode()).digest() for t in texts))
+    if len(keys := _listed(keys, contexts)) != len(rows):
+        raise ValueError(f"keys must be one for each of the {len(rows):,} rows, not {len(keys):,}")
+    texts = (f"{seed}:{text}".encode() for text in map(_text, keys, rows))
+    return _uniform(b"".join(hashlib.sha256(text).digest() for text in texts))
 
 
 def _uniform(digests: bytes) -> np.ndarray:
     return (np.frombuffer(digests, ">u8")[::4] >> 11) / 2**53
 
 
-def _texts(keys: Any, contexts: Any) -> list[str]:
+def _listed(keys: Any, contexts: Any) -> list[Any]:
     if isinstance(keys, str) and keys in (
         contexts if isinstance(contexts, dict) else getattr(contexts, "columns", ())
     ):
@@ -55,7 +84,7 @@ def _texts(keys: Any, contexts: Any) -> list[str]:
     values = np.asarray(keys, dtype=object)
     if values.ndim > 1 and values.shape[1:] != (1,):
         raise ValueError(f"keys must be one column, not {values.shape}; join several as text")
-    return [_text(value, row) for row, value in enumerate(values.ravel().tolist())]
+    return values.ravel().tolist()
 
 
 def _text(value: Any, row: int) -> str:
@@ -65,5 +94,6 @@ def _text(value: Any, row: int) -> str:
     absent = getattr(sys.modules.get("pandas"), "NA", None)
     if value is None or value is absent or value != value or value == "":
         raise ValueError(f"keys, row {row}: the key is missing; give each row one")
-    value = storable(value)
+    if isinstance(value := storable(value), float) and abs(value) >= 2**53:
+        raise ValueError(f"keys, row {row}: {value} has lost digits as a float; read keys as text")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

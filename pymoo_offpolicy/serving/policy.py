@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import math
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,24 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import number, strict_keywords
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.extras import needing_extra
 from pymoo_offpolicy._util.files import replacing
-from pymoo_offpolicy.serving import draws
 from pymoo_offpolicy.serving.archive import write_archive
+from pymoo_offpolicy.serving.batch import Batch
+from pymoo_offpolicy.serving.draws import Requests
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import External, Rule
-from pymoo_offpolicy.serving.summary import Summary, variety
+from pymoo_offpolicy.serving.summary import Summary
 from pymoo_offpolicy.serving.tree import Tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
-
-# Few enough probabilities to stay in a processor's cache.
-CELLS_AT_ONCE = 2**15
-# Under one seed, so many different requests keep a share of exploration to about a point.
-ENOUGH_REQUESTS = 1000
-# A row whose likeliest action has this probability is not left to the draw.
-CERTAIN = 0.99
 
 
 @dataclass(eq=False)
@@ -52,6 +44,7 @@ class Policy:
     provenance: Provenance = field(repr=False)
     parameters: np.ndarray = field(repr=False, default_factory=lambda: np.empty(0))
     summary: Summary | None = field(repr=False, default=None)
+    requests: Requests = field(repr=False, init=False, default_factory=Requests)
 
     @cached_property
     def id(self) -> str:
@@ -68,6 +61,13 @@ class Policy:
         # With a letter first, no reader takes it for a number.
         return f"p{digest.hexdigest()[:12]}"
 
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The `action_names` as an array, of a type that changes none of them."""
+        labels = np.array(self.action_names)
+        same = [*map(repr, labels.tolist())] == [*map(repr, self.action_names)]
+        return labels if same else np.array(self.action_names, dtype=object)
+
     @strict_keywords
     def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
         """rows×A probabilities. A warning tells if the rows lie far outside those of training.
@@ -77,7 +77,8 @@ class Policy:
             available: rows×A booleans, or A for all rows. Other actions get a probability of 0.
                 What is labelled with the actions goes by name.
         """
-        return self._probabilities(*self._read(contexts, available))
+        with Batch(self) as batch:
+            return batch.probabilities(contexts, available)
 
     @strict_keywords
     def sample(
@@ -93,31 +94,17 @@ class Policy:
 
         Args:
             contexts: As for `predict_proba`.
-            seed: The same rows and seed give the same draws, and other rows give others.
+            seed: The same rows and seed give the same draws, and other rows give others. A request
+                that keeps coming with the same seed is drawn afresh, if it is to `explore`.
             available: As for `predict_proba`.
             explore: The share of the probability that is spread evenly over the available actions.
                 A sharp policy needs some, or its log says nothing about the actions that it avoids.
             keys: One text or whole number for each row, such as a customer's id. A row's draw then
                 depends on its key and the seed alone, which is 0 by default.
         """
-        explore = number("explore", explore, at_most=1)
-        encoded, mask = self._read(contexts, available)
-        probabilities = self._probabilities(encoded, mask)
-        if explore:
-            even = 1 / len(self.action_names) if mask is None else mask / mask.sum(1, keepdims=True)
-            probabilities += explore * (even - probabilities)
-        if keys is not None:
-            uniform = draws.by_key(keys, seed, contexts, len(encoded))
-        else:
-            uniform = draws.by_content(encoded, seed)
-            if isinstance(seed, int | np.integer):
-                self._check_variety(probabilities, explore)
-        cumulative = probabilities.cumsum(1)
-        drawn = (cumulative > uniform[:, None] * cumulative[:, -1:]).argmax(1)
-        labels = np.array(self.action_names)
-        if [*map(repr, labels.tolist())] != [*map(repr, self.action_names)]:
-            labels = np.array(self.action_names, dtype=object)
-        return labels[drawn], probabilities[np.arange(len(drawn)), drawn]
+        with Batch(self, seed, explore) as batch:
+            drawn, propensities = batch.sample(contexts, available, keys)
+        return self.labels[drawn], propensities
 
     @strict_keywords
     def to_sql(
@@ -189,37 +176,3 @@ class Policy:
             from pymoo_offpolicy.serving.onnx import traced
         with replacing(path) as draft:
             draft.write_bytes(traced(self.rule, self.encoding, about, available=bool(available)))
-
-    def _read(self, contexts: Any, available: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        encoded = self.encoding.transform(contexts)
-        if self.summary and (message := self.summary.warning(encoded, self.encoding)):
-            warnings.warn(message, stacklevel=4)
-        if available is None:
-            return encoded, None
-        from pymoo_offpolicy.tables.masks import availability
-
-        return encoded, availability(available, contexts, len(encoded), self.action_names)
-
-    def _probabilities(self, encoded: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        probabilities = np.empty((len(encoded), len(self.action_names)))
-        step = max(1, CELLS_AT_ONCE // len(self.action_names))
-        for start in range(0, len(encoded), step):
-            rows = slice(start, start + step)
-            offered = None if mask is None else mask[rows].T
-            probabilities[rows] = self.rule.probabilities(encoded[rows], offered).T
-        return probabilities
-
-    def _check_variety(self, probabilities: np.ndarray, explore: float) -> None:
-        """Under one seed equal requests get equal draws, so there must be many different ones."""
-        rows, contexts = len(probabilities), max(2, variety(self.summary, self.encoding))
-        if rows * math.log(contexts) >= math.log(ENOUGH_REQUESTS) or not rows:
-            return
-        message = (
-            "seed: this policy's contexts repeat, so under one seed the same request always gets "
-            "the same action, whatever its propensity says. Give keys, such as the customer's or "
-            "the request's id, or leave the seed out"
-        )
-        if rows == 1 and explore:
-            raise ValueError(message)
-        if probabilities.max(1).min() < CERTAIN:
-            warnings.warn(message, stacklevel=4)

@@ -17,7 +17,7 @@ TAIL, SUMMARISED_ROWS = 0.001, 2**15
 FAR = 3.0
 # So is a batch with this share of its rows, and at least so many, a tenth of the range beyond an
 # end. Drift by a standard deviation stays below that, and lengths in tokens for characters do not.
-MANY_SHARE, MANY_ROWS, BEYOND = 0.05, 5, 0.1
+MANY_SHARE, MANY_ROWS, BEYOND = 0.02, 5, 0.1
 
 
 @dataclass(frozen=True)
@@ -45,34 +45,48 @@ class Summary:
         return cls(low, high, len(rows) * (len(rows) - 1) / pairs if pairs else None)
 
     @cached_property
-    def _fences(self) -> tuple[np.ndarray, np.ndarray]:
+    def fences(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's lowest and highest unremarkable value."""
         # Positive values in too large a unit crowd towards 0, which may be well within the range.
         room = BEYOND * (self.high - self.low)
         below = np.where(self.low > 0, np.minimum(room, BEYOND * self.low), room)
         return self.low - below, self.high + room
 
-    def warning(self, encoded: np.ndarray, encoding: Encoding) -> str | None:
-        """What to say if the rows×d encoded contexts lie far outside those of training."""
-        beyond = (encoded < self._fences[0]) | (encoded > self._fences[1])
-        if not beyond.any():
-            return None
-        n, found = len(encoded), {}
-        for j in np.flatnonzero(beyond.any(0)):
-            cells, low, high = encoded[:, j], self.low[j], self.high[j]
-            if beyond[:, j].sum() < max(MANY_SHARE * n, MANY_ROWS):
-                beyond[:, j] = np.maximum(low - cells, cells - high) > FAR * (high - low)
-            if len(values := cells[beyond[:, j]]) > TAIL * n:
-                found[j] = (
-                    f"{len(values):,} in {encoding.feature_names[j]!r}, typically "
-                    f"{np.sort(values)[len(values) // 2]:.4g} where training had {low:.4g} to "
-                    f"{high:.4g}"
+
+class Outliers:
+    """How many values of each feature lie outside those of training, over any pieces."""
+
+    def __init__(self, summary: Summary | None) -> None:
+        self._summary = summary
+        # For each feature: how many are beyond a fence, how many far, and the farthest.
+        self._found: dict[int, tuple[int, int, float]] = {}
+
+    def add(self, encoded: np.ndarray) -> None:
+        """Take rows×d encoded contexts."""
+        if (own := self._summary) is None:
+            return
+        if not (beyond := (encoded < own.fences[0]) | (encoded > own.fences[1])).any():
+            return
+        for j in np.flatnonzero(beyond.any(0)).tolist():
+            low, high, values = own.low[j], own.high[j], encoded[beyond[:, j], j]
+            some, far, farthest = self._found.get(j, (0, 0, low))
+            gaps = np.maximum(low - values, values - high)
+            if gaps.max() > max(low - farthest, farthest - high):
+                farthest = values[gaps.argmax()]
+            self._found[j] = some + len(gaps), far + (gaps > FAR * (high - low)).sum(), farthest
+
+    def warning(self, rows: int, encoding: Encoding) -> str | None:
+        """What to say of so many `rows` in all."""
+        own, findings = self._summary, []
+        for j, (some, far, farthest) in sorted(self._found.items()):
+            count = some if some >= max(MANY_SHARE * rows, MANY_ROWS) else far
+            if own and count > TAIL * rows:
+                findings.append(
+                    f"{count:,} of {rows:,} rows lie far outside those of training in "
+                    f"{encoding.feature_names[j]!r}: they reach {farthest:.4g}, and training had "
+                    f"{own.low[j]:.4g} to {own.high[j]:.4g}"
                 )
-        if not found:
-            return None
-        return (
-            f"{beyond[:, list(found)].any(1).sum():,} of {n:,} rows lie far outside those of "
-            f"training, so check their units: {'; '.join(found.values())}"
-        )
+        return "; ".join(findings) + ". Check their units" if findings else None
 
 
 def variety(summary: Summary | None, encoding: Encoding) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.studies.design import KEY, SETTINGS, Study
 from pymoo_offpolicy.studies.plots import draw_grid
 from pymoo_offpolicy.studies.statistics import ALL, CONDITIONS, compare, summarise
@@ -100,7 +101,8 @@ class Results:
             write_table(table, folder / f"{name}.csv")
         for measure in {"share", "paper_share"}.intersection(self.measures):
             for name, figure in self.plots(measure).items():
-                figure.savefig(folder / "plots" / f"{name}.png")
+                with replacing(folder / "plots" / f"{name}.png") as draft:
+                    figure.savefig(draft)
 
     def _grids(self, measure: str) -> Iterator[tuple[int, pd.DataFrame]]:
         """Each grid's number and runs. Only within a grid do all methods meet the same logs."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy.tables.labels import folded, listed, several
+from pymoo_offpolicy.tables.unknown import UnknownValues
 
 FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
 # Indicators cost rows × categories, and a model cannot shrink many of them well.
@@ -190,11 +191,11 @@ class Encoding:
         """d."""
         return sum(c.width for c in self._columns)
 
-    def transform(self, contexts: Any) -> np.ndarray:
+    def transform(self, contexts: Any, unknown: UnknownValues | None = None) -> np.ndarray:
         """Encode a frame, an array, or one row as a Series, a dict or a 1-D array: rows×d.
 
         A missing column, or text among numbers, is a ValueError. Unseen categories, and missing
-        values in a column that had none in training, are counted in a warning.
+        values in a column that had none in training, are counted in `unknown`, or in a warning.
         """
         if (encoded := self._as_in_training(contexts)) is not None:
             return encoded
@@ -207,8 +208,9 @@ class Encoding:
             cells = column(table, c.name, "context")
             if (strange := c.encode(cells, encoded[:, features])).any():
                 new[c.name] = strange, cells.iloc[strange.argmax()]
-        if new:
-            warnings.warn(_unknown_values(new), stacklevel=3)
+        (counted := unknown or UnknownValues()).add(new)
+        if new and unknown is None:
+            warnings.warn(str(counted.warning(len(table), self.columns)), stacklevel=3)
         return encoded
 
     def _as_in_training(self, contexts: Any) -> np.ndarray | None:
@@ -285,16 +287,3 @@ def _records(contexts: Any) -> Sequence[Mapping[Any, Any]]:
         names = contexts.columns.tolist()
         return [dict(zip(names, row, strict=True)) for row in contexts.to_numpy(object)]
     return []
-
-
-def _unknown_values(new: Mapping[Any, tuple[np.ndarray, Any]]) -> str:
-    """From each column's rows of unknown values, and the first of these values."""
-    affected = np.any([rows for rows, _ in new.values()], axis=0)
-    counts = "; ".join(
-        f"{rows.sum():,} in {name!r}, such as {str(first)[:40]!r}"
-        for name, (rows, first) in new.items()
-    )
-    return (
-        f"{affected.sum():,} of {len(affected):,} rows have an unseen category or a newly missing "
-        f"value, and go by what else is known of them: {counts}"
-    )

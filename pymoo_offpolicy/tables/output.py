@@ -1,11 +1,16 @@
 """Writing tables whose text no spreadsheet runs, and that are read back unchanged."""
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pandas.io.common import get_handle
 
 from pymoo_offpolicy._util.files import replacing
 
@@ -19,39 +24,49 @@ _FORMULA = re.compile(
 )
 
 
-def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write Parquet if the name ends so, and otherwise UTF-8 CSV, compressed if it ends so."""
+def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: str | PathLike[str]) -> None:
+    """Write a frame, or one or more pieces of one. A failure leaves an earlier file whole.
+
+    It is Parquet if the name ends so, and otherwise UTF-8 CSV, compressed if it ends so. There a
+    quote mark precedes any text that a spreadsheet could run, such as "=1+1" and unlike "-10%".
+    """
+    pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
+    first = next(pieces)
     with replacing(path) as draft:
         if Path(path).suffix.lower() in PARQUET:
-            mixed = [name for name, cells in frame.items() if cells.dtype == object]
-            frame.astype(dict.fromkeys(mixed, "string")).to_parquet(draft, index=False)
+            with pq.ParquetWriter(draft, _arrow(first).schema) as writer:
+                for piece in chain([first], pieces):
+                    writer.write_table(_arrow(piece).cast(writer.schema))
         else:
-            _guarded(frame).to_csv(draft, index=False, lineterminator="\n", encoding="utf-8")
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    """Give CSV in which a quote mark precedes any text that a spreadsheet could run.
-
-    >>> print(csv_text(pd.DataFrame({"action": ["=1+1", "-10%"], "@SUM(A1)": -2})), end="")
-    action,'@SUM(A1)
-    '=1+1,-2
-    -10%,-2
-    """
-    return _guarded(frame).to_csv(index=False, lineterminator="\n")
+            with get_handle(draft, "w", encoding="utf-8", compression="infer") as file:
+                for piece in chain([first], pieces):
+                    options = {"header": piece is first, "index": False, "lineterminator": "\n"}
+                    _guarded(piece).to_csv(file.handle, **options)
 
 
 def unguarded(cells: pd.Series) -> pd.Series:
-    """Take from a column of text the quote marks that `csv_text` adds."""
+    """Take from a column of text the quote marks that `write_table` adds."""
     if not (quoted := cells.str.startswith("'").fillna(False).astype(bool)).any():
         return cells
     return cells.mask(quoted, cells[quoted].map(lambda s: s[1:] if _FORMULA.match(s) else s))
+
+
+def _arrow(frame: pd.DataFrame) -> pa.Table:
+    """In types that do not depend on which values a piece has."""
+    kinds = {name: "string" for name, kind in frame.dtypes.items() if kind == "object"} | {
+        name: kind.categories.dtype for name, kind in frame.dtypes.items() if kind == "category"
+    }
+    return pa.Table.from_pandas(frame.astype(kinds), preserve_index=False)
 
 
 def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.copy()
     for j, (_, cells) in enumerate(frame.items()):
         if cells.dtype.kind in "OUS":
-            frame.isetitem(j, pd.Series([_guard(cell) for cell in cells], frame.index, object))
+            values = cells.to_numpy(object, copy=True)
+            odd = cells.astype("string[pyarrow]").str.contains("^[^0-9A-Za-z]|\r", na=False)
+            values[odd] = [_guard(cell) for cell in values[odd]]
+            frame.isetitem(j, pd.Series(values, frame.index, object))
     return frame.rename(columns=_guard)
 
 

@@ -1,3 +1,4 @@
+from functools import partial
 from io import StringIO
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.logs import read_table
+from pymoo_offpolicy.tables import files
+from pymoo_offpolicy.tables.output import write_table
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +100,67 @@ def test_rows_in_another_unit_are_reported(saved, tmp_path, capsys):
     (tmp_path / "months.csv").write_text("age\n480\n600\n")
     assert main(["predict", str(saved), str(tmp_path / "months.csv")]) == 0
     assert "warning: 2 of 2 rows lie far outside" in capsys.readouterr().err
+
+
+@pytest.fixture
+def many(monkeypatch):
+    """Rows that are read in small pieces. Only late ones have gaps, codes and another unit."""
+    monkeypatch.setattr(files, "read_pieces", partial(files.read_pieces, rows=1500))
+    rng, n = np.random.default_rng(0), 10_000
+    late = np.arange(n) >= 9000
+    return pd.DataFrame(
+        {
+            "id": [f"{k:06}" if late[k] else str(k) for k in range(n)],
+            "age": np.where(late, rng.choice([np.nan, 480.5], n), rng.integers(20, 70, n)),
+            "note": np.where(late, rng.choice(["=1+1", "a\nb"], n), None),
+            "vip": np.where(late, rng.choice([None, "soon"], n), True),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "keyed"),
+    [("csv.gz", "parquet", False), ("parquet", "csv.zip", True), ("jsonl", "parquet", True)],
+)
+def test_pieces_give_the_result_and_the_warnings_of_the_whole(
+    source, result, keyed, many, saved, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("pymoo_offpolicy.cli.predict.ROWS_PER_LINE", 4000)
+    source, result = tmp_path / f"rows.{source}", tmp_path / f"decisions.{result}"
+    if source.suffix == ".jsonl":
+        many.to_json(source, orient="records", lines=True)
+    else:
+        write_table(many, source)
+    options = ["--seed=2", "--explore=0.5", "--keep=id,note,vip", *["--keys=id"] * keyed]
+    assert main(["predict", str(saved), str(source), *options, "--out", str(result)]) == 0
+    with pytest.warns(UserWarning, match="of 10,000 rows") as caught:
+        actions, propensities = load_policy(saved).sample(
+            many, seed=2, explore=0.5, keys=many.id if keyed else None
+        )
+    decisions = read_table(result, verbatim=True)
+    assert decisions.action.tolist() == actions.tolist()
+    np.testing.assert_allclose(decisions.propensity.astype(float), propensities, rtol=1e-12)
+    for name in "id", "note", "vip":
+        assert decisions[name].fillna("").tolist() == many[name].fillna("").astype(str).tolist()
+    assert len(caught) == 2
+    assert capsys.readouterr().err.splitlines() == [
+        "decided: 4,500 rows",
+        "decided: 9,000 rows",
+        *(f"pymoo-offpolicy: warning: {each.message}" for each in caught),
+    ]
+
+
+def test_a_late_error_names_its_row_and_leaves_no_result(many, saved, tmp_path, refused):
+    source, out = tmp_path / "rows.csv", tmp_path / "decisions.csv"
+    many[["id"]].assign(age=["40"] * 9999 + ["old"]).to_csv(source, index=False)
+    out.write_text("earlier")
+    for options in [], ["--out", out, "--overwrite"]:
+        assert "row 9999 (line 10001)" in refused("predict", saved, source, *options)
+    assert out.read_text() == "earlier"
+    assert set(tmp_path.iterdir()) == {source, out}
+
+
+def test_a_table_without_rows_gives_the_header(saved, tmp_path, capsys):
+    (tmp_path / "none.csv").write_text("id,age\n")
+    assert main(["predict", str(saved), str(tmp_path / "none.csv"), "--keep=id", "--seed=1"]) == 0
+    assert capsys.readouterr() == ("id,action,propensity\n", "")

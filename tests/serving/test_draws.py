@@ -1,4 +1,5 @@
 import hashlib
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,17 +35,25 @@ def test_one_seed_for_every_request_explores_as_the_log_says(size):
     np.testing.assert_allclose(propensities[actions == "a"], 0.15)
 
 
-def test_one_seed_is_refused_for_single_requests_whose_contexts_repeat():
-    policy, row = policy_on(["town"], 50), {"town": "York"}
-    with pytest.raises(ValueError, match="Give keys"):
-        policy.sample(row, seed=4, explore=0.3)
+@pytest.mark.parametrize("columns", [["town"], ["u", "town"]])
+def test_one_seed_explores_even_where_the_requests_are_all_alike(columns):
+    policy, row = policy_on(columns, 50), {"u": 0.0, "town": "York"}
     with pytest.warns(UserWarning, match="Give keys"):
+        actions = np.array([policy.sample(row, seed=4, explore=1)[0] for _ in range(2000)])
+    assert len(set(actions[:16, 0])) == 1
+    # These draws take no seed, so the margin is nine standard errors.
+    assert np.mean(actions == "a") == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_first_request_is_warned_if_contexts_repeated_in_training():
+    policy, row = policy_on(["town"], 50), {"town": "York"}
+    with pytest.warns(UserWarning, match="always get the same action"):
         policy.sample([row] * 3, seed=4, explore=0.3)
-    assert policy.sample(row, seed=4)[0] == "b"
-    for actions in (
-        policy.sample([row] * 2000, seed=4, explore=0.3)[0],
-        np.array([policy.sample(row, seed=4, explore=0.3, keys=key)[0] for key in IDS]),
-    ):
+    with warnings.catch_warnings(action="error"):
+        assert {policy.sample(row, seed=4)[0][0] for _ in range(50)} == {"b"}
+        together = policy.sample([row] * 2000, seed=4, explore=0.3)[0]
+        keyed = np.array([policy.sample(row, seed=4, explore=0.3, keys=key)[0] for key in IDS])
+    for actions in together, keyed:
         assert np.mean(actions == "a") == pytest.approx(0.15, abs=0.025)
 
 
@@ -82,6 +91,8 @@ def test_neighbouring_keys_and_seeds_are_independent(coin):
         ({"keys": ["a", None]}, "row 1: the key is missing"),
         ({"keys": pd.Series([None, 1], dtype="Int64")}, "row 0: the key is missing"),
         ({"keys": pd.Series([1, 2], [1, 0])}, "index"),
+        ({"keys": [1.0, 2.0**60]}, "row 1: .* has lost digits"),
+        ({"seed": "one"}, "seed must be"),
         ({"keys": "town"}, r"keys=rows\['town'\]"),
         ({"keys": [1, 2], "seed": RNG}, "seed must be a whole number"),
     ],

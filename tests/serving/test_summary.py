@@ -33,14 +33,14 @@ def policy(tmp_path_factory):
 @pytest.mark.parametrize(("factor", "n"), [(4, 500), (1 / 4, 500), (1e-3, 10), (1e3, 1)])
 def test_lengths_in_another_unit_are_named(policy, factor, n):
     rows = prompts(n, 1)
-    with pytest.warns(UserWarning, match=f"of {n} rows lie far outside.* in 'length'"):
+    with pytest.warns(UserWarning, match=f"of {n} rows lie far outside .* in 'length'"):
         policy.sample(rows.assign(length=rows.length * factor))
 
 
 def test_a_few_codes_among_honest_rows_are_counted(policy):
     rows = prompts(1000, 1)
     rows.loc[:2, "z"] = -999
-    with pytest.warns(UserWarning, match="3 in 'z', typically -999"):
+    with pytest.warns(UserWarning, match="3 of 1,000 rows .* in 'z': they reach -999"):
         policy.predict_proba(rows)
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy.logs import read_table
-from pymoo_offpolicy.tables.output import csv_text, write_table
+from pymoo_offpolicy.tables.output import write_table
 
 RUNNABLE = ["=1", "=SUM(1,2)", "+cmd|' /C calc'!A0", "-2+3", "@SUM(A1)", "-A1", "\t=1", "'=1"]
 HARMLESS = ["+44 (0)20 7946-0000", "-10%", "-10% off", "@name", "-", "-x_Y7z", "'tis", "1.10", "é"]
@@ -11,8 +11,9 @@ HARMLESS = ["+44 (0)20 7946-0000", "-10%", "-10% off", "@name", "-", "-x_Y7z", "
 @pytest.mark.parametrize("text", RUNNABLE + HARMLESS)
 def test_only_text_that_could_run_is_guarded_and_all_is_read_back(text, tmp_path):
     frame = pd.DataFrame({"id": [text], "n": [-1]})
-    assert csv_text(frame).splitlines()[1].strip('"').startswith(f"'{text}") == (text in RUNNABLE)
     write_table(frame, tmp_path / "out.csv")
+    written = (tmp_path / "out.csv").read_text("utf-8").splitlines()[1]
+    assert written.strip('"').startswith(f"'{text}") == (text in RUNNABLE)
     assert read_table(tmp_path / "out.csv", verbatim=True).id.item() == text
 
 
