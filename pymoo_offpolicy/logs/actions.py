@@ -35,6 +35,11 @@ def by_label(cells: pd.Series, declared: Sequence[Any] | None) -> tuple[np.ndarr
     return actions, names
 
 
+def labelled(positions: np.ndarray, names: Sequence[Any]) -> pd.Categorical:
+    """Give the actions at these positions in a form that cannot be taken for anything else."""
+    return pd.Categorical.from_codes(positions, pd.Index(names, dtype=object))
+
+
 def logged_actions(
     given: Any,
     names: Sequence[Any] | None,
@@ -45,7 +50,8 @@ def logged_actions(
     """Give the n logged actions as integers from 0, and the A labels.
 
     Numbers are positions where the actions are declared: by `names`, `n_actions`, the n×A `tables`,
-    or an argument `by_action` with an entry for each number up to the largest. All else is a label.
+    or an argument `by_action` with an entry for each number up to the largest. All else is a label,
+    and so are numbers that are no positions, but stand in `names` or head the columns of a table.
     """
     if np.ndim(given) != 1:
         raise ValueError(f"actions must have one dimension, not the shape {np.shape(given)}")
@@ -65,10 +71,17 @@ def logged_actions(
         values = floats(cells.astype(float), "actions")
         sizes = [len(each) for each in by_action if _is_numbered(each)]
         outside = (values < 0) | (values % 1 > 0) | (values >= (count or max(sizes, default=0)))
+        headed = [t.columns for t in tables.values() if isinstance(t, pd.DataFrame)]
+        as_labels = codes(cells, next(iter(headed), ()) if names is None else names)
         if not outside.any():
+            if names is not None and (as_labels >= 0).all() and (as_labels != values).any():
+                raise ValueError(
+                    f"actions: the numbers may be positions in action_names, {listed(names)}, or "
+                    "the labels themselves; pass the labels as a pandas.Categorical"
+                )
             labels = range(count or max(sizes)) if names is None else names
             return values.astype(np.int64), _names(labels)
-        if count:
+        if count and (as_labels < 0).any():
             refuse(
                 outside,
                 cells.convert_dtypes(),

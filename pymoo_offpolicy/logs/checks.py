@@ -11,7 +11,7 @@ from pymoo_offpolicy._util.arguments import KeywordError
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
 from pymoo_offpolicy.tables.dates import moments
-from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, simplified
+from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, record, simplified
 from pymoo_offpolicy.tables.labels import by_action, listed, several
 from pymoo_offpolicy.tables.masks import booleans
 
@@ -96,6 +96,10 @@ def objectives(
     names = [names] if isinstance(names, str) else list(names)
     if len(names) != m:
         raise ValueError(f"names has {len(names)} entries, and rewards has {m} columns")
+    if isinstance(by_name := record(maximize), Mapping):
+        if set(by_name) != set(names):
+            raise ValueError(f"maximize: {listed(list(by_name))} are not the names {listed(names)}")
+        maximize = [by_name[name] for name in names]
     directions = np.asarray(maximize)
     if (directions.size and directions.dtype != bool) or directions.shape not in [(), (m,)]:
         raise ValueError(f"maximize must be one boolean or {m} of them, not {maximize!r}")

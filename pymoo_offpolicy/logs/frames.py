@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import checks
-from pymoo_offpolicy.logs.actions import by_label
+from pymoo_offpolicy.logs.actions import by_label, labelled
 from pymoo_offpolicy.logs.costs import cost_columns, cost_entries
 from pymoo_offpolicy.tables.cells import codes, distinct, refuse
 from pymoo_offpolicy.tables.dates import moments
@@ -15,6 +15,7 @@ from pymoo_offpolicy.tables.frames import as_frame, column, simplified
 from pymoo_offpolicy.tables.labels import folded, listed, several
 from pymoo_offpolicy.tables.masks import from_columns
 
+INDEX = "index"  # what an index without a name is called
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 
 
@@ -36,7 +37,7 @@ class Table:
         same = "action_features", "bounds", "costs", "categorical", "innocent"
         return {
             "contexts": self.contexts(options),
-            "actions": self.actions,
+            "actions": labelled(self.actions, self.action_names),
             "rewards": rewards,
             "propensities": self.propensities(options["propensity"]),
             "available": from_columns(self._frame, options["available"], self.action_names),
@@ -86,16 +87,9 @@ class Table:
 
     def suspects(self, used: Iterable[Any], innocent: Any) -> list[pd.Series]:
         """Give the columns that may be ids or times: all but the `used` and `innocent` ones."""
-        skipped = {
-            folded(name) for name in (self._action, *used, *self._pick(innocent, "innocent"))
-        }
-        levels = [name for name in self._frame.index.names if name not in (None, "line")]
-        index = [column(self._frame, name, "index") for name in levels]
-        return [
-            simplified(cells, "frame")
-            for cells in (*(cells for _, cells in self._frame.items()), *index)
-            if folded(cells.name) not in skipped and _is_flat(cells)
-        ]
+        self._pick([name for name in several(innocent) if name != INDEX], "innocent")
+        skipped = set(map(folded, (self._action, *used, *several(innocent))))
+        return [cells for cells in flat_columns(self._frame) if folded(cells.name) not in skipped]
 
     def optional(self, name: Any, what: str) -> pd.Series | None:
         return None if name is None else column(self._frame, name, what)
@@ -152,6 +146,18 @@ def all_actions(tables: Mapping[str, pd.DataFrame], action: Any) -> list[Any]:
     return distinct(pd.Series([label for each in labels for label in each], dtype=object))
 
 
+def flat_columns(frame: pd.DataFrame) -> list[pd.Series]:
+    """Give the columns whose cells hold one value, and an index that is more than row numbers."""
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    index = [
+        pd.Series(level, frame.index, name=INDEX if level.name is None else level.name)
+        for level in levels
+        if level.name != "line" and (level.name is not None or level.dtype.kind not in "iuf")
+    ]
+    columns = *(cells for _, cells in frame.items()), *index
+    return [simplified(cells, "frame") for cells in columns if _is_flat(cells)]
+
+
 def _is_flat(cells: pd.Series) -> bool:
-    first = next(iter(cells.dropna()[:1]), None)
+    first = cells.iloc[cells.notna().to_numpy().argmax()]
     return pd.api.types.is_scalar(first) and not isinstance(first, complex)

@@ -34,7 +34,7 @@ class Logs(Rows):
     Args:
         contexts: n×d finite numbers, or a frame, which may hold categories and missing values.
         actions: n labels. Where `n_actions`, `action_names` or an n×A table declares the actions,
-            numbers are positions from 0.
+            numbers are positions from 0, unless only the labels fit them.
         rewards: n×m, or n for one objective, in your own units and signs.
         propensities: n (the logged action's), n×A (the whole distribution), a number that holds
             for every logged action, a dict by action, or "estimate".
@@ -42,7 +42,7 @@ class Logs(Rows):
         n_actions: A, if the actions are 0, 1, … and some were never logged.
         available: n×A booleans, the actions that were on offer in each row.
         names: the rewards' names; by default y1, y2, …
-        maximize: one boolean, or one for each reward.
+        maximize: one boolean, or one for each reward: in order, or by name.
         bounds: name → (lowest, highest) that a reward can be. Rewards that take just 0 and 1 are
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
@@ -342,7 +342,7 @@ class Logs(Rows):
     @cached_property
     def _contradiction(self) -> str | None:
         frame = pd.DataFrame() if self._frame is None else self._frame
-        return self._audit([cells for _, cells in frame.items()])
+        return self._audit(frames.flat_columns(frame))
 
     def _audit(self, suspects: list[pd.Series]) -> str | None:
         decisions = audit.Decisions(

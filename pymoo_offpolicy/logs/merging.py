@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.logs.actions import labelled
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.logs.rows import Logger, Rows
@@ -67,12 +68,11 @@ def arguments(named: Mapping[str, Rows]) -> dict[str, Any]:
         if any(p.available is not None for p in parts)
         else None
     )
+    taken = [own[p.actions] for p, own in zip(parts, positions, strict=True)]
     features = _latest([p.action_features for p in parts], positions, actions)
     return {
         **_contexts(parts),
-        "actions": np.concatenate(
-            [own[p.actions] for p, own in zip(parts, positions, strict=True)]
-        ),
+        "actions": labelled(np.concatenate(taken), actions),
         "rewards": rewards,
         "propensities": np.concatenate([p.logged_propensities for p in parts]),
         "action_names": actions,

@@ -87,7 +87,11 @@ def stated(
     checks.same_length(n, propensities=given)
     if np.ndim(given) == 1:
         logged = floats(given, "propensities")
-        refuse((logged <= 0) | (logged > 1), given, "propensities", "is outside (0, 1]")
+        cause = "is outside (0, 1]"
+        if len(action_names) == 2 and len(never := np.unique(actions[logged == 0])) == 1:
+            chances = {action_names[1 - never[0]]: getattr(given, "name", None) or "…"}
+            cause += f"; if it is one action's chance in every row, give propensity={chances}"
+        refuse((logged <= 0) | (logged > 1), given, "propensities", cause)
         if (certain := logged == 1).any():
             seen = seen & ~certain[:, None]
             seen[np.arange(n), actions] = True

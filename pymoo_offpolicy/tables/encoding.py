@@ -282,7 +282,7 @@ def _records(contexts: Any) -> Sequence[Mapping[Any, Any]]:
         return [contexts]
     if isinstance(contexts, list) and len(contexts) <= FEW_ROWS:
         return contexts if all(isinstance(row, Mapping) for row in contexts) else []
-    is_frame = type(contexts).__module__.startswith("pandas") and contexts.ndim == 2
+    is_frame = type(contexts).__module__.startswith("pandas") and hasattr(contexts, "set_index")
     if is_frame and len(contexts) <= FEW_ROWS and contexts.columns.is_unique:
         names = contexts.columns.tolist()
         return [dict(zip(names, row, strict=True)) for row in contexts.to_numpy(object)]

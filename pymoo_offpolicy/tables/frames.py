@@ -1,6 +1,6 @@
 """Any library's table as a pandas frame, whose rows and columns go by their labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -21,6 +21,8 @@ def as_frame(table: Any) -> Any:
         if table.dtype.names:
             return pd.DataFrame(table)
         return table.astype(float).filled(np.nan) if np.ma.is_masked(table) else table  # type: ignore[attr-defined]
+    if isinstance(table, list | tuple) and table and isinstance(record(table[0]), Mapping):
+        return pd.DataFrame(list(map(record, table)))
     if hasattr(table, "toarray"):
         return table.toarray()
     if (foreign := _foreign(table)) is None:
@@ -28,7 +30,18 @@ def as_frame(table: Any) -> Any:
     if isinstance(foreign, nw.Series):
         return as_frame(foreign.to_frame().to_native()).iloc[:, 0]
     eager = foreign.collect() if isinstance(foreign, nw.LazyFrame) else foreign
+    huge = [name for name, kind in eager.schema.items() if kind in (nw.Int128, nw.UInt128)]
+    eager = eager.with_columns(nw.col(huge).cast(nw.String)) if huge else eager  # Arrow has none.
     return eager.to_arrow().to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def record(row: Any) -> Any:
+    """Give a dict for one row whose cells have names, and anything else as it is."""
+    if isinstance(row, np.void) and row.dtype.names:
+        return dict(zip(row.dtype.names, row.item(), strict=True))
+    if isinstance(row, pd.Series) and not has_labels(row.index):
+        return row
+    return row._asdict() if hasattr(row, "_asdict") else {**row} if hasattr(row, "keys") else row
 
 
 def library_of(table: Any) -> str | None:

@@ -44,11 +44,13 @@ def _is_numeric(cells: pd.Series) -> bool:
         return True
     if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
         return False
-    text = as_text(cells)
+    index, values = pd.factorize(cells, use_na_sentinel=False)
+    text, counts = as_text(pd.Series(values)), np.bincount(index)
     if (text == "").all():
         return True
-    if text.str.fullmatch("0[0-9]+").any() and not text.str.fullmatch(r"[0-9]*\.[0-9]+").any():
-        return False  # codes, such as 02134
+    decimals = text[text.str.fullmatch(r"[0-9]*\.[0-9]+")]
+    if (decimals if len(decimals) else text).str.fullmatch(r"0[0-9]+(?:\.[0-9]+)?").any():
+        return False  # codes, such as 02134 or 038.9
     filled = ~text.isin(NO_NUMBER).to_numpy(dtype=bool)
     is_number = text.str.fullmatch(NUMBER).to_numpy(dtype=bool)
     alike = is_number | text.str.fullmatch(_DRESSED_NUMBER).to_numpy(dtype=bool)
@@ -57,11 +59,12 @@ def _is_numeric(cells: pd.Series) -> bool:
     if text[suffixed].nunique() > 20:
         alike |= suffixed
     # Many different numbers among one frequent word, such as "never", are numbers too.
-    if alike.sum() <= filled.sum() / 2 and text[alike].nunique() <= text[~alike].nunique() + 5:
+    few = counts @ alike <= counts @ filled / 2
+    if few and text[alike].nunique() <= text[~alike].nunique() + 5:
         return False
     cause = (
         "is not a plain number, such as 1234.5, in a column of numbers; "
         "correct it, or list the column in categorical"
     )
-    refuse(filled & ~is_number, cells, "context", cause)
+    refuse((filled & ~is_number)[index], cells, "context", cause)
     return True

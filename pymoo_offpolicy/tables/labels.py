@@ -73,7 +73,8 @@ def synonyms(keys: Iterable[str]) -> dict[str, str]:
     if keys <= {*YES_NO, "0", "1"}:
         return YES_NO
     if {YES_NO.get(text) for text in keys} >= {"0", "1"}:
-        return {word: "yes" if digit == "1" else "no" for word, digit in YES_NO.items()}
+        answers = YES_NO | {digit: digit for digit in "01" if digit not in keys}
+        return {word: "yes" if digit == "1" else "no" for word, digit in answers.items()}
     return {}
 
 

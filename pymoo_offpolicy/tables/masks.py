@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.tables.cells import floats, refuse
-from pymoo_offpolicy.tables.frames import as_frame, column, has_labels, in_action_order, same_index
+from pymoo_offpolicy.tables.frames import as_frame, column, in_action_order, record, same_index
 from pymoo_offpolicy.tables.labels import by_action
 
 
@@ -23,12 +23,17 @@ def booleans(given: Any) -> np.ndarray:
 def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[Any]) -> np.ndarray:
     """Give rows×A booleans from such a table, or from one row that holds for all `contexts`."""
     A = len(action_names)
-    if isinstance(given, pd.Series) and has_labels(given.index):
-        given = dict(given)
+    if not isinstance(given, pd.DataFrame):
+        given = record(given)
+    if rows > 1 and not isinstance(given, pd.Series):
+        same_index(**_parts(contexts, "contexts"), **_parts(given, "available"))
     if isinstance(given, Mapping):
-        given = np.transpose(by_action(given, action_names, "available"))
-    if isinstance(contexts, pd.DataFrame) and isinstance(given, pd.DataFrame) and rows > 1:
-        same_index(contexts=contexts, available=given)
+        columns = by_action(given, action_names, "available")
+        if odd := {np.size(each) for each in columns} - {1, rows}:
+            raise ValueError(
+                f"available must have 1 or {rows} values for an action, not {min(odd)}"
+            )
+        given = np.column_stack([np.resize(booleans(np.ravel(each)), rows) for each in columns])
     mask = booleans(in_action_order(as_frame(given), action_names, "available"))
     if mask.shape not in ((A,), (rows, A)):
         raise ValueError(f"available must be {rows}×{A} booleans, not {mask.shape}")
@@ -36,6 +41,12 @@ def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[An
     if not mask.any(1).all():
         raise ValueError(f"available leaves no action in row {mask.any(1).argmin()}")
     return mask
+
+
+def _parts(given: Any, what: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return {f"{what}[{name!r}]": each for name, each in given.items()}
+    return {what: given}
 
 
 def from_columns(frame: pd.DataFrame, given: Any, action_names: Sequence[Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.frames import as_frame, same_index
+from pymoo_offpolicy.tables.frames import as_frame, record, same_index
 from pymoo_offpolicy.tables.labels import listed
 
 
@@ -27,15 +27,13 @@ def as_table(contexts: Any, columns: Sequence[Any], *, by_name: bool) -> pd.Data
 def _two_dimensional(contexts: Any, columns: Sequence[Any]) -> Any:
     if isinstance(contexts, pd.DataFrame):
         return contexts
-    if isinstance(contexts, Mapping):
-        if all(np.ndim(value) == 0 for value in contexts.values()):
-            return pd.DataFrame([contexts])
-        same_index(**{f"contexts[{name!r}]": cells for name, cells in contexts.items()})
-        return pd.DataFrame(contexts)
     if isinstance(contexts, pd.Series):
         is_column = list(columns) == [contexts.name]
         return contexts.to_frame() if is_column else pd.DataFrame([contexts.to_dict()])
-    if isinstance(contexts, list) and contexts and isinstance(contexts[0], Mapping):
+    if isinstance(contexts := record(contexts), Mapping):
+        if all(np.ndim(value) == 0 for value in contexts.values()):
+            return pd.DataFrame([contexts])
+        same_index(**{f"contexts[{name!r}]": cells for name, cells in contexts.items()})
         return pd.DataFrame(contexts)
     array = np.asarray(contexts, dtype=object if isinstance(contexts, list | tuple) else None)
     if array.ndim not in (1, 2):

@@ -55,3 +55,21 @@ def test_any_label_can_be_stored(names):
 def test_there_must_be_a_finite_choice(actions, message):
     with pytest.raises(ValueError, match=message):
         logs_of(actions)
+
+
+def test_declared_numbers_are_labels_where_they_are_no_positions():
+    assert logs_of([1000, 0], action_names=[0, 1000]).actions.tolist() == [1, 0]
+    assert logs_of([1, 0], action_names=[0, 1000]).actions.tolist() == [1, 0]
+    table = pd.DataFrame({1000: [0.2, 0.3], 0: [0.8, 0.7]})
+    assert logs_of([1000, 0], p=table).logged_propensities.tolist() == [0.2, 0.7]
+
+
+def test_numbers_that_may_be_labels_or_positions_are_refused():
+    with pytest.raises(ValueError, match=r"positions in action_names.*Categorical"):
+        logs_of([1, 2], action_names=[1, 2, 3])
+    assert logs_of(pd.Categorical([1, 2]), action_names=[1, 2, 3]).actions.tolist() == [0, 1]
+    table = pd.DataFrame({"a": [1, 0], "y": 0})
+    logs = Logs.from_frame(
+        table, context=[], action="a", propensity=0.5, maximize="y", action_names=[1, 0]
+    )
+    assert logs.actions.tolist() == [0, 1]

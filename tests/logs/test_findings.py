@@ -103,3 +103,71 @@ def test_unused_outcomes_and_sorted_tables_raise_no_alarm(order):
         customer=rng.integers(300, size=N),
     )
     assert len(logs_of(frame.sort_values(order).assign(row=np.arange(N)))) == N
+
+
+RAMP = trial(np.where(DAY < 30, 0.25, 0.55)).drop(columns="e")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        RAMP.set_index(DATES),
+        RAMP.set_index(DATES.to_period("D")).sample(frac=1, random_state=0),
+        RAMP.assign(since=DATES - DATES[0]),
+        RAMP.assign(second=DAY >= 30),
+        RAMP.assign(wave=1 * (DAY >= 45)),
+        RAMP.assign(when=DATES.month_name()),
+        RAMP.assign(t=1 * (DAY >= 30), day=DAY),
+        RAMP.assign(valid_from=np.where(DAY == 3, "9999-12-31", DATES.strftime("%Y-%m-%d"))),
+    ],
+)
+def test_time_in_other_forms(frame):
+    with pytest.raises(ValueError, match="change with the time in"):
+        logs_of(frame, propensity={1: frame.t.mean()})
+
+
+def test_an_index_and_a_context_can_be_innocent_in_any_letter_case():
+    frame = RAMP.set_index(DATES).assign(late=LEAKS["rare flag"])
+    options = {"context": ["x", "late"], "propensity": {1: 0.4}}
+    assert len(logs_of(frame, **options, innocent=["index", "LATE"])) == N
+
+
+@pytest.mark.parametrize("kind", ["numbered by action", "guests"])
+def test_customers_repeat_among_other_patterns(kind):
+    who = np.random.default_rng(1).integers(300, size=N)
+    frame, own = trial(), trial(seed=2).iloc[who].reset_index()
+    frame["y"] += own.x / 2
+    if kind == "guests":
+        guest = frame.luck < 0.4
+        frame = frame.assign(who=np.where(guest, -1, who), t=frame.t.where(guest, own.t))
+    else:
+        frame = frame.assign(who=who, t=1 * (who >= 150))
+    with pytest.raises(ValueError, match="group='who'"):
+        logs_of(frame)
+
+
+def test_what_follows_from_the_action_is_no_time_and_no_id():
+    frame, rng = trial(), np.random.default_rng(1)
+    frame = frame.assign(
+        revenue=rng.gamma(2, 10 + 5 * frame.t),
+        next_visit=DATES + pd.to_timedelta(rng.exponential(10 + 30 * frame.t).round(), "D"),
+        cents=rng.integers(1, 100, N) * (100 - 9 * frame.t),
+        twice=(30 * frame.y).round() * 2 + frame.t,
+        creative=[f"{t}-{k}" for t, k in zip(frame.t, rng.integers(60, size=N), strict=True)],
+        site=rng.integers(3, size=N),
+    )
+    filtered = frame.sort_values(["site", "t"]).assign(row=np.arange(N)).query("luck < 0.3")
+    for table in frame.sort_values("revenue"), filtered:
+        assert len(logs_of(table)) == len(table)
+
+
+@pytest.mark.parametrize("chance", [0.85, 0.3, lambda x: expit(0.2 * x)])
+def test_the_chance_of_any_treatment_among_several(chance):
+    frame = trial(chance).assign(t=lambda d: d.t * (1 + (d.luck > 0.5)))
+    with pytest.raises(ValueError, match=r"column 'e'.*the chance of any action but 0"):
+        logs_of(frame, propensity="e")
+
+
+def test_a_chance_of_treatment_that_reaches_zero():
+    with pytest.raises(ValueError, match=r"propensity=\{1: 'e'\}"):
+        logs_of(trial(lambda x: (0.5 + 0.4 * x).clip(0, 1)), propensity="e")

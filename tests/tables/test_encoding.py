@@ -128,6 +128,7 @@ def test_dates_are_recognised_in_text(form):
     [
         ["007", "07", "7"],
         ["02134", "K1A0B1"],
+        ["038.9", "041.1", "250.1"],
         ["a1.2.10", "v2"],
         ["March", "May"],
         ["N", "NO", "S"],
@@ -172,3 +173,9 @@ def test_a_few_numbers_with_letters_are_labels():
 def test_a_categorical_column_must_exist(contexts):
     with pytest.raises(ValueError, match="categorical: 'zip' is not among"):
         Encoding.fit(contexts, categorical=["zip"])
+
+
+def test_true_and_one_are_yes_among_other_answers():
+    encoding = Encoding.fit(pd.DataFrame({"x": ["yes", "no", "unknown"]}))
+    served = encoding.transform(pd.DataFrame({"x": [True, "0"]}))
+    assert [encoding.feature_names[j] for j in served.argmax(1)] == ["x=yes", "x=no"]

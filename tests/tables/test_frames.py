@@ -123,3 +123,41 @@ def test_a_mask_must_have_the_rows_of_the_contexts_and_the_names_of_the_actions(
     with pytest.raises(ValueError, match="'may_a', 'may_b' are not the actions"):
         availability(mask.add_prefix("may_"), FRAME, 4, ["a", "b"])
     assert availability({"b": "no", "a": "yes"}, FRAME, 1, ["a", "b"]).tolist() == [[True, False]]
+
+
+def test_a_mask_by_action_must_have_the_rows_of_the_contexts():
+    may = pd.Series([True, True, True, False])
+    assert availability({"b": may, "a": True}, FRAME, 4, ["a", "b"])[3].tolist() == [True, False]
+    for contexts in FRAME, dict(FRAME):
+        with pytest.raises(ValueError, match=r"available\['b'\] and contexts.* differ in their"):
+            availability({"a": True, "b": may[::-1]}, contexts, 4, ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        lambda t: list(t.itertuples()),
+        lambda t: [row for _, row in t.iterrows()],
+        lambda t: list(t.to_records(index=False)),
+        lambda t: tuple(t.to_dict("records")),
+    ],
+)
+def test_rows_whose_cells_have_names_go_by_them(records):
+    logs, rows = logs_of(FRAME), records(FRAME[["town", "u"]])
+    np.testing.assert_array_equal(logs.encoding.transform(rows), logs.contexts)
+    np.testing.assert_array_equal(logs.encoding.transform(rows[1]), logs.contexts[1:2])
+    assert logs_of(records(FRAME)).encoding == logs.encoding
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_directions_go_by_name(form):
+    given = FRAME[["u"]], FRAME.offer, np.eye(4, 2), 0.5
+    logs = Logs(*given, names=["gain", "loss"], maximize=form({"loss": False, "gain": True}))
+    assert logs.maximize == (True, False)
+    with pytest.raises(ValueError, match="maximize: 'loss', 'gain' are not the names 'y1', 'y2'"):
+        Logs(*given, maximize=form({"loss": False, "gain": True}))
+
+
+def test_integers_that_arrow_cannot_hold():
+    frame = pl.from_pandas(FRAME).with_columns(pl.col("y").cast(pl.Int128))
+    assert logs_of(frame).rewards[:, 0].tolist() == [1, 0, 0, 1]

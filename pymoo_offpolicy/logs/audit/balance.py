@@ -10,17 +10,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import bdtr, bdtrc
 
-from pymoo_offpolicy.logs.audit.decisions import ROUNDING, Decisions, independent_rows, significant
+from pymoo_offpolicy.logs.audit.decisions import ROUNDING, Decisions, significant
 
 # Every run of neighbouring cells is tested. The outer ones are small, for events that are rare.
 QUANTILES = 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99
 BETS = 2.0 ** -np.arange(1, 12, 2)
-MAX_ROWS, MAX_CELLS = 200_000, 2**24
 MODEL_ERROR = 1.1  # An estimated propensity may be off by this factor over a whole stretch of time.
 
 
 class Covariate(NamedTuple):
-    """A column of n numbers, which are codes of categories unless they are `ordered`."""
+    """A column's numbers in the sampled rows: codes of categories, unless they are `ordered`."""
 
     name: Any
     values: np.ndarray
@@ -43,17 +42,17 @@ class _Test:
 
     def __init__(self, decisions: Decisions) -> None:
         self.A, claimed = len(decisions.action_names), decisions.propensities
-        self.rows = independent_rows(decisions, min(MAX_ROWS, MAX_CELLS // self.A))
-        self.actions = decisions.actions[self.rows]
+        rows = decisions.rows
+        self.actions = decisions.actions[rows]
         self.distribution = claimed.implied(decisions.actions)
         if self.distribution is not None and len(self.distribution) > 1:
-            self.distribution = self.distribution[self.rows]
-        weights = 1 / claimed.logged[self.rows] / (MODEL_ERROR if claimed.estimated else ROUNDING)
+            self.distribution = self.distribution[rows]
+        weights = 1 / claimed.logged[rows] / (MODEL_ERROR if claimed.estimated else ROUNDING)
         self.winnings = np.log1p(np.outer(weights, BETS / (1 - BETS)))
 
     def evidence(self, covariate: Covariate) -> float:
         """Give the log evidence against the propensities in the worst part of the column."""
-        cells = _cells(covariate.values[self.rows], covariate.ordered)
+        cells = _cells(covariate.values, covariate.ordered)
         B, A = cells.max() + 1, self.A
         parts = _runs if covariate.ordered else _each
         sizes = parts(np.bincount(cells))[:, None]

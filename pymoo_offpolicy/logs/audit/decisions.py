@@ -7,6 +7,7 @@ a probability of at most δ.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pymoo_offpolicy.logs.units import Units
 LEVEL = 2e-5  # The chance that one of the audit's five tests refuses an honest log.
 ROUNDING = 1.011  # 0.33 may stand for 1/3.
 BETS = np.r_[2.0 ** np.arange(-16, 0), 0.75, 0.9]
+MAX_ROWS, MAX_CELLS = 200_000, 2**24  # The columns are tested on a sample of rows × actions.
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,20 @@ class Decisions:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
 
-    @property
+    @cached_property
     def units(self) -> Units:
         return Units(len(self.actions), self.groups)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """A sample whose actions were chosen apart: one row of a group that keeps its action."""
+        rows = np.random.default_rng(0).permutation(len(self.actions))
+        if self.groups is not None:
+            before, after = repeats(self.groups)
+            copied = (self.actions[before] == self.actions[after]) / self.propensities.logged[after]
+            if evidence(copied - 1) > 0:
+                rows = rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
+        return np.sort(rows[: min(MAX_ROWS, MAX_CELLS // len(self.action_names))])
 
 
 def evidence(gains: np.ndarray, units: Units | None = None) -> float:
@@ -51,15 +64,3 @@ def repeats(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = order[np.argsort(codes[order], kind="stable")]
     same = codes[order[:-1]] == codes[order[1:]]
     return order[:-1][same], order[1:][same]
-
-
-def independent_rows(decisions: Decisions, at_most: int) -> np.ndarray:
-    """Draw rows whose actions were chosen apart: one of each group, if groups keep to an action."""
-    actions, groups = decisions.actions, decisions.groups
-    rows = np.random.default_rng(0).permutation(len(actions))
-    if groups is not None:
-        before, after = repeats(groups)
-        copied = (actions[before] == actions[after]) / decisions.propensities.logged[after]
-        if evidence(copied - 1) > 0:
-            rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
-    return np.sort(rows[:at_most])

@@ -1,7 +1,7 @@
 """The audit's tests in order, and the cause and the remedy of what each finds."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ import pandas as pd
 
 from pymoo_offpolicy.logs.audit import weights
 from pymoo_offpolicy.logs.audit.balance import Covariate, unbalanced
-from pymoo_offpolicy.logs.audit.decisions import Decisions, independent_rows
+from pymoo_offpolicy.logs.audit.decisions import Decisions
 from pymoo_offpolicy.logs.audit.ids import repeated_ids
 from pymoo_offpolicy.logs.audit.times import times
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.tables.encoding import Column, Encoding
-from pymoo_offpolicy.tables.labels import listed
+from pymoo_offpolicy.tables.labels import folded, listed
 
 
 def contradiction(
@@ -40,28 +40,33 @@ def contradiction(
         )
     if len(decisions.units) < 2:
         return None  # a single row or group cannot be told from chance
-    columns = [cells for cells in columns if cells.name not in innocent]
-    if ids := _ids(decisions, outcomes, columns):
+    rows, exempt = decisions.rows, set(map(folded, innocent))
+    columns = [cells for cells in columns if folded(cells.name) not in exempt]
+    p = None if claimed.estimated else claimed.logged[rows]
+    sampled = (cells.iloc[rows] for cells in columns)
+    if ids := repeated_ids(sampled, decisions.actions[rows], p, outcomes[rows]):
         return ids
     clocks = [c for c in columns if not (claimed.estimated and c.name in encoding.columns)]
-    time = list(times(clocks, decisions.actions, outcomes))
+    time = list(times(clocks, decisions, outcomes))
     if decisions.times is not None and not (contexts == decisions.times[:, None]).all(axis=0).any():
-        time.append(Covariate("time", decisions.times))
+        time.append(Covariate("time", decisions.times[rows]))
     if claimed.estimated:
         return _prefixed(claimed, _drift(decisions, time))
 
-    layout = [(c, features) for c, features in encoding.layout if c.name not in innocent]
-    tested = [each for c, features in layout for each in _covariates(c, contexts[:, features])]
+    layout = [(c, features) for c, features in encoding.layout if folded(c.name) not in exempt]
+    tested = [each for c, features in layout for each in _covariates(c, contexts[rows, features])]
     if len(layout) < len(encoding.layout):
         contexts = np.hstack([contexts[:, :0], *(contexts[:, features] for _, features in layout)])
-    overall = [Covariate(None, np.zeros(len(contexts)))]
+    overall = [Covariate(None, np.zeros(len(rows)))]
+    misread = cache(partial(_chance_of_treatment, decisions, overall + tested))
+    imitated = partial(weights.imitated, decisions, contexts, misread)
     cause = weights.too_small(decisions)
     if not (cause or unbalanced(decisions, overall, 1)):
         cause = _drift(decisions, time) or _leak(decisions, tested)
-        cause = cause or weights.imitated(decisions, contexts) or weights.miscalibrated(decisions)
+        cause = cause or imitated() or weights.miscalibrated(decisions)
     elif cause is None:
-        cause = weights.imitated(decisions, contexts) or "the actions' shares are not as they say"
-    return _prefixed(claimed, cause and (_chance_of_one(decisions, overall + tested) or cause))
+        cause = imitated() or "the actions' shares are not as they say"
+    return _prefixed(claimed, cause and (misread() or cause))
 
 
 def _covariates(column: Column, features: np.ndarray) -> list[Covariate]:
@@ -73,14 +78,6 @@ def _covariates(column: Column, features: np.ndarray) -> list[Covariate]:
 def _prefixed(claimed: Propensities, cause: str | None) -> str | None:
     where = "" if claimed.column is None else f" in the column {claimed.column!r}"
     return cause and f"the propensities{where} contradict the logged actions: {cause}"
-
-
-def _ids(decisions: Decisions, outcomes: np.ndarray, columns: Sequence[pd.Series]) -> str | None:
-    claimed = decisions.propensities
-    rows = independent_rows(decisions, len(outcomes))
-    p = None if claimed.estimated else claimed.logged[rows]
-    sampled = (cells.iloc[rows] for cells in columns)
-    return repeated_ids(sampled, decisions.actions[rows], p, outcomes[rows])
 
 
 def _drift(decisions: Decisions, time: list[Covariate]) -> str | None:
@@ -104,24 +101,25 @@ def _leak(decisions: Decisions, tested: list[Covariate]) -> str | None:
     )
 
 
-def _chance_of_one(decisions: Decisions, tested: list[Covariate]) -> str | None:
-    """See whether the log would pass, were the propensities those of one action in every row."""
-    claimed, names = decisions.propensities, decisions.action_names
-    if len(names) != 2 or claimed.distribution is not None:
+def _chance_of_treatment(decisions: Decisions, tested: list[Covariate]) -> str | None:
+    """See whether the log would pass, were the propensities those of any action but a control."""
+    claimed, names, rows = decisions.propensities, decisions.action_names, decisions.rows
+    e, actions = claimed.logged[rows], decisions.actions[rows]
+    if claimed.distribution is not None or (len(names) > 2 and weights.are_even(e)):
         return None
-    e = claimed.logged
-    for action in np.argsort([-np.sum((e - 0.5) * (decisions.actions == a)) for a in (0, 1)]):
-        table = np.column_stack([e, 1 - e])[:, :: 1 - 2 * action]
-        logged = table[np.arange(len(e)), decisions.actions]
-        reread = replace(decisions, propensities=Propensities(table, logged, table > 0, table))
-        if logged.all() and not unbalanced(reread, [*tested, Covariate(None, e)], len(tested)):
-            remedy = (
-                "the n×2 table of both actions' propensities"
-                if claimed.column is None
-                else f"propensity={ {names[action]: claimed.column} }"
-            )
-            return (
-                f"they fit as the chance of the action {names[action]!r} in every row, and not of "
-                f"the action that was logged. If so, give {remedy}"
-            )
-    return None
+    table = np.column_stack([1 - e, e])
+    misfit = [np.mean(np.square((actions != a) - e)) for a in range(len(names))]
+    control = np.argmin(misfit)
+    treated = 1 * (actions != control)
+    logged = table[np.arange(len(e)), treated]
+    reread = Decisions(treated, [0, 1], Propensities(table, logged, table > 0, table))
+    if not logged.all() or unbalanced(reread, [*tested, Covariate(None, e)], len(tested)):
+        return None
+    what, remedy = f"any action but {names[control]!r}", "each action's own propensity in every row"
+    if len(names) == 2:
+        what, chances = f"the action {names[1 - control]!r}", {names[1 - control]: claimed.column}
+        remedy = remedy if claimed.column is None else f"propensity={chances}"
+    return (
+        f"they fit as the chance of {what} in every row, and not of the action that was logged. "
+        f"If so, give {remedy}"
+    )

@@ -1,18 +1,17 @@
 """Finding a column of ids that repeat, each with one action: these rows are not independent."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.logs.audit import headings
 from pymoo_offpolicy.logs.audit.decisions import evidence, repeats, significant
 
-# A column that describes the action, or follows from it, has few values for each, or a usual one.
-LEAST_IDS, IDS_FOR_AN_ACTION, LARGEST_SHARE = 20, 4, 0.25
-MANY_IDS = 100  # So many are ids even where their outcomes are not alike.
+# A column that describes the action has few values for each.
+LEAST_IDS, IDS_FOR_AN_ACTION = 20, 4
+MANY_IDS = 100  # So many, under the heading of an id, are ids even if their outcomes are not alike.
 MAX_IDS = 20_000  # More add time, and no evidence that is needed.
-_ID = re.compile(r"(?i:(^|[^a-z])id($|[^a-z])|customer|user|client|patient|account)|[a-z]Id")
 
 
 def repeated_ids(
@@ -37,12 +36,10 @@ def repeated_ids(
         taken = actions[after][first]
         if np.count_nonzero(np.bincount(taken) >= 3) < 2:
             continue
-        # The neighbouring values of a measurement share an action, and those of an id do not.
-        measured = _mostly(taken[1:] == taken[:-1], counts[taken] / len(actions), 0.5)
-        if measured and not _ID.search(str(cells.name)):
-            continue
-        matters = len(taken) >= MANY_IDS or _alike(outcomes, actions, before, after)
-        if matters and significant(evidence(same / chances[after] - 1)):
+        named = len(taken) >= MANY_IDS and headings.says(cells.name, headings.ID)
+        if (named or _alike(outcomes, actions, codes)) and significant(
+            evidence(same / chances[after] - 1)
+        ):
             return (
                 f"the values of the column {cells.name!r} repeat, each with one action, so the "
                 f"rows are not independent decisions: give group={cells.name!r}, or list the "
@@ -53,12 +50,15 @@ def repeated_ids(
 
 def _codes(cells: pd.Series, least: int) -> np.ndarray | None:
     """Number a sample of the values that repeat, in their order, if these could be ids."""
-    if cells.dtype.kind == "f" and (np.nan_to_num(cells.to_numpy(float, na_value=0)) % 1).any():
+    if (
+        cells.dtype.kind == "f"
+        and (np.nan_to_num(cells.iloc[:1000].to_numpy(float, na_value=0)) % 1).any()
+    ):
         return None
     codes, values = pd.factorize(cells)
     sizes = np.bincount(codes[codes >= 0], minlength=1)
-    repeated = np.flatnonzero(sizes > 1)
-    if len(repeated) < least or sizes.max() > LARGEST_SHARE * len(cells):
+    sizes[sizes.argmax()] = 0  # The usual value may stand for no id, as −1 does for guests.
+    if len(repeated := np.flatnonzero(sizes > 1)) < least - 1:
         return None
     repeated = repeated[:: -(-len(repeated) // MAX_IDS)]
     if cells.dtype.kind in "iuf":
@@ -75,11 +75,18 @@ def _mostly(same: np.ndarray, chances: np.ndarray, share: float) -> bool:
     return bool(same.mean() - chances.mean() > share * (1 - chances.mean()))
 
 
-def _alike(
-    outcomes: np.ndarray, actions: np.ndarray, before: np.ndarray, after: np.ndarray
-) -> bool:
-    """Tell whether paired rows have clearly correlated outcomes, beyond their action's mean."""
-    frame = pd.DataFrame(outcomes)
-    residuals = (frame - frame.groupby(actions).transform("mean")).to_numpy()
-    products = residuals[before] * residuals[after]
-    return bool((products.sum(axis=0) > 3 * np.linalg.norm(products, axis=0)).any())
+def _alike(outcomes: np.ndarray, actions: np.ndarray, codes: np.ndarray) -> bool:
+    """Tell whether the rows of a code have clearly correlated outcomes, beyond their action's mean.
+
+    Those of neighbouring codes must not, as they do where the column is a measurement.
+    """
+    kept = codes >= 0
+    frame, actions, codes = pd.DataFrame(outcomes[kept]), actions[kept], codes[kept]
+    residuals = frame - frame.groupby(actions).transform("mean")
+    sizes = np.bincount(codes)[:, None]
+    totals = residuals.groupby(codes).sum().to_numpy() / sizes**0.5
+    squares = (residuals**2).groupby(codes).mean().to_numpy()
+    within = (totals**2 - squares).sum(axis=0)
+    across = (totals[1:] * totals[:-1]).sum(axis=0)
+    noise = np.linalg.norm(squares * (2 - 2 / sizes) ** 0.5, axis=0)
+    return bool(((within > 3 * noise) & (across < within / 2)).any())

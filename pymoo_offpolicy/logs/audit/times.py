@@ -1,45 +1,74 @@
-"""Finding the columns that tell a decision's time: dates, and numbers that are sorted."""
+"""Finding the columns that tell a decision's time: dates, and those that a table is sorted by."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.logs.audit import headings
 from pymoo_offpolicy.logs.audit.balance import Covariate
+from pymoo_offpolicy.logs.audit.decisions import Decisions
 from pymoo_offpolicy.tables.dates import moments
 
 # Dates that are stored as numbers: 20250131, and seconds or milliseconds from 2001 to 2039.
 DATE_RANGES = (19_000_101, 21_001_231), (1e9, 2.2e9), (1e12, 2.2e12)
+MOSTLY = 0.7  # A column with this share of zeros is a rare outcome.
+RUNS = 0.1  # Actions that change this seldom, beside what chance would give, have been sorted.
 
 
 def times(
-    columns: Iterable[pd.Series], actions: np.ndarray, outcomes: np.ndarray
+    columns: Iterable[pd.Series], decisions: Decisions, outcomes: np.ndarray
 ) -> Iterator[Covariate]:
-    """Give each such column, of a table with n `actions` and n×m `outcomes`."""
-    by_action = np.count_nonzero(np.diff(actions)) < len(np.unique(actions))
+    """Give each such column, of a table with n×m `outcomes`."""
+    actions, rows = decisions.actions, decisions.rows
+    changes = len(actions) - np.square(np.bincount(actions)).sum() / len(actions)
+    by_action = np.count_nonzero(np.diff(actions)) < max(RUNS * changes, actions.max() + 1)
     by_chance = bool(by_action) or any(map(_is_sorted, outcomes.T))
     for cells in columns:
-        values = moments(cells)
-        if values is None and cells.dtype.kind in "iuf":
-            numbers = cells.to_numpy(float, na_value=np.nan)
-            values = numbers if _counts_time(numbers[np.isfinite(numbers)], by_chance) else None
-        if values is not None and (known := np.isfinite(values)).any():
+        if headings.says(cells.name, headings.LATER):
+            continue
+        if (values := moments(sample := cells.iloc[rows])) is None:
+            known = np.isfinite(values := _numbers(sample))
+            if not _counts_time(cells, values[known], actions[rows[known]], by_chance):
+                continue
+        if (known := np.isfinite(values)).any():
             # A date such as a purchase's is there for some actions more than others. Times drawn
             # from the known ones keep that from looking like a change.
             drawn = np.random.default_rng(0).choice(values[known], len(values))
             yield Covariate(cells.name, np.where(known, values, drawn))
 
 
-def _counts_time(numbers: np.ndarray, by_chance: bool) -> bool:
+def _numbers(cells: pd.Series) -> np.ndarray:
+    """Give n numbers, or NaN. Labels are numbered as they appear, so their runs are sorted."""
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(float, na_value=np.nan)
+    codes = pd.factorize(cells)[0]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _counts_time(
+    cells: pd.Series, numbers: np.ndarray, actions: np.ndarray, by_chance: bool
+) -> bool:
     """In a table that is sorted by action or outcome, other columns are so only `by_chance`."""
-    if len(numbers) < 2 or set(np.diff(numbers)[:1000]) in ({1}, {-1}):
-        return False  # a row number
-    if any(low <= numbers.min() and numbers.max() <= high for low, high in DATE_RANGES):
-        return not (by_chance and _is_sorted(numbers))
-    outcome = np.mean(numbers == 0) > 0.5 or np.isin(numbers, (0, 1)).all()
-    return not by_chance and not outcome and _is_sorted(numbers)
+    if len(numbers) < 2:
+        return False
+    stamps = any(low <= numbers.min() and numbers.max() <= high for low, high in DATE_RANGES)
+    if not _is_sorted(numbers):
+        return stamps
+    of_action = np.zeros(actions.max() + 1)
+    of_action[actions] = numbers
+    if (of_action[actions] == numbers).all():
+        return False  # It describes the action.
+    if headings.says(cells.name, headings.TIME):
+        return True
+    steps = abs(np.diff(_numbers(cells.iloc[:1000])))
+    row_number = steps.min() == 1 and np.mean(steps == 1) > 0.5
+    outcome = headings.says(cells.name, headings.OUTCOME) or np.mean(numbers == 0) > MOSTLY
+    return not (by_chance or row_number) and (stamps or not outcome)
 
 
 def _is_sorted(numbers: np.ndarray) -> bool:
-    steps = np.diff(numbers)
-    return bool((steps >= 0).all() != (steps <= 0).all())
+    later, earlier = numbers[1:], numbers[:-1]
+    return bool((later >= earlier).all() != (later <= earlier).all())

@@ -1,8 +1,11 @@
 """Betting that some policy's importance weights have a mean above 1.
 
-The policies tried are each constant action, the uniform policy, and a forest that imitates the
-logger on other rows.
+The policies tried are each constant action, the uniform policy, the action that is more likely than
+not, and a forest that imitates the logger on other rows.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,7 @@ from pymoo_offpolicy.logs.estimation import forest, occurring, predict
 from pymoo_offpolicy.logs.units import Units
 
 FOREST_ROWS = 10_000
-POLICIES = 3  # the kinds that share the level
+POLICIES = 4  # the kinds that share the level
 
 
 def too_small(decisions: Decisions) -> str | None:
@@ -36,11 +39,16 @@ def too_small(decisions: Decisions) -> str | None:
     later[pd.Series(uniform).groupby(actions).idxmax()] = 0
     if significant(evidence(later / ROUNDING - 1, decisions.units), POLICIES):
         return f"they are too small, by a factor of about {uniform.mean():.3g}"
+    if significant(evidence((p > ROUNDING / 2) / p / ROUNDING - 1, decisions.units), POLICIES):
+        return "they are above one half too often, for only one action in a row can be"
     return None
 
 
-def imitated(decisions: Decisions, contexts: np.ndarray) -> str | None:
-    """Say what a forest on the n×d `contexts` shows to be wrong with the propensities."""
+def imitated(decisions: Decisions, contexts: np.ndarray, misread: Callable[[], Any]) -> str | None:
+    """Say what a forest on the n×d `contexts` shows to be wrong with the propensities.
+
+    No gap in support excuses a shortfall if they fit in another meaning, which `misread` tells.
+    """
     p = decisions.propensities.logged
     supported = np.broadcast_to(
         decisions.propensities.supported, (len(p), len(decisions.action_names))
@@ -60,7 +68,7 @@ def imitated(decisions: Decisions, contexts: np.ndarray) -> str | None:
         decisions.propensities.distribution is None
         and significant(evidence((0.9 - weights) / (2 * weights.max()), units), POLICIES)
         and 1 - weights.mean() > 0.7 * (1 - np.mean(1 / (p * supported.sum(axis=1))))
-        and not _shows_gaps(decisions, contexts, supported)
+        and (not _shows_gaps(decisions, contexts, supported) or misread())
     ):
         return (
             f"they account for only {weights.mean():.0%} of the probability; either they are too "
@@ -106,6 +114,11 @@ def repeats_decisions(
     return significant(evidence(gains, Units(len(actions), groups)))
 
 
+def are_even(p: np.ndarray) -> bool:
+    """Tell whether each of the propensities is that of an even choice among some actions."""
+    return np.allclose(1 / p, np.round(1 / p), rtol=ROUNDING - 1)
+
+
 def _shows_gaps(decisions: Decisions, contexts: np.ndarray, supported: np.ndarray) -> bool:
     """Tell weights that fall short for gaps in support from propensities that are all too large.
 
@@ -118,7 +131,7 @@ def _shows_gaps(decisions: Decisions, contexts: np.ndarray, supported: np.ndarra
     expected = possible[possible > 0] * sums.sum() / possible.sum()
     uneven = chdtrc(len(sums) - 1, ((sums - expected) ** 2 / squares.clip(min=1)).sum()) < 0.01
     varying = len(np.unique(np.column_stack([actions, p]), axis=0)) > A
-    offered = varying and np.allclose(1 / p, np.round(1 / p), rtol=ROUNDING - 1)
+    offered = varying and are_even(p)
     return bool(uneven or offered or not occurring(contexts, actions, A, decisions.units).all())
 
 
