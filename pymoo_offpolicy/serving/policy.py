@@ -20,7 +20,7 @@ from pymoo_offpolicy.serving.draws import Requests
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import External, Rule
 from pymoo_offpolicy.serving.summary import Summary
-from pymoo_offpolicy.serving.tree import Tree
+from pymoo_offpolicy.serving.tree import as_tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
@@ -125,21 +125,19 @@ class Policy:
             available: From an action to the table's column of yes or no, for the actions that are
                 not on offer in every row. A row without any action on offer gets NULL.
         """
-        if not isinstance(self.rule, Tree):
+        if (tree := as_tree(self.rule)) is None:
             raise ValueError(
                 f"{self.name} is not a tree, and only a tree can be written in SQL: learn with "
                 "policy='tree', or export this one with to_onnx"
             )
         with needing_extra("export"):
             from pymoo_offpolicy.serving.sql import select
-        return select(
-            self.rule, self.action_names, self.encoding, table, dialect, output, available
-        )
+        return select(tree, self.action_names, self.encoding, table, dialect, output, available)
 
     def __str__(self) -> str:
-        if not isinstance(self.rule, Tree):
+        if (tree := as_tree(self.rule)) is None:
             return repr(self)
-        return "\n".join(self.rule.lines(self.action_names) + self.rule.notes(self.action_names))
+        return "\n".join(tree.lines(self.action_names) + tree.notes(self.action_names))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one file of arrays, atomically. A user's own function or module is not stored."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy.serving.arrays import Array, namespace
-from pymoo_offpolicy.serving.rules import Rule
+from pymoo_offpolicy.serving.rules import Constant, Rule
 
 OTHERWISE = "A missing value or an unseen category answers every question with no."
 UNINFORMED = "These questions only serve to meet a limit: the logs do not show that they matter."
@@ -165,6 +165,14 @@ class Tree(Rule):
         asks = isinstance(self.root, Branch)
         notes = {OTHERWISE: asks, UNINFORMED: asks and not self.informed, fallback: self.restricted}
         return [note for note, applies in notes.items() if applies]
+
+
+def as_tree(rule: object) -> Tree | None:
+    """The rule as a tree, if it is one. Always taking one action is a tree of one leaf."""
+    if isinstance(rule, Constant):
+        ranking = np.argsort(-rule.preferences, kind="stable").tolist()
+        return Tree(Leaf(ranking[0], 1.0), tuple(ranking))
+    return rule if isinstance(rule, Tree) else None
 
 
 def _lines(

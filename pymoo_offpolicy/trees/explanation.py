@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.serving.tree import Tree
+from pymoo_offpolicy.serving.tree import Tree, as_tree
 from pymoo_offpolicy.trees.search import TreeSearch, with_fallbacks
 from pymoo_offpolicy.trees.splits import Splits, rows_needed
 
@@ -55,8 +55,8 @@ class Explanation:
 
 def explain(policy: Any, probabilities: np.ndarray, logs: Logs) -> Explanation:
     """For a policy that gives the n×A `probabilities` in the contexts of `logs`."""
-    if isinstance(getattr(policy, "rule", None), Tree):
-        return Explanation(policy.rule, policy.action_names)
+    if tree := as_tree(getattr(policy, "rule", None)):
+        return Explanation(tree, policy.action_names)
     n, A = probabilities.shape
     half_step = -(-n // (2 * min(rows_needed(logs.encoding, ROWS), CELLS // A)))
     fitted, checked = slice(0, n, 2 * half_step), slice(min(half_step, n - 1), n, 2 * half_step)

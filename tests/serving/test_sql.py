@@ -13,7 +13,9 @@ import pytest
 import sqlglot
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, Policy
+from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.logs import Provenance
+from pymoo_offpolicy.serving.rules import Constant
 from pymoo_offpolicy.serving.tree import Branch, Leaf, Threshold, Tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.trees.splits import Splits
@@ -181,6 +183,21 @@ def test_other_dialects_read_back_with_the_same_words(questions, encoding, diale
 def test_bad_arguments_are_refused(encoding, options, message):
     with pytest.raises(ValueError, match=message):
         policy_of(Leaf(0, 1), encoding).to_sql(**{"table": "t", "dialect": "sqlite"} | options)
+
+
+def test_a_constant_action_is_a_tree_of_one_leaf(database, encoding, customers):
+    policy = Policy("p", ACTIONS, Constant(np.array([0.0, 1, 0])), encoding, Provenance())
+    assert str(policy) == f"always: {ACTIONS[1]} (100% of rows)"
+    assert database(customers[:2])(policy) == [ACTIONS[1]] * 2
+
+
+def test_the_command_prints_the_query(questions, encoding, tmp_path, capsys):
+    policy = policy_of(deep(questions, np.random.default_rng(0)), encoding)
+    policy.save(path := tmp_path / "tree.npz")
+    options = "--table", "a.b", "--dialect", "duckdb", "--available-columns", "it's=open"
+    assert main(["export", str(path), *options]) == 0
+    query = policy.to_sql("a.b", "duckdb", available={"it's": "open"})
+    assert capsys.readouterr().out == f"{query}\n"
 
 
 def test_another_class_says_what_to_do():
