@@ -1,21 +1,19 @@
 """From logs to a report on a few policies, in one call."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from pymoo.core.algorithm import Algorithm
-from pymoo.core.result import Result
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy._util.arguments import no_others, whole
-from pymoo_offpolicy.algorithms.scores import MeanBest, Volume
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
-from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.inference.candidates import LOGGING, check_baseline, numbered
 from pymoo_offpolicy.inference.findings import Question
+from pymoo_offpolicy.inference.margins import Margins
 from pymoo_offpolicy.inference.objectives import measures_of
 from pymoo_offpolicy.inference.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
@@ -23,21 +21,28 @@ from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
+from pymoo_offpolicy.problem.limits import ByObjective, as_limits
 from pymoo_offpolicy.reports import Report
 from pymoo_offpolicy.reports.esr.report import check_criterion
 from pymoo_offpolicy.reports.evaluation import check_logs, report_on
 from pymoo_offpolicy.returns import default_utilities
 from pymoo_offpolicy.returns.expected_utility import Utilities, as_objective, named_utilities
+from pymoo_offpolicy.returns.findings import MEANS_SHARE
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
-from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.shortlist.room import leaving_room
+from pymoo_offpolicy.shortlist.thinning import thinned
+from pymoo_offpolicy.shortlist.today import better_than_today
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
 
+@strict_keywords
 def learn(
     logs: Logs,
     K: int = 5,
     *,
+    at_most: ByObjective | None = None,
+    at_least: ByObjective | None = None,
     criterion: str = "ser",
     utilities: Utilities | None = None,
     holdout: float = 0.3,
@@ -52,15 +57,17 @@ def learn(
     policy: PolicyLike | None = None,
     model: ModelLike | None = None,
     progress: bool = False,
-    **others: object,
 ) -> Report:
     """Learn up to K policies on one part of the logs, and evaluate them on the other.
 
     The policies are named policy-1, policy-2, …, from the best on the first objective or utility
     to the worst, as it seemed in training. There are fewer than K where more would add nothing, as
-    for a single objective.
+    for a single objective. With the default search, one aims to beat the logging policy at no more
+    cost.
 
     Args:
+        at_most, at_least: limits on the objectives' means, by name. The policies keep far enough
+            inside them for the report's bounds to meet them, and one lies just that far inside.
         criterion: "ser" if the objectives' means count. "esr" if each single outcome does: then
             the policies are the best for `utilities`, and the result is an `ESRReport`.
         utilities: monotone functions of the reward vector, in a list or by name; by default
@@ -74,8 +81,10 @@ def learn(
         termination: as for pymoo's `minimize`; by default the algorithm's own.
         estimator, policy, model: as for `OffPolicyProblem`. The report does not rest on them.
         progress: whether to print each stage, and a bar for the search.
+
+    Raises:
+        ValueError: naming the nearest miss, where no policy's estimates meet the limits.
     """
-    no_others("learn", others)
     K = whole("K", K)
     seed = None if seed is None else whole("seed", seed, at_least=0)
     check_logs("logs", logs)
@@ -92,6 +101,7 @@ def learn(
     check_logs("test", test)
     question = Question(test, confidence, baseline, joint, training=train, split=split)
     check_baseline(baseline, numbered(K), test)
+    as_limits(test.names, at_most, at_least)
     named = _utilities(utilities, train, test) if criterion == "esr" else None
 
     def announce(stage: str) -> None:
@@ -100,13 +110,27 @@ def learn(
 
     announce(f"Fitting on {len(train):,} rows")
     functions: Any = named and list(named.values())
+    parts: dict[str, Any] = {"estimator": estimator, "policy": policy, "model": model}
     problem = OffPolicyProblem(
-        logs=train, estimator=estimator, policy=policy, model=model, utilities=functions, seed=seed
+        logs=train, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
     )
     announce("Searching for policies")
-    result = minimize(problem, search, termination, seed=seed, progress=progress)
+    run = partial(minimize, seed=seed, return_least_infeasible=True)
+    full = partial(run, algorithm=search, termination=termination, progress=progress)
+    margins = Margins(question, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0)
+    if problem.limits:
+        start = _as_algorithm(ALGORITHMS[criterion], K)
+        pilot = partial(run, algorithm=start, termination=("n_gen", 1))
+        result = leaving_room(problem, full, pilot, margins)
+    else:
+        result = full(problem)
+    aims = algorithm is None and criterion == "ser"
+    aimed = better_than_today(result.problem, margins, seed) if aims else None
+    policies = problem.policies(thinned(result.problem, result.X, K, aimed))
+    for each, name in zip(policies, numbered(len(policies)), strict=True):
+        each.name = name
     announce(f"Evaluating on {len(test):,} rows\n")
-    return report_on(_front(result, K), question, named)
+    return report_on({each.name: each for each in policies}, question, named)
 
 
 def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
@@ -147,16 +171,3 @@ def _utilities(given: Utilities | None, train: Logs, test: Logs) -> dict[str, Ut
         for name, utility in named.items():
             as_objective(name, utility, test.rewards, objectives)
     return named
-
-
-def _front(result: Result, K: int) -> dict[str, Policy]:
-    """At most K of a result's policies, named in their order along the front."""
-    X, F = np.atleast_2d(result.X), np.atleast_2d(result.F)
-    if len(F) > K:
-        scoring = Volume if result.problem.utilities is None else MeanBest
-        kept = greedy_subset(torch.as_tensor(-F), K, scoring(result.problem))
-        X, F = X[kept], F[kept]
-    policies = result.problem.policies(X[np.lexsort(F.T[::-1])])
-    for policy, name in zip(policies, numbered(len(policies)), strict=True):
-        policy.name = name
-    return {policy.name: policy for policy in policies}

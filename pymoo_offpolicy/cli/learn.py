@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shutil
 import sys
-from argparse import Namespace, RawDescriptionHelpFormatter
+import warnings
+from argparse import BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,18 +17,26 @@ if TYPE_CHECKING:
     from pymoo_offpolicy.logs import Logs
     from pymoo_offpolicy.reports import Report
 
-RESULTS = "report.csv", "report.html", "utilities.csv", "policies/policy-*.npz"
+SELECTED = "selected.npz"
+# The options that go to `learn` as they are.
+OPTIONS = (
+    *("criterion", "utilities", "holdout", "confidence", "joint", "seed"),
+    *("algorithm", "termination", "estimator", "policy", "model"),
+)
+RESULTS = "report.csv", "report.html", "utilities.csv", SELECTED, "policies/policy-*.npz"
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
 
 Writes report.html, report.csv and policies/NAME.npz, and with --criterion esr
-also utilities.csv."""
+also utilities.csv. With limits, the best policy that is shown to meet them is
+also written as selected.npz."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy learn logs.csv --context recency,history --action segment \\
       --propensity 1/3 --maximize visit \\
-      --cost "emails:No E-Mail=0,Mens E-Mail=1,Womens E-Mail=1" --out results/
+      --cost "emails:No E-Mail=0,Mens E-Mail=1,Womens E-Mail=1" \\
+      --at-most emails=0.3 --out results/
 
 Lists take commas. Put double quotes around an item that has a comma of its own."""
 
@@ -56,6 +65,7 @@ def add_parser(subparsers: Any) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
     add("--overwrite", action="store_true", help="replace earlier results in that folder")
+    add("--progress", action=BooleanOptionalAction, help="by default shown on a terminal")
     add("--quiet", action="store_true", help="print neither progress nor the report")
 
 
@@ -75,6 +85,13 @@ def _add_table(add: Any) -> None:
     add("--logger", metavar="COLUMN", help="says which of several policies made each decision")
     add("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
     add("--available", **values.AVAILABLE)
+    add("--action-names", type=values.names, metavar="ACTIONS", help="all, if some were not logged")
+    add(
+        "--action-features",
+        type=values.features,
+        metavar="ACTION=NUMBERS,…",
+        help="numbers that describe each action, with spaces between them",
+    )
     add("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
     values.add_file_options(add)
 
@@ -100,6 +117,9 @@ def _add_objectives(add: Any) -> None:
         help="the range that an outcome can take, without which its intervals are approximate; "
         "not needed for outcomes of 0 and 1; may be repeated",
     )
+    limits = {"type": values.limits, "action": "extend", "default": [], "metavar": "NAME=LIMIT,…"}
+    add("--at-most", help="ceilings on the means of objectives, such as a budget", **limits)
+    add("--at-least", help="floors under them", **limits)
 
 
 def _add_search(add: Any) -> None:
@@ -112,20 +132,43 @@ def _add_search(add: Any) -> None:
         help="ser if the averages over many decisions count (the default); esr if someone lives "
         "with each single outcome, as a patient does",
     )
+    add(
+        "--utilities",
+        type=values.imported,
+        metavar="MODULE:NAME",
+        help="for esr, your own list or dict of functions, in a module that Python can import",
+    )
     add("--holdout", default=0.3, help="of the rows, kept for the report (default: 0.3)", **share)
     add("--test", type=Path, metavar="FILE", help="separate logs to report on instead")
     add("--confidence", default=0.95, help="of all intervals together (default: 0.95)", **share)
+    add(
+        "--joint",
+        action=BooleanOptionalAction,
+        default=True,
+        help="with --no-joint, each interval has that confidence by itself",
+    )
+    add(
+        "--baseline",
+        default="logging",
+        metavar="NAME",
+        help="what to compare with: logging (the default), an action, a policy or its .npz file",
+    )
     add("--seed", type=int, help="fixes the split and the search")
     for option in "--algorithm", "--estimator", "--policy", "--model":
         add(option, metavar="NAME", help="one that 'pymoo-offpolicy list' shows")
+    add(
+        "--termination", type=values.termination, metavar="n_gen=N", help="or n_eval=N, as in pymoo"
+    )
 
 
 def run(arguments: Namespace) -> None:
     out = arguments.out
     if (earlier := _results_in(out)) and not arguments.overwrite:
         raise ValueError(f"{earlier[0]} exists; choose another --out, or pass --overwrite")
-    if progress := sys.stdout.isatty() and not arguments.quiet:
+    progress = sys.stdout.isatty() if arguments.progress is None else arguments.progress
+    if progress := progress and not arguments.quiet:
         print("Reading", *arguments.logs, flush=True)
+    limits = {name: values.once(getattr(arguments, name)) for name in ("at_most", "at_least")}
     logs = _read(arguments.logs, arguments)
     test = None if arguments.test is None else _read(arguments.test, arguments)
 
@@ -137,25 +180,38 @@ def run(arguments: Namespace) -> None:
     if not nearest.is_dir():
         raise ValueError(f"--out: {nearest} is not a folder")
     with TemporaryDirectory(prefix=".draft-", dir=nearest) as draft:
+        options = {name: getattr(arguments, name) for name in OPTIONS} | limits
+        baseline = _baseline(arguments.baseline)
         report = learn(
-            logs,
-            arguments.K,
-            criterion=arguments.criterion,
-            holdout=arguments.holdout,
-            test=test,
-            confidence=arguments.confidence,
-            seed=arguments.seed,
-            algorithm=arguments.algorithm,
-            estimator=arguments.estimator,
-            policy=arguments.policy,
-            model=arguments.model,
-            progress=progress,
+            logs, arguments.K, test=test, baseline=baseline, progress=progress, **options
         )
         _write(report, Path(draft))
+        choice = _select(report, limits, Path(draft)) if any(limits.values()) else ""
         _replace(out, Path(draft))
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
-        print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
+        print(f"{report}\n\n{choice}Written to {out}: report.html, {tables} and policies/")
+
+
+def _baseline(name: str) -> Any:
+    from pymoo_offpolicy.loading import load_policy
+
+    return load_policy(name) if name.endswith(".npz") else name
+
+
+def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
+    """Save the policy that is best on the first objective without a limit, and say which it is."""
+    goal = min(report.objectives, key=lambda each: any(each.name in own for own in limits.values()))
+    try:
+        policy = report.select(**{"maximize" if goal.maximize else "minimize": goal.name}, **limits)
+    except ValueError as error:
+        warnings.warn(f"{SELECTED} is not written, since {error}", stacklevel=1)
+        return ""
+    policy.save(folder / SELECTED)
+    return (
+        f"Of the policies whose bounds meet the limits, {policy.name} is the best on {goal.name}.\n"
+        f"It is saved as {SELECTED}.\n\n{policy}\n\n"
+    )
 
 
 def _read(path: Path | list[Path], arguments: Namespace) -> Logs:
@@ -176,6 +232,8 @@ def _read(path: Path | list[Path], arguments: Namespace) -> Logs:
         logger=arguments.logger,
         categorical=arguments.categorical,
         available=arguments.available,
+        action_names=arguments.action_names,
+        action_features=arguments.action_features,
         innocent=arguments.innocent,
     )
 

@@ -1,6 +1,7 @@
 """The forms that values take on the command line."""
 
 import csv
+import pkgutil
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -83,6 +84,43 @@ def bounds(text: str) -> tuple[str, tuple[float, float]]:
     if not name or len(ends := names(values)) != 2:
         raise ArgumentTypeError(f"{text!r} is not of the form NAME:LOWEST,HIGHEST")
     return name.strip(), (number(ends[0]), number(ends[1]))
+
+
+def limits(text: str) -> list[tuple[str, float]]:
+    """
+    >>> limits("emails=0.3,bleed=1/50")
+    [('emails', 0.3), ('bleed', 0.02)]
+    """
+    if not names(text) or not all(item.rpartition("=")[0] for item in names(text)):
+        raise ArgumentTypeError(f"{text!r} is not of the form OBJECTIVE=LIMIT")
+    return list(by_action(text, number).items())
+
+
+def features(text: str) -> dict[str, list[float]]:
+    """
+    >>> features("small=1 0.5,large=4 2")
+    {'small': [1.0, 0.5], 'large': [4.0, 2.0]}
+    """
+    return by_action(text, lambda values: [number(value) for value in values.split()])
+
+
+def termination(text: str) -> tuple[str, int]:
+    """
+    >>> termination("n_gen=20")
+    ('n_gen', 20)
+    """
+    kind, _, count = text.partition("=")
+    if kind not in ("n_gen", "n_eval") or not count.isdecimal() or not int(count):
+        raise ArgumentTypeError(f"{text!r} is neither n_gen=COUNT nor n_eval=COUNT")
+    return kind, int(count)
+
+
+def imported(text: str) -> Any:
+    """The object that MODULE:NAME names."""
+    try:
+        return pkgutil.resolve_name(text)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ArgumentTypeError(f"{text!r} is no MODULE:NAME that Python finds: {error}") from None
 
 
 def columns_by_action(text: str) -> dict[str, str]:

@@ -23,6 +23,10 @@ class Limit(NamedTuple):
     side: int
     value: float
 
+    def tightened(self, by: float) -> "Limit":
+        """The limit that lies so far inside this one."""
+        return self._replace(value=self.value - self.side * by)
+
     def missed(self, by: float) -> str:
         """What is wrong with a policy whose G is `by`."""
         return (
@@ -73,6 +77,11 @@ class Limits:
         """…×J values of G in the objectives' units, differentiable in gains on the CPU."""
         G = gains[..., self.columns] * self._slopes - self._offsets
         return G - torch.where((G > 0) & (ROUNDING * self.scales > G), G.detach(), 0)
+
+    def implies(self, other: Limit) -> bool:
+        """Whether one of these limits is at least as strict."""
+        alike = [own.value for own in self if own[:2] == other[:2]]
+        return any(other.side * (other.value - value) >= 0 for value in alike)
 
     def scaled(self, gains: Tensor) -> np.ndarray:
         """…×J values of G in units of `scales`."""

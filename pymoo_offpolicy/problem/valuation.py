@@ -22,6 +22,8 @@ LEAST_CELLS_IN_A_ROW = 64
 KEPT_CHUNKS = 4
 # On so many fixed minibatches, estimates are steady enough to tell policies apart.
 STEADY_BATCHES = 4
+# So many rows give a share of 2% of the decisions to within a tenth of itself.
+COMPARED_ROWS = 2**12
 
 
 @cache
@@ -72,10 +74,18 @@ class Valuation:
         sample = self.sample
         X, table = self.tensor(x[None]).to(sample.dtype), np.empty((sample.n, sample.n_actions))
         for rows in self._chunks(X, 0, sample.n):
-            table[sample.order[rows]] = self._choices(X, rows).probabilities[0].T.cpu().numpy()
+            table[sample.order[rows]] = self.choices(X, rows).probabilities[0].T.cpu().numpy()
         return table / table.sum(1, keepdims=True)
 
-    def _choices(self, X: Tensor, rows: slice) -> Choices:
+    def disagreement(self, X: np.ndarray) -> Tensor:
+        """K×K: the share of decisions in which two policies differ, on one chunk of rows."""
+        parameters = self.tensor(X).to(self.sample.dtype)
+        rows = self._chunks(parameters, 0, min(self.sample.n, COMPARED_ROWS))[0]
+        decisions = self.choices(parameters, rows).probabilities.flatten(1)
+        return torch.cdist(decisions, decisions, p=1).cpu() / (2 * rows.stop)
+
+    def choices(self, X: Tensor, rows: slice) -> Choices:
+        """What K policies do in some rows, among the actions that are available."""
         available = None if self.sample.available is None else self.sample.available[:, rows]
         disposable = self.policy_class.disposable_logits
         return Choices(self.logits(X, rows), available, overwrite=disposable)
@@ -105,7 +115,7 @@ class Valuation:
         """The estimator's statistics, then each action's total of `known.features`, as doubles."""
         total = X.new_zeros((), dtype=torch.float64)
         for rows in chunks:
-            choices = self._choices(X, rows)
+            choices = self.choices(X, rows)
             sums = self.estimator.statistics(choices, rows)
             if len(self._known):
                 counts = choices.probabilities.sum(2, keepdim=True)

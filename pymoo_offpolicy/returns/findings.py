@@ -23,6 +23,9 @@ from pymoo_offpolicy.returns.expected_utility import (
     named_utilities,
 )
 
+MEANS_SHARE = 0.5
+"""Of the chance of an error, the share of the intervals on means and expected utilities."""
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ReturnFindings(Findings):
@@ -71,7 +74,7 @@ def measure_returns(
     }
     names = (name for name, policy in policies.items() if policy is question.baseline)
     question = replace(question, baseline=next(names, question.baseline))
-    findings = measure(asked, question, plain | derived, share=0.5)
+    findings = measure(asked, question, plain | derived, share=MEANS_SHARE)
     tables = {
         name: table[~table.objective.isin(utilities)].reset_index(drop=True)
         for name, table in vars(findings).items()

@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import shutil
 
@@ -5,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pymoo_offpolicy import learning, load_policy
+from pymoo_offpolicy import Logs, learning, load_policy
 from pymoo_offpolicy.cli import main
 
 OPTIONS = "--context age --action offer --propensity p --maximize sale --seed 1 -K 3"
@@ -89,6 +90,13 @@ def test_the_other_options_arrive(offers, tmp_path, given):
         ("--cost calls:None=0,None=1", "'None' is given twice"),
         ("--cost offers:None=0,-10%=2", "'offers' is given twice"),
         ("--bounds sale:1", "NAME:LOWEST,HIGHEST"),
+        ("--at-most offers", "OBJECTIVE=LIMIT"),
+        ("--at-most offer=1", "at_most: 'offer' is not among the objectives"),
+        ("--at-most offers=1 --at-most offers=0", "'offers' is given twice"),
+        ("--at-least sale=2", "no policy meets the limits; the nearest miss: its estimate of sale"),
+        ("--baseline nobody", "baseline must be"),
+        ("--termination soon", "neither n_gen=COUNT"),
+        ("--utilities absent:mine", "No module named 'absent'"),
         ("--holdout 1/0", "'1/0' is not a number"),
         ("--algorithm magic", "'magic' is not among the algorithms"),
         ("--test absent.csv", "absent.csv"),
@@ -158,3 +166,48 @@ def test_a_simulated_log_of_routing_against_its_truth(public_data, tmp_path):
         outcomes = questions[[f"{model}_correct" for model in policy.action_names]].to_numpy()
         assert row.lower < (policy.predict_proba(questions) * outcomes).sum(1).mean() < row.upper
     assert table.diff_lower.max() > 0
+
+
+def test_each_option_of_read_and_learn_has_a_flag(capsys):
+    with pytest.raises(SystemExit):
+        main(["learn", "--help"])
+    flags = capsys.readouterr().out
+    for function in Logs.read, Logs.from_frame, learning.learn:
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                assert f"--{'cost' if name == 'costs' else name.replace('_', '-')}" in flags
+
+
+def test_the_flags_reach_read_and_learn(offers, tmp_path, given, refused):
+    flags = "--at-most offers=1/4 --at-least sale=0.1 --no-joint --baseline None --model ridge"
+    flags += " --termination n_gen=3 --utilities math:pi --action-names None,-10%"
+    refused(*command(offers, tmp_path, *flags.split(), "--action-features", "None=0 1,-10%=2 3"))
+    ((logs, options),) = given
+    assert logs.action_features.tolist() == [[0, 1], [2, 3]]
+    expected = {"at_most": {"offers": 0.25}, "at_least": {"sale": 0.1}, "joint": False}
+    expected |= {"baseline": "None", "model": "ridge", "termination": ("n_gen", 3)}
+    assert options == options | expected | {"utilities": np.pi}
+
+
+def test_with_limits_it_saves_the_policy_that_meets_them_or_says_why_not(offers, tmp_path, capsys):
+    quick = [
+        "--policy",
+        "tree",
+        "--estimator",
+        "pessimistic-model",
+        "--model",
+        "ridge",
+        "--overwrite",
+    ]
+    assert main(command(offers, tmp_path, *quick, "--at-most", "offers=0.5")) == 0
+    selected = load_policy(tmp_path / "selected.npz")
+    assert f"{selected.name} is the best on sale" in (printed := capsys.readouterr().out)
+    assert str(selected) in printed
+    assert 0.2 < selected.predict_proba(pd.read_csv(offers))[:, 0].mean() < 0.5
+
+    assert (
+        main(command(offers, tmp_path, *quick, "--at-least", "sale=0.65", "--confidence", 1 - 1e-9))
+        == 0
+    )
+    assert "selected.npz is not written, since no policy meets" in capsys.readouterr().err
+    assert not (tmp_path / "selected.npz").exists()

@@ -1,0 +1,1 @@
+"""Which K policies `learn` puts to the held-out test."""

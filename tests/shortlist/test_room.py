@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from pymoo_offpolicy import Logs, learn
+
+QUICK = {"model": "ridge", "termination": ("n_gen", 5), "seed": 1}
+BUDGET = {"calls": 0.3}
+
+
+def bounds(report, objective):
+    return report.table[report.table.objective == objective].set_index("policy").drop("logging")
+
+
+@pytest.mark.parametrize(
+    ("options", "unused"),
+    [
+        ({}, 0.01),
+        ({"K": 1}, 0.01),
+        ({"joint": False}, 0.01),
+        ({"policy": "tree"}, 0.03),
+        ({"policy": "per-action"}, 0.02),
+        ({"algorithm": "sweep"}, 0.01),
+        ({"criterion": "esr"}, 0.015),
+    ],
+)
+def test_the_bound_of_one_policy_lies_just_within_a_budget(calls, options, unused):
+    report = learn(calls(), at_most=BUDGET, **QUICK | options)
+    chosen = report.select(maximize="sales", at_most=BUDGET)
+    upper = bounds(report, "calls").upper
+    assert 0.3 - unused < upper[chosen.name] == upper.max() <= 0.3
+
+
+def test_limits_on_outcomes_leave_room_on_either_side(calls):
+    limits = {"at_most": {"harm": 0.15}, "at_least": {"sales": 0.1}}
+    report = learn(calls(harm=True), **limits, **QUICK)
+    harm, sales = bounds(report, "harm"), bounds(report, "sales")
+    assert 0 <= ((0.15 - harm.upper) / (harm.upper - harm.estimate)).min() < 1.5
+    assert 0 <= ((sales.lower - 0.1) / (sales.estimate - sales.lower)).min() < 1.5
+
+
+def test_held_out_actions_and_outcomes_do_not_reach_the_policies(calls):
+    limits, train = {"at_most": BUDGET | {"harm": 0.1}}, calls(harm=True)
+    tests = [calls(2000, seed=1, harm=True, turned=turned) for turned in (False, True)]
+    first, second = (learn(train, test=test, **limits, **QUICK).policies for test in tests)
+    for ours, theirs in zip(first.values(), second.values(), strict=True):
+        np.testing.assert_array_equal(ours.parameters, theirs.parameters)
+
+
+def test_a_budget_is_kept_where_the_contexts_have_moved(calls):
+    later = calls(2000, seed=1)
+    options = {"names": ["sales"], "costs": {"calls": [0, 1]}}
+    test = Logs(later.contexts**0.5, later.actions, later.rewards[:, 0], 0.5, **options)
+    report = learn(calls(), test=test, at_most=BUDGET, **QUICK)
+    assert 0.25 < bounds(report, "calls").upper.max() <= 0.3
+
+
+@pytest.mark.parametrize(("budget", "spent"), [(0, 0), (1, 0.8)])
+def test_a_budget_of_nothing_or_of_everything(calls, budget, spent):
+    logs, limit = calls(), {"calls": budget}
+    chosen = learn(logs, at_most=limit, **QUICK).select(maximize="sales", at_most=limit)
+    assert chosen.predict_proba(logs.contexts)[:, 1].mean() == pytest.approx(spent, abs=0.04)
+
+
+def test_where_an_outcome_has_no_room_a_cost_keeps_its_own(calls):
+    report = learn(calls(), at_most=BUDGET, at_least={"sales": 0.16}, **QUICK)
+    assert bounds(report, "sales").lower.max() < 0.16
+    assert 0.29 < bounds(report, "calls").upper.max() <= 0.3
+
+
+def test_the_nearest_miss_is_named(calls):
+    with pytest.raises(
+        ValueError, match=r"nearest miss: its estimate of sales is 0\.3.*below 0.5$"
+    ):
+        learn(calls(), at_least={"sales": 0.5}, **QUICK)
