@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy._util.adam import with_gradients
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed import MixedModel
 from pymoo_offpolicy.sample import Sample
@@ -69,5 +70,6 @@ class ModelBased:
 
     forecasts: Forecasts
 
+    @strict_keywords
     def __init__(self, model: ModelLike | None = None) -> None:
         self.model = None if model is None else as_model(model)

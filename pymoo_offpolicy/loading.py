@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.serving import version_1
 from pymoo_offpolicy.serving.archive import read_archive
 from pymoo_offpolicy.serving.categories import Recoded
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pymoo_offpolicy.policies.custom import PolicyLike
 
 
+@strict_keywords
 def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> Policy:
     """Read what `Policy.save` wrote. Nothing in the file is run as code.
 

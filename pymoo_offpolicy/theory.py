@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import error_chance, number, whole
+from pymoo_offpolicy._util.arguments import error_chance, number, strict_keywords, whole
 from pymoo_offpolicy.estimators.ips import PessimisticIPS
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 
 
+@strict_keywords
 def confidence_beta(confidence: float = 0.95, *, n_bounds: int = 1) -> float:
     """√(2 ln(2·n_bounds / δ)), where δ = 1 − `confidence`: the β of Lemma 1.
 
@@ -28,6 +29,7 @@ def confidence_beta(confidence: float = 0.95, *, n_bounds: int = 1) -> float:
     return math.sqrt(2 * math.log(2 * whole("n_bounds", n_bounds) / error_chance(confidence)))
 
 
+@strict_keywords
 def valid_sigma(low: float = 0.0, high: float = 1.0, *, noise: float = 0.0) -> float:
     """√(noise² + R²/4), where R = max(high, 0) − min(low, 0): a σ for which Lemma 1 holds.
 
@@ -46,6 +48,7 @@ def valid_sigma(low: float = 0.0, high: float = 1.0, *, noise: float = 0.0) -> f
     return math.hypot(number("noise", noise), (max(high, 0) - min(low, 0)) / 2)
 
 
+@strict_keywords
 def joint_beta(
     confidence: float = 0.95, *, n: int, n_var: int, n_obj: int, side: float, diameter: float
 ) -> float:
@@ -71,6 +74,7 @@ def joint_beta(
     return float(np.min(on_grid + slack * (on_grid + reward_norm + 2 * math.sqrt(n))))
 
 
+@strict_keywords
 def paper_joint_beta(
     confidence: float = 0.95,
     *,
@@ -93,6 +97,7 @@ def paper_joint_beta(
     return math.sqrt(2 * whole("n_var", n_var) * math.log1p(steps) + pointwise**2)
 
 
+@strict_keywords
 def widths(problem: OffPolicyProblem, X: ArrayLike, *, beta: float, sigma: ArrayLike) -> np.ndarray:
     """K×m: cᵢ(π) = βσᵢM/n of Lemma 1, the half-widths around the IPS estimates of the rows of X.
 
@@ -114,6 +119,7 @@ def widths(problem: OffPolicyProblem, X: ArrayLike, *, beta: float, sigma: Array
     return unit_widths * np.pad(sigmas, (0, len(sample.known_gains)))
 
 
+@strict_keywords
 def set_width(widths: ArrayLike, *, extent: ArrayLike = 1.0) -> float:
     """c(S) of Lemma 4: how far the hypervolume can move if K×m values move by up to `widths`.
 

@@ -51,11 +51,12 @@ def no_others(owner: str, keywords: Iterable[str], known: Iterable[str] = ()) ->
 def strict_keywords(function: Function) -> Function:
     """Make a public function answer a misspelt keyword as `no_others` does."""
     known = set(inspect.signature(function).parameters) - {"self", "cls"}
-    owner = function.__qualname__.removesuffix(".__init__")
 
     @wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
         if not known.issuperset(keywords):
+            constructs = function.__name__ == "__init__"
+            owner = type(arguments[0]).__name__ if constructs else function.__qualname__
             no_others(owner, keywords, known)
         return function(*arguments, **keywords)
 

@@ -19,7 +19,6 @@ from pymoo_offpolicy.algorithms.scores import Score, Volume
 from pymoo_offpolicy.indicators.volume import METHODS
 from pymoo_offpolicy.problem import OffPolicyProblem
 
-PYMOO_OPTIONS = set(inspect.signature(Algorithm.__init__).parameters) - {"self", "kwargs"}
 # A subclass that changes F or G in some part of the box is found out at so many random points.
 PROBES = 32
 
@@ -38,8 +37,10 @@ class PolicySetAlgorithm(Algorithm):
     scoring: type[Score] = Volume
 
     def __init__(self, K: int = 10, *, formula: str = "auto", **options: Any) -> None:
-        unknown = {key: value for key, value in options.items() if key not in PYMOO_OPTIONS}
-        no_others(type(self).__name__, unknown)
+        constructors = [vars(each).get("__init__") for each in type(self).__mro__[:-1]]
+        signatures = map(inspect.signature, filter(None, constructors))
+        known = [p for each in signatures for p in list(each.parameters.values())[1:]]
+        no_others(type(self).__name__, options, [p.name for p in known if p.kind != p.VAR_KEYWORD])
         super().__init__(**{"output": ScoreOutput(), **options})
         self.K, self.formula = K, formula
         self._check()
@@ -56,8 +57,7 @@ class PolicySetAlgorithm(Algorithm):
             raise ValueError(
                 f"{type(self).__name__} needs an OffPolicyProblem, not {type(problem).__name__}"
             )
-        known = {*vars(self), "progress"}
-        no_others(type(self).__name__, {key: None for key in options if key not in known})
+        no_others(type(self).__name__, options, [*vars(self), "progress"])
         return super().setup(problem, *args, **{"verbose": self.verbose, **options})
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.arguments import number, strict_keywords
 from pymoo_offpolicy.esr.atoms import merge, orthant_mass
 
 Utility = Callable[[np.ndarray], ArrayLike]
@@ -25,6 +25,7 @@ class ReturnDistribution:
     (18.0, 19.0)
     """
 
+    @strict_keywords
     def __init__(
         self,
         outcomes: ArrayLike,
@@ -43,6 +44,7 @@ class ReturnDistribution:
         self.outcomes.flags.writeable = self.probabilities.flags.writeable = False
 
     @classmethod
+    @strict_keywords
     def from_episodes(
         cls,
         episodes: Iterable[ArrayLike],
@@ -82,26 +84,32 @@ class ReturnDistribution:
         """The expected return, m."""
         return self.probabilities @ self.outcomes
 
+    @strict_keywords
     def ser(self, u: Utility) -> float:
         """The scalarised expected return u(E X): the worth of the average over many runs."""
         return float(utility_values(u, self.mean[None])[0])
 
+    @strict_keywords
     def esr(self, u: Utility) -> float:
         """The expected scalarised return E u(X): the worth of a single run."""
         return float(self.probabilities @ utility_values(u, self.outcomes))
 
+    @strict_keywords
     def scalarised(self, u: Utility) -> "ReturnDistribution":
         """The distribution of u(X), to compare by first-order stochastic dominance."""
         return ReturnDistribution(utility_values(u, self.outcomes), self.probabilities)
 
+    @strict_keywords
     def cdf(self, points: ArrayLike) -> np.ndarray:
         """P(X ≤ v in every objective) for …×m points v. +inf leaves an objective out."""
         return self._chance(points, signs=-1)
 
+    @strict_keywords
     def survival(self, points: ArrayLike) -> np.ndarray:
         """P(X > v in every objective) for …×m points v. −inf leaves an objective out."""
         return self._chance(points, signs=1, strict=True)
 
+    @strict_keywords
     def attainment(self, points: ArrayLike) -> np.ndarray:
         """P(X is at least as good as v in every objective), minimised or not, for …×m points v."""
         return self._chance(points, signs=self.signs)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.atoms import at_least, merge, orthant_mass
 from pymoo_offpolicy.esr.distribution import ReturnDistribution
 from pymoo_offpolicy.esr.flow import matched_mass
@@ -22,6 +23,7 @@ MAX_SLICE = 25_000_000
 MAX_UPDATES = 20_000_000_000
 
 
+@strict_keywords
 def dominates(
     X: ReturnDistribution, Y: ReturnDistribution, order: str = "monotone", *, strict: bool = True
 ) -> bool:
@@ -48,6 +50,7 @@ def dominates(
     return _marginal_gap(atoms, -masses) > TOLERANCE or _gap(order, atoms, -masses) > TOLERANCE
 
 
+@strict_keywords
 def shortfall(X: ReturnDistribution, Y: ReturnDistribution, order: str = "monotone") -> float:
     """The most probability that any of the order's good events loses by taking X instead of Y.
 

@@ -12,6 +12,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymoo_offpolicy._util.arguments import strict_keywords
+
 _MAX_LATTICE = 10
 _MAX_STEPS = 8
 
@@ -28,6 +30,7 @@ class _WeightedUtility:
     def __repr__(self) -> str:
         return self.name
 
+    @strict_keywords
     def scores(self, outcomes: ArrayLike) -> np.ndarray:
         outcomes = np.asarray(outcomes, dtype=float)
         if outcomes.shape[-1:] != (len(self.weights),):
@@ -54,6 +57,7 @@ class MinimumUtility(_WeightedUtility):
         return weights.max() * (scores / weights[weights > 0]).min(axis=-1)
 
 
+@strict_keywords
 def monotone_utilities(
     worst: ArrayLike, best: ArrayLike, *, names: Sequence[str] | None = None
 ) -> list[LinearUtility | MinimumUtility]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.atoms import at_least
 from pymoo_offpolicy.esr.distribution import ReturnDistribution
 from pymoo_offpolicy.esr.dominance import TOLERANCE, check_comparable, check_order, dominates
@@ -19,6 +20,7 @@ _SCALE = 1e3
 _INFEASIBLE = 2
 
 
+@strict_keywords
 def esr_set(distributions: Iterable[ReturnDistribution], order: str = "monotone") -> list[int]:
     """Sorted indices of the distributions that no other dominates. Equal ones are all kept.
 
@@ -32,6 +34,7 @@ def esr_set(distributions: Iterable[ReturnDistribution], order: str = "monotone"
     return [i for i, Y in enumerate(given) if not any(dominates(X, Y, order) for X in given)]
 
 
+@strict_keywords
 def undominated_set(distributions: Iterable[ReturnDistribution]) -> list[int]:
     """Sorted indices of the distributions that are best for some strictly increasing utility.
 
@@ -41,6 +44,7 @@ def undominated_set(distributions: Iterable[ReturnDistribution]) -> list[int]:
     return [i for i in mixtures.members if mixtures.lead(i, mixtures.unlike(i)) <= TOLERANCE]
 
 
+@strict_keywords
 def coverage_set(distributions: Iterable[ReturnDistribution]) -> list[int]:
     """Sorted indices of a smallest set that holds a best distribution for every monotone utility.
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import whole
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.estimators.base import Estimator
 from pymoo_offpolicy.estimators.pessimistic_model import PessimisticModel
 from pymoo_offpolicy.forecasts import ModelBased
@@ -33,6 +33,7 @@ class DirectMethod(ModelBased, Estimator):
 
     batch_size = PessimisticModel.batch_size
 
+    @strict_keywords
     def __init__(self, regressor: Any = None, *, n_folds: int = 3) -> None:
         stages = None if regressor is None else [RegressorStage(regressor, per_action=False)]
         super().__init__(None if stages is None else StackedModel(stages))

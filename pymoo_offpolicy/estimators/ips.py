@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.arguments import number, strict_keywords
 from pymoo_offpolicy.estimators.base import Estimator
 from pymoo_offpolicy.policies import Choices
 from pymoo_offpolicy.sample import Sample
@@ -27,6 +27,7 @@ class ImportanceWeighted(Estimator):
 class IPS(ImportanceWeighted):
     """The mean of w·y (equation 5), with w capped at `clip` (the paper's M) if that is given."""
 
+    @strict_keywords
     def __init__(self, clip: float | None = None) -> None:
         self.clip = None if clip in (None, np.inf) else number("clip", clip)
 
@@ -42,6 +43,7 @@ class PessimisticIPS(ImportanceWeighted):
     confidence bound: `pymoo_offpolicy.theory` has the β and σ that do. Estimates are not clipped.
     """
 
+    @strict_keywords
     def __init__(self, beta: float = 0.2, sigma: float = 1.0) -> None:
         self.beta, self.sigma = number("beta", beta), number("sigma", sigma)
 

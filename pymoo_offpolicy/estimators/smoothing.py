@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.arguments import number, strict_keywords
 from pymoo_offpolicy.estimators.ips import ImportanceWeighted
 from pymoo_offpolicy.policies import Choices
 from pymoo_offpolicy.sample import Sample
@@ -20,6 +20,7 @@ class LogSmoothing(ImportanceWeighted):
         smoothing: λ; by default 1/√n. As it goes to 0, the estimate becomes the IPS of u.
     """
 
+    @strict_keywords
     def __init__(self, smoothing: float | None = None) -> None:
         self.smoothing = None if smoothing is None else number("smoothing", smoothing)
         if self.smoothing == 0:

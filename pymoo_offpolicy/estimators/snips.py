@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.estimators.ips import ImportanceWeighted
 from pymoo_offpolicy.policies import Choices
 from pymoo_offpolicy.sample import Sample
@@ -10,6 +11,10 @@ from pymoo_offpolicy.sample import Sample
 
 class SNIPS(ImportanceWeighted):
     """Σ w·y / Σ w. Unlike IPS, it stays in the rewards' range, and moves with their zero."""
+
+    @strict_keywords
+    def __init__(self) -> None:
+        """It has no options."""
 
     def fit(self, sample: Sample) -> None:
         super().fit(sample)

@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from torch import Tensor
 
+from pymoo_offpolicy._util.arguments import strict_keywords
+
 # An exact formula with more terms is slower than the estimate from this many directions.
 MAX_EXACT_TERMS, N_DIRECTIONS = 2**20, 4096
 METHODS = ("auto", "sweep", "inclusion-exclusion", "scalarisation")
 
 
+@strict_keywords
 def hypervolume(
     values: Tensor | ArrayLike, ref_point: Tensor | ArrayLike, *, method: str = "auto"
 ) -> Tensor:

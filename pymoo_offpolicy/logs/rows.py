@@ -156,6 +156,7 @@ class Rows:
             )
         return parts or {"logger-1": self}
 
+    @strict_keywords
     def time_label(self, time: float) -> str:
         """Write one of the `times` as the user did: a date or a number."""
         return str(pd.Timestamp(time, unit="s").date()) if self._dated else f"{time:.12g}"
@@ -187,6 +188,7 @@ class Rows:
             vars(side).update(_loggers=kept, provenance=provenance)
         return train, test
 
+    @strict_keywords
     def map_blocks(self, function: Callable[[Self], Result]) -> list[Result]:
         """Call `function` on blocks of the rows, which are fair samples that keep groups whole."""
         count = splitting.count_blocks(len(self), self.n_actions, self.encoding.width)
@@ -195,6 +197,7 @@ class Rows:
         blocks = splitting.hashes(np.arange(len(self)), self._group_labels) % count
         return [function(self._take(blocks == k)) for k in np.unique(blocks)]
 
+    @strict_keywords
     def sample(self, rows: int | None = None) -> Self:
         """Give the rows to fit on: all, or about so many `rows` at random, with whole groups."""
         if rows is None or whole("rows", rows) >= len(self):

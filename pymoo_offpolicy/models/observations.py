@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.logs.units import Units
 
 
@@ -37,10 +38,12 @@ class Observations:
     def n_actions(self) -> int:
         return self.blocked.shape[1]
 
+    @strict_keywords
     def folds(self, n_folds: int) -> np.ndarray:
         """n fold numbers, as even as can be with each unit in one fold."""
         return Units(len(self.units), self.units).folds(n_folds)
 
+    @strict_keywords
     def take(self, keep: np.ndarray) -> Self:
         """The rows where the n booleans are true."""
         first = keep[: len(self.blocked)]

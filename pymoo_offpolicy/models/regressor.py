@@ -7,6 +7,7 @@ import torch
 from sklearn.base import BaseEstimator, clone, is_regressor
 
 from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.default.model import StackedModel, default_stages
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage
@@ -17,6 +18,7 @@ ModelLike: TypeAlias = str | RewardModel | BaseEstimator
 LEAST_ROWS_OF_AN_ACTION = 50
 
 
+@strict_keywords
 def as_model(model: ModelLike | None) -> RewardModel:
     """The reward model for anything that `model=` accepts."""
     if isinstance(model, str):

@@ -5,7 +5,7 @@ import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import whole
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.forecasts import ModelBased
 from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.base import PolicyClass
@@ -42,6 +42,7 @@ class DecisionTree(ModelBased, PolicyClass):
     differentiable = False
     disposable_logits = True
 
+    @strict_keywords
     def __init__(self, depth: int = 3, *, model: ModelLike | None = None) -> None:
         super().__init__(model)
         self.depth = whole("depth", depth)

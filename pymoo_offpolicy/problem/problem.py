@@ -12,7 +12,7 @@ from pymoo.core.problem import Problem
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.adam import with_gradients
-from pymoo_offpolicy._util.arguments import no_others, whole
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.forecasts import Forecasts, ModelBased
@@ -59,6 +59,7 @@ class OffPolicyProblem(Problem):
             mean rewards lie in the unit box, and otherwise infinite. F itself is never clipped.
     """
 
+    @strict_keywords
     @with_gradients()
     def __init__(
         self,
@@ -75,9 +76,7 @@ class OffPolicyProblem(Problem):
         seed: int | None = 0,
         device: str | torch.device | None = None,
         dtype: torch.dtype = torch.float32,
-        **others: object,
     ) -> None:
-        no_others("OffPolicyProblem", others)
         if not isinstance(logs, Logs):
             raise ValueError(
                 f"logs must be a Logs, not {type(logs).__name__}; without a benchmark, write "
@@ -117,6 +116,7 @@ class OffPolicyProblem(Problem):
             n_var=policy_class.n_var, n_obj=m, n_ieq_constr=len(limits), xl=xl, xu=xu, vtype=float
         )
 
+    @strict_keywords
     def under(self, limits: Sequence[Limit]) -> Self:
         """The same problem with other limits. All that was fitted is shared."""
         other = copy.copy(self)
@@ -149,6 +149,7 @@ class OffPolicyProblem(Problem):
             row = np.isfinite(out["F"]).all(1).argmin()
             raise ValueError(f"the estimate for row {row} of X is not finite")
 
+    @strict_keywords
     def policies(self, X: ArrayLike) -> list[Policy]:
         """A policy that can act and be saved, for each row of X."""
         logs, policy_class = self.logs, self.valuation.policy_class
@@ -166,15 +167,18 @@ class OffPolicyProblem(Problem):
             for k, x in enumerate(self.checked(X), start=1)
         ]
 
+    @strict_keywords
     def true_values(self, X: ArrayLike, *, contexts: str = "fresh") -> np.ndarray:
         """K×m true mean rewards, on "fresh" contexts or on the "logged" ones (equation 1)."""
         return self.truth(contexts).of(self.valuation.policy_class, self.checked(X))
 
+    @strict_keywords
     def true_F(self, X: ArrayLike, *, contexts: str = "fresh") -> np.ndarray:
         """`true_values` with the signs of F."""
         self._refuse_utilities()
         return -self.true_values(X, contexts=contexts)
 
+    @strict_keywords
     def truth(self, contexts: str = "fresh") -> TrueValues:
         """The benchmark's side of the problem, for scoring only."""
         if not self._truths:
@@ -192,6 +196,7 @@ class OffPolicyProblem(Problem):
         if self.utilities is not None:
             raise ValueError("a benchmark gives the truth of mean rewards, not of utilities")
 
+    @strict_keywords
     def checked(self, X: ArrayLike) -> np.ndarray:
         """X as K×n_var finite numbers; one row may be given alone."""
         rows = np.array(X, dtype=float, ndmin=2)
@@ -202,6 +207,7 @@ class OffPolicyProblem(Problem):
         return rows
 
 
+@strict_keywords
 def recovered_hypervolume(
     problem: OffPolicyProblem,
     X: ArrayLike,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.inference import candidates
 from pymoo_offpolicy.inference.findings import Findings, Question, measure
 from pymoo_offpolicy.inference.probabilities import check_held_out
@@ -14,6 +15,7 @@ from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant
 
 
+@strict_keywords
 def evaluate(
     policies: Any,
     logs: Logs,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.inference.findings import Findings
 from pymoo_offpolicy.reports import rendering, wording
@@ -31,6 +32,7 @@ class Report(Findings):
 
     constant_policies: dict[str, Policy]
 
+    @strict_keywords
     def select(
         self,
         *,
@@ -76,6 +78,7 @@ class Report(Findings):
         alike = (n for n in self.policies if n in intervals.index and shares.loc[n] > 1 - 1e-9)
         return next((self.policies[n] for n in alike), policy)
 
+    @strict_keywords
     def plot(self, figure: Figure | None = None) -> Figure:
         """Draw the candidates with their intervals, the logging policy, and the blind front.
 
@@ -87,10 +90,12 @@ class Report(Findings):
         """All that the terminal, the notebook and the page show; a subclass may add to it."""
         return wording.sections(self)
 
+    @strict_keywords
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write `table`, with no label that a spreadsheet would run as a formula."""
         write_table(self.table, path)
 
+    @strict_keywords
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write one page, which needs no other file and no network."""
         with replacing(path) as draft:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
 from pymoo_offpolicy.inference.weights import capped
 from pymoo_offpolicy.logs import Logs
@@ -22,6 +23,7 @@ from pymoo_offpolicy.returns.betting import Bets
 from pymoo_offpolicy.returns.lattice import Lattice
 
 
+@strict_keywords
 def shortfall_bounds(
     policies: Mapping[str, Any], logs: Logs, *, confidence: float = 0.95
 ) -> pd.DataFrame:

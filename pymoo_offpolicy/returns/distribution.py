@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
 from pymoo_offpolicy.inference.weights import capped
@@ -38,14 +39,17 @@ class ReturnEstimate:
     confidence: float
     _bounds: OrthantBounds = field(repr=False)
 
+    @strict_keywords
     def cdf(self, points: ArrayLike) -> Band:
         """P(Y ≤ v in every objective) for …×m points v. +inf leaves an objective out."""
         return self._band(self.distribution.cdf(points), points, signs=-1)
 
+    @strict_keywords
     def survival(self, points: ArrayLike) -> Band:
         """P(Y > v in every objective) for …×m points v. −inf leaves an objective out."""
         return self._band(self.distribution.survival(points), points, signs=1, strict=True)
 
+    @strict_keywords
     def attainment(self, points: ArrayLike) -> Band:
         """P(Y is at least as good as v in every objective), minimised or not, for …×m points v."""
         signs = self.distribution.signs
@@ -64,6 +68,7 @@ class ReturnEstimate:
         return Band(estimate, np.clip(lower, 0, estimate), np.clip(upper, estimate, 1))
 
 
+@strict_keywords
 def estimate_returns(policy: Any, logs: Logs, *, confidence: float = 0.95) -> ReturnEstimate:
     """Estimate the distribution of the reward vector that one decision of `policy` would get.
 

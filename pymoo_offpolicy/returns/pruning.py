@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.arguments import number, strict_keywords
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 
@@ -27,6 +27,7 @@ class Pruning:
     bounds: pd.DataFrame
 
 
+@strict_keywords
 def prune(
     policies: Mapping[str, Any], logs: Logs, *, epsilon: float, confidence: float = 0.95
 ) -> Pruning:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pymoo_offpolicy._util import spread
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, monotone_utilities
 from pymoo_offpolicy.logs import Logs
 
@@ -12,6 +13,7 @@ TAIL = 0.2
 """On each side of an objective's median, the share of the values that lie beyond its scale."""
 
 
+@strict_keywords
 def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
     """`monotone_utilities`, with scores that run over the bulk of each objective in `logs`.
 

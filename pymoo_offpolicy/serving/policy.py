@@ -139,6 +139,7 @@ class Policy:
             return repr(self)
         return "\n".join(tree.lines(self.action_names) + tree.notes(self.action_names))
 
+    @strict_keywords
     def save(self, path: str | os.PathLike) -> None:
         """Write one file of arrays, atomically. A user's own function or module is not stored."""
         arrays = {"parameters": self.parameters}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import whole
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 
 OFFERS = ("newsletter", "none", "voucher")
 
@@ -27,10 +27,12 @@ class SimulatedCampaign:
     ['offer', 'propensity', 'visit', 'spend']
     """
 
+    @strict_keywords
     def __init__(self, seed: int | None = None) -> None:
         self._rng = np.random.default_rng(seed)
         self._seen = 0
 
+    @strict_keywords
     def customers(self, n: int) -> pd.DataFrame:
         """Draw n new customers.
 
@@ -49,6 +51,7 @@ class SimulatedCampaign:
             }
         )
 
+    @strict_keywords
     def means(self, customers: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """The truth: the mean `visit` and `spend`, by customer (rows) and offer (columns)."""
         recent, history = customers["recency"] <= 6, customers["history"]
@@ -62,6 +65,7 @@ class SimulatedCampaign:
         )
         return {"visit": visit, "spend": visit.mul(20 + history / 10, axis=0)}
 
+    @strict_keywords
     def send(self, customers: pd.DataFrame, offers: Any, propensities: Any) -> pd.DataFrame:
         """Make the offers, and log them: add `offer`, `propensity`, `visit` and `spend`.
 
@@ -81,6 +85,7 @@ class SimulatedCampaign:
         basket = self._rng.exponential(spend / chance)
         return log.assign(visit=visit, spend=(visit * basket).round(2))
 
+    @strict_keywords
     def trial(self, n: int) -> pd.DataFrame:
         """The log of a randomised trial on n new customers, in which each offer is as likely."""
         return self.send(self.customers(n), self._rng.choice(OFFERS, n), 1 / len(OFFERS))

@@ -4,13 +4,14 @@ import moocore
 import numpy as np
 from pymoo.core.problem import Problem
 
-from pymoo_offpolicy._util.arguments import no_others, number, whole
+from pymoo_offpolicy._util.arguments import number, strict_keywords, whole
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.simulation.bandit import POINTS_AT_ONCE, BenchmarkBandit
 
 MAX_PROPENSITIES = 2**28
 
 
+@strict_keywords
 def simulate_logs(
     benchmark: Problem,
     n: int,
@@ -21,7 +22,6 @@ def simulate_logs(
     split: str = "interleaved",
     logger: str = "pareto",
     seed: int | None = None,
-    **others: object,
 ) -> Logs:
     """Log n decisions on an unconstrained continuous pymoo problem, with all its propensities.
 
@@ -34,7 +34,6 @@ def simulate_logs(
         logger: Otherwise, "pareto" picks among the actions that no other strictly dominates in
             this context, and "misleading" among those that dominate no other.
     """
-    no_others("simulate_logs", others)
     n, n_actions = whole("n", n), whole("n_actions", n_actions, at_least=2)
     epsilon, sigma = number("epsilon", epsilon, at_most=1), number("sigma", sigma)
     if logger not in ("pareto", "misleading"):

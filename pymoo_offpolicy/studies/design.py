@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_offpolicy._util.arguments import no_others, number, whole
+from pymoo_offpolicy._util.arguments import number, strict_keywords, whole
 from pymoo_offpolicy.studies.methods import Method, as_method
 
 MAX_RUNS = 10**6
@@ -64,6 +64,7 @@ class Grid:
         seeds: How many, counted from 0; or else the seeds themselves.
     """
 
+    @strict_keywords
     def __init__(
         self,
         problems: str | Iterable[str],
@@ -77,9 +78,7 @@ class Grid:
         split: str | Iterable[str] = "interleaved",
         logger: str | Iterable[str] = "pareto",
         seeds: int | Iterable[int] = 5,
-        **others: object,
     ) -> None:
-        no_others("Grid", others)
         if isinstance(seeds, Integral):
             seeds = range(whole("seeds", seeds))
         self.axes = {
@@ -115,6 +114,7 @@ class Study:
             policies, which takes seconds for each log.
     """
 
+    @strict_keywords
     def __init__(self, *grids: Grid, generations: int = 200, paper_divisor: bool = False) -> None:
         if not grids or not all(isinstance(grid, Grid) for grid in grids):
             raise ValueError(f"a Study takes one or more Grids, not {grids!r}")
@@ -139,6 +139,7 @@ class Study:
         return {**self._options, "grids": [grid.axes for grid in self.grids]}
 
     @classmethod
+    @strict_keywords
     def from_dict(cls, stored: dict[str, Any]) -> "Study":
         grids = [
             Grid(**axes | {"methods": [Method(*method) for method in axes["methods"]]})

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.studies.design import KEY, SETTINGS, Study
 from pymoo_offpolicy.studies.plots import draw_grid
@@ -29,6 +30,7 @@ class Results:
             measures, and the `error` of a run that failed.
     """
 
+    @strict_keywords
     def __init__(self, study: Study, rows: dict[tuple[Any, ...], dict[str, Any]]) -> None:
         self.study = study
         self.measures = [name for name in MEASURES if study.paper_divisor or name != "paper_share"]
@@ -69,6 +71,7 @@ class Results:
         table = self.table
         return table[(table["evaluations"] >= table["budget"] + table["K"]).fillna(False)]
 
+    @strict_keywords
     def summary(self, measure: str = "share") -> pd.DataFrame:
         """The `mean`, its standard error `se` and the `runs` of each grid, setting and method.
 
@@ -76,10 +79,12 @@ class Results:
         """
         return self._stack(summarise, measure)
 
+    @strict_keywords
     def differences(self, measure: str = "share") -> pd.DataFrame:
         """As `summary`, for `method` less `baseline` on the same logs, for every such pair."""
         return self._stack(compare, measure)
 
+    @strict_keywords
     def plots(self, measure: str = "share") -> dict[str, Figure]:
         """Figures of the mean and its standard error, by name: one or more for each grid."""
         return {
@@ -88,6 +93,7 @@ class Results:
             for name, figure in draw_grid(runs, measure, list(self.study.methods))
         }
 
+    @strict_keywords
     def save(self, folder: str | PathLike[str]) -> None:
         """Write results.csv, summary.csv, differences.csv and plots/NAME.png."""
         folder = Path(folder)

@@ -11,7 +11,7 @@ from joblib import cpu_count
 from tqdm.auto import tqdm
 
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy._util.arguments import whole
+from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.studies import store
 from pymoo_offpolicy.studies.design import KEY, Grid, Run, Scenario, Study
 from pymoo_offpolicy.studies.results import Results
@@ -19,6 +19,7 @@ from pymoo_offpolicy.studies.trial import measure, testbed_of
 from pymoo_offpolicy.studies.workers import Cluster, Processes, Task, dispatch
 
 
+@strict_keywords
 def run_study(
     study: Study | Grid,
     folder: str | PathLike[str],
@@ -65,6 +66,7 @@ def run_study(
     return results
 
 
+@strict_keywords
 def load_results(folder: str | PathLike[str]) -> Results:
     """The runs that a study's folder holds so far."""
     return Results(store.read_study(Path(folder)), store.read_rows(Path(folder)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.default.boosting import BoostedTrees
 from pymoo_offpolicy.models.default.kernel import with_kernel
@@ -56,6 +57,7 @@ class StackedModel(RewardModel):
     ['shared-effects', 'regression', 'importance-weights', 'margin', 'support']
     """
 
+    @strict_keywords
     def __init__(self, stages: Sequence[Stage] | None = None, *, without: Sequence[str] = ()):
         stages = default_stages() if stages is None else stages
         without = [without] if isinstance(without, str) else without

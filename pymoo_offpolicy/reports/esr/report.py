@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.inference.intervals import Interval
@@ -32,6 +33,7 @@ def check_criterion(criterion: str) -> None:
 class ESRReport(Report, ReturnFindings):
     """A `Report` on whole distributions, with the attributes of `ReturnFindings`."""
 
+    @strict_keywords
     def worth(self, utility: str | Utility, *, criterion: str = "esr") -> pd.DataFrame:
         """Each policy's E u(Y), or under "ser" its u(E Y): `estimate`, `lower` and `upper`.
 
@@ -58,6 +60,7 @@ class ESRReport(Report, ReturnFindings):
         index = pd.Index([*self.policies, LOGGING], name="policy")
         return pd.DataFrame(rows, index=index, columns=Interval._fields)
 
+    @strict_keywords
     def select(
         self,
         *,
@@ -65,25 +68,32 @@ class ESRReport(Report, ReturnFindings):
         criterion: str = "esr",
         maximize: str | None = None,
         minimize: str | None = None,
-        **limits: Any,
+        at_least: Mapping[str, float] | None = None,
+        at_most: Mapping[str, float] | None = None,
+        no_worse_than_logging: str | Sequence[str] = (),
     ) -> Any:
         """As `Report.select`, or with a `utility`: the candidate with the best bound on it."""
         if [utility, maximize, minimize].count(None) != 2:
             raise ValueError("select needs exactly one of utility, maximize and minimize")
+        limits: dict[str, Any] = {"at_least": at_least, "at_most": at_most}
+        limits["no_worse_than_logging"] = no_worse_than_logging
         if utility is None:
             return super().select(maximize=maximize, minimize=minimize, **limits)
         options = self.options[self.options.policy.isin(self.policies)]
         names = admissible(options, self.objectives, **limits)
         return self._best(self.worth(utility, criterion=criterion).loc[names], maximize=True)
 
+    @strict_keywords
     def prune(self, epsilon: float) -> Pruning:
         """As `returns.prune`, on `shortfalls`. You may try any number of `epsilon`."""
         return prune_by(self.shortfalls, epsilon)
 
+    @strict_keywords
     def plot_distributions(self, figure: Figure | None = None) -> Figure:
         """Draw, for each objective, every policy's chance of each value or a better one."""
         return plots.draw_marginals(self, figure)
 
+    @strict_keywords
     def plot_joint(
         self, figure: Figure | None = None, *, objectives: Sequence[str] | None = None
     ) -> Figure:
