@@ -1,12 +1,14 @@
 """Digests of whole columns, by which a log is recognised in another shape."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.tables.provenance import digest
+
+COLUMNS = 4  # at a time: a single column of a wide table is slow to fetch
 
 
 class Tally(NamedTuple):
@@ -37,10 +39,10 @@ def tallies(
 ) -> list[Tally]:
     """Tally the views of a log, or of a block of one whose `column_sums` add up to `sums`."""
     alone, marks, context = [], [], np.ones(len(actions), np.uint64)
-    for j, hashes in enumerate(map(_hashes, (*contexts.T, *rewards.T))):
-        alone.append(_tally(actions, hashes))
+    for j, (hashes, rows) in enumerate(_hashed_columns(contexts, rewards)):
+        alone.append(_tally(actions, view := hashes[rows]))
         # Its total tells a column from others with the same values, wherever it stands.
-        marked = pd.util.hash_array(hashes + (hashes.sum() if sums is None else sums[j]))
+        marked = pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
         if j < contexts.shape[1]:
             context += marked
         else:
@@ -56,7 +58,9 @@ def tallies(
 
 
 def column_sums(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-    return np.array([_hashes(values).sum() for values in (*contexts.T, *rewards.T)], np.uint64)
+    return np.array(
+        [hashes[rows].sum() for hashes, rows in _hashed_columns(contexts, rewards)], np.uint64
+    )
 
 
 def digests(blocks: Sequence[Sequence[Tally]]) -> set[str]:
@@ -79,7 +83,23 @@ def _tally(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Ta
     def varied(rows: int) -> bool:
         return len(pd.unique(view[:rows] + pd.util.hash_array(actions[:rows]))) >= enough
 
-    return Tally(totals, always or varied(4 * enough) or varied(len(view)))
+    if always or varied(4 * enough):
+        return Tally(totals, True)
+    two_values = ((view == view.min()) | (view == view.max())).all()
+    return Tally(totals, not two_values and varied(len(view)))
+
+
+def _hashed_columns(*tables: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+    """Give each column's hashes, and the index that makes n of them: indicators have just two."""
+    for table in tables:
+        for j in range(0, table.shape[1], COLUMNS):
+            with np.errstate(over="ignore"):
+                few = table[:, j : j + COLUMNS].astype(np.float32)
+            for values in map(np.ascontiguousarray, few.T):
+                if ((ones := values == 1) | (values == 0)).all():
+                    yield _hashes(np.arange(2)), ones.astype(np.intp)
+                else:
+                    yield _hashes(values), slice(None)
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:

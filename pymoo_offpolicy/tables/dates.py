@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from pymoo_offpolicy.tables.cells import as_text
+from pymoo_offpolicy.tables.labels import folded, storable
 
 _DAY, _YEAR = "[0-3]?[0-9]", "(?:19|20)[0-9]{2}"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -56,8 +56,8 @@ def are_times(cells: pd.Series) -> bool:
 def _are_written_dates(cells: pd.Series) -> bool:
     if cells.dtype.kind in "biufm":
         return False
-    text = as_text(cells.dropna().iloc[:_SAMPLE]).drop_duplicates()
-    return bool(len(text) and text.str.fullmatch(_DATE).mean() >= 0.5)
+    texts = {folded(storable(cell)) for cell in cells.dropna().iloc[:_SAMPLE].unique()}
+    return 2 * sum(bool(re.fullmatch(_DATE, text)) for text in texts) >= len(texts) > 0
 
 
 def moments(cells: pd.Series, *, day_first: bool = False) -> np.ndarray | None:

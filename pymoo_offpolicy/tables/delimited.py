@@ -36,7 +36,7 @@ def delimited(lines: Iterator[str], rows: int) -> tuple[Iterator[pd.DataFrame], 
     head = list(islice(lines, HEAD))
     if "".join(head).lstrip().startswith(('{"', "{\n", "[{", "[\n", "<!", "<?", "<html", "%PDF")):
         raise ValueError("this is not a table of separated cells; JSON Lines must end in .jsonl")
-    if any("\0" in line for line in head):
+    if "".join(head).count("\0") > len(head):  # as in UTF-16
         raise UnicodeError
     dialect = _dialect(head)
     headings, skipped = _headings(_split(head, dialect), dialect)
@@ -80,7 +80,7 @@ def _headings(rows: list[list[str]], dialect: Dialect) -> tuple[list[str | None]
     if body and not any("".join(row[len(header) :]).strip() for row in body):
         header = header + [""] * (min(map(len, body)) - len(header))  # rows end in a separator
     used = {j for row in [header, *body] for j, cell in enumerate(row) if cell.strip()}
-    names = unguarded(pd.Series(header, dtype="string").str.strip())
+    names = unguarded(pa.array([cell.strip() for cell in header])).to_pylist()
     return [name if j in used else None for j, name in enumerate(names)], k + 1
 
 
@@ -128,7 +128,7 @@ def _parsed(batch: list[str], rest: Iterator[str], dialect: Dialect, first: int)
 
 def _table(records: _Records, headings: list[str | None]) -> pd.DataFrame:
     """Keep the rows, even of empty cells, and no blank line, unless there is just one column."""
-    cells, widths = pc.utf8_trim_whitespace(records.cells), records.widths
+    cells, widths = unguarded(pc.utf8_trim_whitespace(records.cells)), records.widths
     present = np.append(pc.binary_length(cells).to_numpy() > 0, False)
     ends = widths.cumsum()
     starts, so_far = ends - widths, np.append(0, present.cumsum())
@@ -138,12 +138,9 @@ def _table(records: _Records, headings: list[str | None]) -> pd.DataFrame:
         line, count = records.lines[wrong][0], widths[wrong][0]
         raise ValueError(f"line {line} has {count} cells, and the header has {width}")
     kept = (widths >= width) | (width == 1)
-    starts, filled = starts[kept], filled[kept]
-    columns = [
-        cells.take(pa.array(starts + j, mask=~(filled & present[starts + j]))) for j in named
-    ]
-    table = pd.DataFrame(
-        {j: unguarded(pd.Series(pd.arrays.ArrowStringArray(c))) for j, c in enumerate(columns)}
-    )
-    table.index, table.columns = pd.Index(records.lines[kept], name="line"), list(named.values())
-    return table
+    starts, filled, columns = starts[kept], filled[kept], {}
+    for j in named:
+        places = pa.array(starts + j, mask=~(filled & present[starts + j]))
+        columns[j] = pd.arrays.ArrowStringArray(cells.take(places))
+    table = pd.DataFrame(columns, pd.Index(records.lines[kept], name="line"))
+    return table.set_axis(list(named.values()), axis=1)

@@ -52,6 +52,7 @@ def read_table(
         empty_rows: keep the rows whose cells are all empty.
     """
     [table] = read_pieces(**locals(), rows=None)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the room that the text took.
     return table
 
 

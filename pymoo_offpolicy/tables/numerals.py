@@ -63,6 +63,9 @@ class Numerals:
         if folded(cells.name) in self._labels:
             self._marks[j] = ""
             return _all(text, _LABEL)
+        if _all(text, _WHOLE):
+            self._marks[j] = allowed
+            return True
         plain = _all(text, _PLAIN)
         absent = "|".join(NO_NUMBER)
         self._marks[j] = "".join(

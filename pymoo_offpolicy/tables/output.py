@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pandas.io.common import get_handle
 
@@ -44,11 +45,11 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: str | PathLi
                     _guarded(piece).to_csv(file.handle, **options)
 
 
-def unguarded(cells: pd.Series) -> pd.Series:
-    """Take from a column of text the quote marks that `write_table` adds."""
-    if not (quoted := cells.str.startswith("'").fillna(False).astype(bool)).any():
-        return cells
-    return cells.mask(quoted, cells[quoted].map(lambda s: s[1:] if _FORMULA.match(s) else s))
+def unguarded(cells: pa.Array) -> pa.Array:
+    """Take from a column of text the quote marks that `csv_text` adds."""
+    quoted = pc.starts_with(cells, "'")
+    plain = [s[1:] if _FORMULA.match(s) else s for s in cells.filter(quoted).to_pylist()]
+    return pc.replace_with_mask(cells, quoted, pa.array(plain, cells.type)) if plain else cells
 
 
 def _arrow(frame: pd.DataFrame) -> pa.Table:

@@ -50,6 +50,8 @@ class Decisions:
 def evidence(gains: np.ndarray, units: Units | None = None) -> float:
     """Give the log evidence, at the best bet, that gains of at least −1 have a positive mean."""
     totals = gains if units is None else units.totals(gains) / units.largest
+    if totals.sum() <= 0:
+        return -np.inf  # Every bet loses.
     return max(np.log1p(bet * totals).sum() for bet in BETS) - np.log(len(BETS))
 
 

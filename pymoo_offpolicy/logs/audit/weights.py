@@ -142,6 +142,8 @@ def _evidence_by_action(
 
     The factor is (1 + λw) exp(-λ), whose mean is at most 1 too, and which needs no n×A array.
     """
+    if (np.bincount(actions, weights / ROUNDING, len(possible)) <= possible).all():
+        return np.full(len(possible), -np.inf)  # Every bet loses.
     cell, cells = pd.factorize(units * len(possible) + actions)
     totals, action = np.bincount(cell, weights / ROUNDING), cells % len(possible)
     gained = [np.bincount(action, np.log1p(bet * totals), len(possible)) for bet in BETS]
