@@ -143,7 +143,9 @@ class Trial:
         n, contexts = kind.rows, SOURCES[source](kind.rows + FRESH_ROWS, rng)
         shapes = Shapes(contexts, rng)
         base = shapes.baseline()
-        effects = np.column_stack([0 * base, *(kind.effect(shapes, base) for _ in range(1, kind.arms))])
+        effects = np.column_stack(
+            [0 * base, *(kind.effect(shapes, base) for _ in range(1, kind.arms))]
+        )
         means = MEANS[kind.outcome](base[:, None], effects)
         leaning = kind.targeting * np.outer(base + shapes.linear() / 2, np.arange(kind.arms) > 0)
         chances = (0.1 / kind.arms + 0.9 * softmax(leaning, axis=1))[:n]

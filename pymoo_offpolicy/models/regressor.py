@@ -61,7 +61,7 @@ class RegressorStage(Stage):
         # Errors are taken about each action's mean, which needs no further fits and errs wide.
         sums = np.array([np.bincount(rows.actions, y) for y in stack.targets.T.numpy()])
         means = torch.from_numpy(sums.T[rows.actions] / counts[rows.actions, None])
-        stack.fit = Fit.of(Regressor(self.regressor, stack, alone), means)
+        stack.fit = Fit.of(Regressor(self.regressor, stack, alone), means[stack.judged])
 
 
 class Regressor:

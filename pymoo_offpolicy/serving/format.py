@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.serving import categories, features, model, rules, summary, terms, tree
+from pymoo_offpolicy.serving import (
+    categories,
+    effects,
+    features,
+    model,
+    rules,
+    summary,
+    terms,
+    tree,
+)
 
 # Each part's name in a file, and the keys of its fields, in their order. These never change. A new
 # key goes last and has a default, so that earlier files still open.
@@ -20,12 +29,18 @@ PARTS: dict[str, tuple[Any, str]] = {
     "membership": (tree.Membership, "column feature coded positions labels"),
     "external": (rules.External, "class state"),
     "linear-model": (model.LinearForecast, "weights location scale"),
-    "stack": (model.StackedForecast, "basis propensity terms weights adjustments centre scale"),
+    "stack": (
+        model.StackedForecast,
+        "basis propensity terms weights adjustments centre scale baseline effects",
+    ),
     "basis": (features.Basis, "location scale centres projection"),
     "propensity": (features.PropensityModel, "weights lowest highest"),
     "regression": (terms.Regression, "weights"),
     "networks": (terms.Networks, "gates first first-bias second second-bias common heads"),
     "boosted-trees": (terms.Trees, "features thresholds questions leaves"),
+    "ramps": (effects.Ramps, "features lows highs zeros"),
+    "baseline": (effects.Baseline, "ramps weights logistic floors spans"),
+    "effects": (effects.Effects, "ramps weights shares frequencies"),
     "margin": (model.Margin, "widths rows borrowed-rows local-weight"),
     "support": (model.Support, "weights worst"),
     "summary": (summary.Summary, "low high variety"),

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from pymoo_offpolicy.serving.arrays import Array, in_chunks, namespace
+from pymoo_offpolicy.serving.effects import Baseline, Effects
 from pymoo_offpolicy.serving.features import Basis, Inputs, PropensityModel
 
 # Few enough for their features and hidden layers to stay in a processor's cache.
@@ -51,6 +52,8 @@ class StackedForecast:
     adjustments: tuple[Adjustment, ...]
     centre: Array  # m
     scale: Array  # m
+    baseline: Baseline | None = None  # which the terms add to
+    effects: Effects | None = None
 
     def mean(self, contexts: Array) -> Array:
         return in_chunks(partial(self._forecast, ()), contexts, ROWS_AT_ONCE)
@@ -67,6 +70,11 @@ class StackedForecast:
             self.weights[t, :, None, None] * term(inputs) for t, term in enumerate(self.terms)
         )
         forecasts = sum(others, first)
+        if self.baseline and self.effects:
+            forecasts = self.effects(forecasts, self.baseline, scores)
+        elif self.baseline:
+            means = self.baseline.means(self.baseline.links(scores))
+            forecasts = forecasts + self.baseline.gains(means[:, :, None, :])
         for adjust in adjustments:
             forecasts = adjust(forecasts, inputs)
         return self.centre[:, None, None] + self.scale[:, None, None] * forecasts

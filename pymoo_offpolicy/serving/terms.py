@@ -46,9 +46,9 @@ class Networks:
         """E×rows×H: the last hidden layer, from rows×d or E×rows×d standardised contexts."""
         xp = namespace(scores)
         layer = (scores * self.gates) @ self.first + self.first_bias
-        waves, ramps = xp.sin(layer[..., :WAVES]), xp.clip(layer[..., WAVES:], 0.0, None)
+        waves, ramps = xp.sin(layer[..., :WAVES]), xp.maximum(layer[..., WAVES:], 0.0)
         layer = xp.concat([waves, ramps], axis=2) @ self.second + self.second_bias
-        return xp.clip(layer, 0.0, None)
+        return xp.maximum(layer, 0.0)
 
     @cached_property
     def _outputs(self) -> tuple[Array, Array]:

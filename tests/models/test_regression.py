@@ -20,7 +20,8 @@ def test_the_block_solution_is_the_dense_posterior(monkeypatch):
     for a in range(A):
         rows = actions == a
         moments.add(a, features[rows], targets[rows], targets.new_ones(rows.sum()))
-    weights, spreads = regression.regress(moments, 0, prior)
+    frequencies = rng.dirichlet(np.ones(A))
+    weights, spreads, ties = regression.regress(moments, 0, prior, torch.tensor(frequencies))
 
     variances = (prior.variances[prior.kinds] / targets.square().mean()).numpy()
     shared = (np.eye(D)[:, prior.columns] * prior.loadings.numpy()[:, None]).reshape(A * D, -1)
@@ -30,6 +31,7 @@ def test_the_block_solution_is_the_dense_posterior(monkeypatch):
     posterior = (covariance - gain @ design @ covariance).reshape(A, D, A, D)
     np.testing.assert_allclose(weights.flatten(), gain @ targets.numpy()[:, 0], atol=1e-8)
     np.testing.assert_allclose(spreads, np.einsum("aiaj->aij", posterior), atol=1e-8)
+    np.testing.assert_allclose(ties, np.einsum("b,biaj->aij", frequencies, posterior), atol=1e-8)
 
 
 def test_ridge_keeps_a_signal_and_shrinks_noise():

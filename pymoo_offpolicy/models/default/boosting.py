@@ -37,16 +37,18 @@ class Booster:
     """Boosts one sum of trees for each objective, action and fold, which that sum never sees."""
 
     def __init__(self, stack: Stack) -> None:
-        self.scores, self.targets = stack.scores, stack.targets
-        self.importance = stack.importance / stack.importance.mean()
-        self.actions, self.n_actions = torch.tensor(stack.rows.actions), stack.rows.n_actions
-        self.folds = torch.from_numpy(stack.folds)
+        self.scores, self.n_rows = stack.scores[stack.judged], len(stack.scores)
+        self.targets, self.importance = stack.judged_rows()
+        self.actions = torch.from_numpy(stack.rows.actions[stack.judged])
+        self.folds = torch.from_numpy(stack.folds[stack.judged])
+        self.frequencies, self.n_actions = torch.from_numpy(stack.frequencies), stack.rows.n_actions
 
     def stacked_on(self, base: Fit, features: np.ndarray) -> Fit:
         """`base`, blended with trees on the columns `features` if they get any weight."""
         (n, m), d = self.targets.shape, len(features)
         size = min(n, MAX_ROWS, MAX_BINNED // (FOLDS * m * max(d, 1)))
-        rounds = min(MAX_ROUNDS, min(MAX_TREES, MAX_LEAVES // n) // (FOLDS * m * self.n_actions))
+        most = min(MAX_TREES, MAX_LEAVES // self.n_rows)
+        rounds = min(MAX_ROUNDS, most // (FOLDS * m * self.n_actions))
         if d == 0 or rounds < LEAST_ROUNDS or size < LEAST_ROWS_OF_AN_ACTION * self.n_actions:
             return base
         columns = self.scores[:size, features].T.contiguous()
@@ -108,16 +110,18 @@ class Booster:
 
     def _fit(self, trees: Trees) -> Fit:
         """From trees with an axis for the folds, m×A×folds×rounds×…"""
-        held_out, questions, leaves = self.targets.clone(), trees.questions, trees.leaves
-        for action, fold in np.ndindex(self.n_actions, FOLDS):
-            rows = ((self.actions == action) & (self.folds == fold)).nonzero()[:, 0]
-            own = slice(None), slice(action, action + 1), fold
-            member = replace(trees, questions=questions[own], leaves=leaves[own])
-            held_out[rows] = member.sums(self.scores[rows])[:, 0].T
+        held_out, level = self.targets.clone(), self.targets.clone()
+        questions, leaves = trees.questions, trees.leaves
+        for fold in range(FOLDS):
+            member = replace(trees, questions=questions[:, :, fold], leaves=leaves[:, :, fold])
+            for rows in (self.folds == fold).nonzero()[:, 0].split(MAX_ROWS):
+                sums = member.sums(self.scores[rows])
+                held_out[rows] = sums[:, self.actions[rows], torch.arange(len(rows))].T
+                level[rows] = (self.frequencies @ sums).T
         mean = replace(
             trees, questions=questions.flatten(2, 3), leaves=leaves.flatten(2, 3) / FOLDS
         )
-        return Fit.of(mean, held_out)
+        return Fit.of(mean, held_out, level)
 
 
 def _thresholds(column: Tensor) -> Tensor:

@@ -6,7 +6,9 @@ import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.models.base import RewardModel
+from pymoo_offpolicy.models.default.baseline import SparseBaseline
 from pymoo_offpolicy.models.default.boosting import BoostedTrees
+from pymoo_offpolicy.models.default.effects import SparseEffects
 from pymoo_offpolicy.models.default.kernel import with_kernel
 from pymoo_offpolicy.models.default.networks import NeuralNetworks
 from pymoo_offpolicy.models.default.propensity import (
@@ -41,8 +43,8 @@ class KernelFeatures(Stage):
 
 def default_stages(*learners: Stage) -> list[Stage]:
     """The stages in order. Any `learners` take the place of those that forecast the rewards."""
-    ours = SharedEffects, BayesianRegression, NeuralNetworks, BoostedTrees, ImportanceWeights
-    learners = learners or tuple(kind() for kind in ours)
+    terms = SharedEffects, BayesianRegression, NeuralNetworks, BoostedTrees, ImportanceWeights
+    learners = learners or tuple(kind() for kind in (SparseBaseline, *terms, SparseEffects))
     return [KernelFeatures(), PropensityScores(), *learners, Pessimism(), Overlap()]
 
 
@@ -53,8 +55,8 @@ class StackedModel(RewardModel):
         stages: What is fitted, in order; by default all that we have.
         without: The names of stages to leave out.
 
-    >>> [stage.name for stage in StackedModel(without=["networks", "trees"]).stages][2:]
-    ['shared-effects', 'regression', 'importance-weights', 'margin', 'support']
+    >>> [stage.name for stage in StackedModel(without=["networks", "trees"]).stages][2:-2]
+    ['baseline', 'shared-effects', 'regression', 'importance-weights', 'effects']
     """
 
     @strict_keywords
@@ -80,5 +82,7 @@ class StackedModel(RewardModel):
             stack.adjustments,
             stack.centre,
             stack.scale,
+            stack.baseline,
+            stack.effects,
         )
         return converted(model, lambda array: np.asarray(array).copy())

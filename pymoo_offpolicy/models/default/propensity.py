@@ -45,11 +45,7 @@ class ImportanceWeights(Stage):
     name = "importance-weights"
 
     def __call__(self, stack: Stack) -> None:
-        actions = stack.rows.actions
-        inverse = 1 / stack.rows.propensities.clip(min=1 / len(actions))
-        # The weights add up to each action's effective number of rows.
-        sums, squares = (np.bincount(actions, inverse**k)[actions] for k in (1, 2))
-        importance = stack.importance * torch.from_numpy(inverse * sums / squares)
+        importance = torch.from_numpy(stack.balance)
         if torch.allclose(importance, stack.importance):
             return
         first, *others = (stage for stage in stack.stages if stage.learns)
@@ -57,7 +53,7 @@ class ImportanceWeights(Stage):
         weighted.importance = importance
         first(weighted)
         fit = weighted.fit
-        share = stacking_weights(fit.held_out, stack.fit.held_out, stack.targets, importance)
+        share = stacking_weights(fit.held_out, stack.fit.held_out, *weighted.judged_rows())
         if share.any():
             weighted.fit = stack.fit.blend(fit, share)
             for stage in others:
@@ -78,7 +74,8 @@ class Pessimism(Stage):
         self.benefit_of_doubt = benefit_of_doubt
 
     def __call__(self, stack: Stack) -> None:
-        noise = (stack.targets - stack.fit.held_out).square().mean(0).sqrt()
+        errors = stack.targets[stack.judged] - stack.fit.held_out
+        noise = np.average(errors.numpy() ** 2, axis=0, weights=stack.stands_for) ** 0.5
         z = _lead_over_chance(stack.targets.numpy(), stack.rows.propensities)
         n, local_weight = float(stack.importance.sum()), float(ndtr(z + self.benefit_of_doubt))
         stack.adjustments += (Margin(STANDARD_ERRORS * noise, n, BORROWED_ROWS, local_weight),)
@@ -93,7 +90,8 @@ class Overlap(Stage):
         if stack.rows.blocked.any():
             blocked = torch.from_numpy(stack.rows.blocked.astype(float))
             weights = ridge(stack.first_features(), blocked)
-            stack.adjustments += (Support(weights, stack.targets.amin(0)),)
+            worst = (stack.rows.gains.min(0) - stack.centre) / stack.scale
+            stack.adjustments += (Support(weights, worst),)
 
 
 def _lead_over_chance(targets: np.ndarray, propensities: np.ndarray) -> float:

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy.models.default.prior import Prior
-from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage
+from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage, stacking_weights
 from pymoo_offpolicy.serving.terms import Regression
 
 # These bound the memory of one block of features, and of all the actions' Gram matrices.
-ROWS_AT_ONCE, MAX_GRAM_CELLS = 8192, 2**26
+ROWS_AT_ONCE, MAX_GRAM_CELLS = 2048, 2**26
 # MacKay's updates settle in a few rounds. The floor keeps a noiseless reward's system solvable.
 ITERATIONS, LEAST_NOISE = 6, 1e-6
 # In well-measured coefficients: the prior's say in a kind's variance, and the kind's in a term's.
@@ -51,27 +51,42 @@ class BayesianRegression(Stage):
             )
         prior = stack.prior or Prior.of(stack.basis, None, targets.new_zeros(A), stack.rng, 0)
         moments = Moments.zeros(m, A, stack.basis.curved.stop + 1)
-        for action, index, features in _blocks(stack):
+        for action, index, features in _blocks(stack, np.arange(len(targets))):
             moments.add(action, features, targets[index], importance[index])
-        weights, spreads = map(
-            torch.stack, zip(*(regress(moments, j, prior) for j in range(m)), strict=True)
-        )
-        held_out = targets.clone()
-        for action, index, features in _blocks(stack):
-            errors = targets[index] - features @ weights[:, action].T
-            leverage = (features @ spreads[:, action] * features).sum(2) * importance[index]
-            held_out[index] -= errors / (1 - leverage.T).clamp(min=1e-6)
-        stack.fit = Fit.of(Regression(weights), held_out)
+        frequencies = torch.from_numpy(stack.frequencies)
+        fits = (regress(moments, j, prior, frequencies) for j in range(m))
+        stack.fit = _left_out(stack, *map(torch.stack, zip(*fits, strict=True)))
 
 
-def _blocks(stack: Stack) -> Iterator[tuple[int, np.ndarray, Tensor]]:
-    """An action, some of its rows, and their features with its propensity score."""
-    actions = stack.rows.actions
+def _left_out(stack: Stack, weights: Tensor, spreads: Tensor, ties: Tensor) -> Fit:
+    """The fit with each judged row left out in turn, from `regress`'s results for m targets."""
+    (targets, importance), own = stack.judged_rows(), stack.importance[stack.judged]
+    frequencies = torch.from_numpy(stack.frequencies)
+    common = frequencies @ weights[..., :-1]
+    held_out, of_context, of_logger = (torch.empty_like(targets) for _ in range(3))
+    for action, index, features in _blocks(stack, stack.judged):
+        leverage = (features @ spreads[:, action] * features).sum(2).T * own[index, None]
+        errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clamp(min=1e-6)
+        held_out[index] = targets[index] - errors
+        pulled = (features @ ties[:, action, :-1].mT * features[:, :-1]).sum(2).T * own[index, None]
+        of_context[index] = features[:, :-1] @ common.T - pulled * errors
+        of_logger[index] = (stack.propensity(features[:, :-1]).T * frequencies) @ weights[..., -1].T
+    if stack.baseline:
+        # What the actions share is then mostly noise, and must earn its place like any term.
+        dropped = 1 - stacking_weights(held_out, held_out - of_context, targets, importance)
+        weights[..., :-1] -= (dropped[:, None] * common)[:, None]
+        held_out, of_context = held_out - dropped * of_context, (1 - dropped) * of_context
+    return Fit.of(Regression(weights), held_out, of_context + of_logger)
+
+
+def _blocks(stack: Stack, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, Tensor]]:
+    """An action, some places in `rows` that took it, and their features with its propensity."""
+    actions = stack.rows.actions[rows]
     by_action = np.split(np.argsort(actions, kind="stable"), np.bincount(actions).cumsum()[:-1])
     for action, indices in enumerate(by_action):
         for start in range(0, len(indices), ROWS_AT_ONCE):
             index = indices[start : start + ROWS_AT_ONCE]
-            features = stack.basis.features(stack.scores[index])
+            features = stack.basis.features(stack.scores[rows[index]])
             propensity = stack.propensity(features, slice(action, action + 1))
             yield action, index, torch.cat([features, propensity.T], dim=1)
 
@@ -96,9 +111,13 @@ class Moments:
         self.squares.add_(weights @ targets.square())
 
 
-def regress(moments: Moments, target: int, prior: Prior) -> tuple[Tensor, Tensor]:
-    """The A×D posterior mean, and its A×D×D covariance over the noise's variance.
+def regress(
+    moments: Moments, target: int, prior: Prior, frequencies: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The A×D posterior mean, and two A×D×D covariances over the noise's variance.
 
+    They are of each action's weights, and of the actions' mean weights, under `frequencies`, with
+    each action's.
     The variances of the noise and of the effects are fitted by the evidence.
     """
     gram, cross, squares = moments.gram, moments.cross[target], moments.squares[target]
@@ -131,7 +150,10 @@ def regress(moments: Moments, target: int, prior: Prior) -> tuple[Tensor, Tensor
         noise = (errors / (n - measured.sum()).clamp(min=1)).clamp(min=LEAST_NOISE)
 
     carried = torch.eye(D, dtype=gram.dtype)[:, columns] * loadings - absorbed
-    return weights, own_spread + carried @ shared_spread @ carried.mT
+    shared_part = shared_spread @ carried.mT
+    common = torch.tensordot(frequencies, carried, 1)
+    ties = frequencies[:, None, None] * own_spread + common @ shared_part
+    return weights, own_spread + carried @ shared_part, ties
 
 
 def _revised(prior: Prior, sizes: Tensor, measured: Tensor) -> Tensor:
