@@ -107,7 +107,7 @@ class _Residuals:
     def effects(
         self, values: np.ndarray, chances: np.ndarray, frequencies: np.ndarray
     ) -> tuple[Sum, np.ndarray]:
-        """2×A×C weights on the odds and on the mean, and 2×n effects: fitted, and as if held out."""
+        """2×A×C weights on the odds and on the mean, and 2×n effects: fitted and held out."""
         rows = np.flatnonzero(self.weights)
         rows = rows[np.argsort(self.actions[rows], kind="stable")]
         taken, counts = np.unique(self.actions[rows], return_counts=True)
