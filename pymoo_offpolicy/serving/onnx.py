@@ -4,17 +4,18 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ndonnx as ndx
 import numpy as np
-import spox.opset.ai.onnx.v21 as operators
+from spox.opset.ai.onnx import v21 as operators
+from spox.opset.ai.onnx.ml.v4 import label_encoder
 
 from pymoo_offpolicy.serving.arrays import converted
 from pymoo_offpolicy.serving.rules import Rule
 from pymoo_offpolicy.tables.encoding import Column, Encoding
-from pymoo_offpolicy.tables.labels import YES_NO, Labels, key, numeral
+from pymoo_offpolicy.tables.labels import YES_NO, key, numeral
 
 SPACE = r"[\s\pZ]"
 
@@ -67,28 +68,46 @@ def _encoded(cells: ndx.Array, encoding: Encoding) -> ndx.Array:
 
 def _codes(cells: ndx.Array, column: Column) -> ndx.Array:
     """Each cell's position among the categories, or NaN."""
-    categories = column.categories or []
     if cells.dtype == ndx.float64:
-        matches = cells[:, None] == ndx.asarray(np.array(categories, dtype=float))
-        counted = matches.astype(ndx.float64) @ ndx.asarray(np.arange(1.0, len(categories) + 1))
+        counted = _looked_up(cells, {float(c): j for j, c in enumerate(column.categories or ())})
+    elif column.coded:
+        # Expressions for so many labels outgrow the runtime. Splitting off nothing trims a cell.
+        trimmed = ndx.asarray(operators.string_split(cells.unwrap_spox(), maxsplit=0)[0])
+        cases = str.lower, str.upper, str.title, str.capitalize
+        counted = ndx.sum(_looked_up(trimmed, _spellings(column, *cases)), axis=1)
     else:
-        # One expression for each binary digit of the count keeps many categories fast.
-        patterns, counted = _patterns(categories), ndx.asarray(0.0)
-        for digit in range(len(categories).bit_length()):
-            either = "|".join(p for p, position in patterns.items() if (position + 1) >> digit & 1)
-            pattern = f"(?i){SPACE}*(?:{either}){SPACE}*"
-            found = ndx.asarray(operators.regex_full_match(cells.unwrap_spox(), pattern=pattern))
-            counted = counted + found.astype(ndx.float64) * 2.0**digit
+        counted = _matched(cells, _spellings(column))
     return ndx.where(counted > 0.0, counted - 1.0, math.nan)
 
 
-def _patterns(categories: list[Any]) -> dict[str, int]:
-    """Regular expressions for the spellings that `Labels` accepts, with their positions."""
-    own = [text for c in categories for text in (str(c), key(c), numeral(c)) if text]
-    own += [unicodedata.normalize("NFD", text) for text in own]
-    labels, patterns = Labels(categories), {}
-    for text in *own, *YES_NO, "0", "1":
-        if (position := labels.find(text)) is not None:
-            pattern = f"{SPACE}+".join(map(re.escape, text.split()))
-            patterns[pattern + r"(?:\.0)?" * (labels.find(f"{text}.0") == position)] = position
-    return patterns
+def _spellings(column: Column, *cases: Callable[[str], str]) -> dict[str, int]:
+    """Texts that Python takes for one of the categories, with its position."""
+    own = {text for c in column.categories or () for text in (str(c), key(c), numeral(c)) if text}
+    own |= {*YES_NO, "0", "1"}
+    own |= {f"{text}.0" for text in own if numeral(text)}
+    own |= {case(text) for text in own for case in cases}
+    own |= {unicodedata.normalize(form, text) for text in own for form in ("NFC", "NFD")}
+    return {text: j for text in sorted(own) if (j := column.labels.find(text)) is not None}
+
+
+def _looked_up(cells: ndx.Array, positions: Mapping[Any, int]) -> ndx.Array:
+    """One more than each cell's position, or 0."""
+    counted = label_encoder(
+        cells.unwrap_spox(),
+        keys_tensor=np.array(list(positions)),
+        values_tensor=np.array(list(positions.values()), np.int64) + 1,
+        default_tensor=np.zeros(1, np.int64),
+    )
+    return ndx.asarray(counted).astype(ndx.float64)
+
+
+def _matched(cells: ndx.Array, positions: Mapping[str, int]) -> ndx.Array:
+    """The same, whatever the case and the spaces. Each binary digit has one regular expression."""
+    counted = ndx.asarray(0.0)
+    for digit in range((max(positions.values()) + 1).bit_length()):
+        texts = [text for text, j in positions.items() if (j + 1) >> digit & 1]
+        either = "|".join(f"{SPACE}+".join(map(re.escape, text.split())) for text in texts)
+        pattern = f"(?i){SPACE}*(?:{either}){SPACE}*"
+        found = ndx.asarray(operators.regex_full_match(cells.unwrap_spox(), pattern=pattern))
+        counted = counted + found.astype(ndx.float64) * 2.0**digit
+    return counted

@@ -16,6 +16,7 @@ from pymoo_offpolicy._util.extras import needing_extra
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.serving.archive import write_archive
 from pymoo_offpolicy.serving.batch import Batch
+from pymoo_offpolicy.serving.categories import Recoded
 from pymoo_offpolicy.serving.draws import Requests
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import External, Rule
@@ -132,7 +133,8 @@ class Policy:
             )
         with needing_extra("export"):
             from pymoo_offpolicy.serving.sql import select
-        return select(tree, self.action_names, self.encoding, table, dialect, output, available)
+        options = table, dialect, output, available
+        return select(tree, self.action_names, self.encoding, *options, f"policy {self.id}")
 
     def __str__(self) -> str:
         if (tree := as_tree(self.rule)) is None:
@@ -164,7 +166,7 @@ class Policy:
             path: The file to write.
             available: Whether it also has the input `available`, of rows×A booleans.
         """
-        if isinstance(self.rule, External):
+        if isinstance(self.rule.rule if isinstance(self.rule, Recoded) else self.rule, External):
             raise ValueError(
                 f"{self.name} runs your own function, module or class, which cannot be traced: "
                 "learn with a built-in class, such as the default, or serve it with load_policy"

@@ -22,8 +22,9 @@ def select(
     dialect: str,
     output: str,
     available: Mapping[Any, str] | None,
+    comment: str,
 ) -> str:
-    """All columns of `table`, and the action's label in the column `output`."""
+    """All columns of `table`, and the action's label in the column `output`, with a `comment`."""
     names = table.split(".") if isinstance(table, str) else table
     if not isinstance(names, Sequence) or not 0 < len(names) <= 3 or not all(map(_is_name, names)):
         raise ValueError(f"table must be a name, with at most a schema and a catalog: {table!r}")
@@ -39,6 +40,7 @@ def select(
     parts = dict(zip(("this", "db", "catalog"), map(_name, names[::-1]), strict=False))
     source = exp.alias_(exp.Table(**parts), ROWS, table=True)
     action = exp.alias_(_case(tree.root, labels, categories, dialect), _name(output))
+    action.add_comments([comment])
     query = exp.select(exp.Column(this=exp.Star(), table=exp.to_identifier(ROWS)), action)
     return query.from_(source).sql(dialect, pretty=True)
 

@@ -140,8 +140,9 @@ def _tidy(label: str | int | float) -> str | int | float:
     return label.strip() if isinstance(label, str) else label
 
 
-def codes(cells: pd.Series, labels: Iterable[Any]) -> np.ndarray:
+def codes(cells: pd.Series, labels: Iterable[Any] | Labels) -> np.ndarray:
     """Give each cell's position in `labels`, or else `MISSING` or `UNKNOWN`."""
-    known, (index, values) = Labels(labels), spellings(cells)
+    known = labels if isinstance(labels, Labels) else Labels(labels)
+    index, values = spellings(cells)
     found = [known.find(value) if key(value) and value == value else MISSING for value in values]
     return np.array([*(UNKNOWN if j is None else j for j in found), MISSING], dtype=np.int64)[index]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.tables.labels import folded, listed, several
+from pymoo_offpolicy.tables.labels import Labels, folded, listed, several
 from pymoo_offpolicy.tables.unknown import UnknownValues
 
 FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
@@ -60,6 +60,11 @@ class Column:
         missing = bool((codes(cells, labels) < 0).any())
         return cls(name, labels, missing, coded=len(labels) > MOST_INDICATORS)
 
+    @cached_property
+    def labels(self) -> Labels:
+        """Finds a category by any spelling."""
+        return Labels(self.categories or ())
+
     @property
     def feature_names(self) -> list[str]:
         labels = [] if self.coded else self.categories or []
@@ -89,7 +94,7 @@ class Column:
                 refuse(missing, cells, "context", "is missing, and no median may stand in for it")
             out[:, 0] = np.where(missing, self.fill or 0.0, values)
         else:
-            index = codes(cells, self.categories)
+            index = codes(cells, self.labels)
             missing, unseen = index < 0, index == UNKNOWN
             if self.coded:
                 out[:, 0] = np.where(missing, len(self.categories), index)
@@ -221,10 +226,13 @@ class Encoding:
         encoded = np.zeros((len(rows), self.width))
         for out, row in zip(encoded, rows, strict=True):
             for (c, features), positions in zip(self.layout, self._positions, strict=True):
-                value = row.get(c.name)
-                if not isinstance(value, str | int | float | np.integer):
+                value = row.get(c.name, ...)
+                if c.missing and (value is None or (isinstance(value, float) and value != value)):
+                    out[features.start] = len(positions) if c.coded else c.fill or 0.0
+                    out[features.stop - 1] = 1
+                elif not isinstance(value, str | int | float | np.integer):
                     return None
-                if value in positions and c.coded:
+                elif value in positions and c.coded:
                     out[features.start] = positions[value]
                 elif value in positions:
                     out[features.start + positions[value]] = 1

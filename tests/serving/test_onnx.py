@@ -12,7 +12,10 @@ from sklearn.linear_model import Ridge
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, Policy, load_policy
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy.serving.rules import Constant
+from pymoo_offpolicy.cli import main
+from pymoo_offpolicy.serving.rules import Constant, Linear
+from pymoo_offpolicy.tables.encoding import Column, Encoding
+from pymoo_offpolicy.tables.provenance import Provenance
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* rows (have an unseen|lie far)")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -23,6 +26,7 @@ CLASSES = [
 ]
 ACTIONS = ["1.10", "call", "it's ü"]
 TOWNS = ["New York", "Zürich", "a.b (c)|\\d", "007", "Straße"]
+SHOPS = ["Café du Nord", "007", *(f"shop {k}" for k in range(38))]
 
 
 @pytest.fixture(scope="module")
@@ -35,19 +39,22 @@ def logs():
             "town": rng.choice([*TOWNS, None], n),
             "member": rng.choice(["yes", "no"], n),
             "store": rng.choice([3, 14, 15], n),
+            "shop": rng.choice([*SHOPS, None], n),
             "flag": rng.random(n) < 0.5,
         }
     )
-    action = rng.choice(ACTIONS, n)
+    action, price = rng.choice(ACTIONS, n), rng.uniform(0, 2, n)
     wanted = np.where(frame.town.isin(TOWNS[:2]), "call", np.where(frame.spend > 40, *ACTIONS[::2]))
+    by_shop = frame.shop.isin(SHOPS[::2]) * (1 + 2 * (action == "call"))
+    y = (action == wanted) + by_shop + rng.normal(0, 0.1, n)
     return Logs.from_frame(
-        frame.assign(action=action, y=(action == wanted) + rng.normal(0, 0.1, n)),
+        frame.assign(action=action, price=price, y=y),
         context=list(frame),
         categorical="store",
         action="action",
         propensity=1 / 3,
         maximize="y",
-        costs={"cost": dict(zip(ACTIONS, [0, 1, 2], strict=True))},
+        costs={"cost": dict(zip(ACTIONS, [0, "price", 2], strict=True))},
     )
 
 
@@ -57,6 +64,7 @@ def rows(logs):
     odd = logs.given_contexts[:8].assign(
         town=[" new  YORK\t", "ZU\u0308RICH", "aXb (c)|\\d", "7", "STRASSE", "", "Paris", "York"],
         member=["Y", "true", "0", "1.0", "maybe", "", "NO ", "n"],
+        shop=[" café du nord  ", "CAFE\u0301 DU NORD", "7", "Shop 3", "shop", "", " ", "shop 38"],
         store=[3, np.nan, 4, 14, 15, 0, -3, 3],
     )
     odd["age in years"] = [np.nan, 1e9, -5, 0, 20, 69, 44.5, 45]
@@ -72,8 +80,10 @@ def soft_policy(logs, **options):
 
 
 class Exported:
-    def __init__(self, policy, folder, **options):
-        policy.to_onnx(folder / "policy.onnx", **options)
+    def __init__(self, policy, folder, available=False):
+        policy.save(folder / "policy.npz")
+        paths = str(folder / "policy.npz"), "--out", str(folder / "policy.onnx")
+        assert main(["export", *paths, *["--available"] * available]) == 0
         self.session = onnxruntime.InferenceSession(folder / "policy.onnx")
         self.types = {each.name: each.type for each in self.session.get_inputs()}
 
@@ -95,11 +105,11 @@ def test_a_built_in_class_decides_as_in_python(name, logs, rows, tmp_path):
     available = np.random.default_rng(0).random((len(rows), 3)) < [1, 0.8, 0.8]
     expected = policy.predict_proba(rows, available)
     assert np.ptp(policy.predict_proba(rows), axis=0).max() > 0.1
-    for part in slice(None), slice(-1, None), slice(0):
+    for part in slice(None), slice(-3, -2), slice(0):
         found = model(rows[part], available=available[part])
         np.testing.assert_allclose(found, expected[part], atol=1e-9)
     texts = [name for name, kind in model.types.items() if kind == "tensor(string)"]
-    assert texts == ["town", "member"]
+    assert texts == ["town", "member", "shop"]
     about = model.session.get_modelmeta().custom_metadata_map
     assert (json.loads(about["action_names"]), about["id"]) == (ACTIONS, policy.id)
 
@@ -110,8 +120,19 @@ def test_networks_and_trees_from_a_file_of_version_1(tmp_path):
     np.testing.assert_allclose(Exported(policy, tmp_path)(rows), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("labels", [[f"Shop {k:x}" for k in range(5000)], [*range(-1, 4999)]])
+def test_thousands_of_categories_keep_their_codes(labels, tmp_path):
+    encoding = Encoding([Column("shop", labels, coded=True)], by_name=True)
+    rule = Linear(np.array([[0, 0, 0], [0, 1.0, 1.0]]), np.zeros(2), np.array([5000.0, 1.0]))
+    policy = Policy("shops", ["a", "b"], rule, encoding, Provenance())
+    rows = pd.DataFrame({"shop": [*labels, None, labels[-1] * 2]})
+    np.testing.assert_allclose(Exported(policy, tmp_path)(rows), policy.predict_proba(rows))
+
+
 def test_a_constant_action_gives_way_where_it_is_not_available(logs, tmp_path):
-    policy = Policy("call", ACTIONS, Constant(np.array([0, 1.0, 0])), logs.encoding, None)
+    policy = Policy(
+        "call", ACTIONS, Constant(np.array([0, 1.0, 0])), logs.encoding, logs.provenance
+    )
     available = np.array([[True, True, True], [True, False, True]])
     found = Exported(policy, tmp_path, available=True)(logs.given_contexts[:2], available=available)
     assert found.tolist() == [[0, 1, 0], [1, 0, 0]]

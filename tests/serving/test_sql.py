@@ -198,6 +198,7 @@ def test_the_command_prints_the_query(questions, encoding, tmp_path, capsys):
     assert main(["export", str(path), *options]) == 0
     query = policy.to_sql("a.b", "duckdb", available={"it's": "open"})
     assert capsys.readouterr().out == f"{query}\n"
+    assert f"/* policy {policy.id} */" in query
 
 
 def test_another_class_says_what_to_do():
