@@ -3,7 +3,7 @@
     python benchmarks/audit.py [--logs 1000] [--first-seed 1000]
 
 Every honest table has its own size, actions, logger, form of propensities, order of rows, and
-unused columns: outcomes, dates, ids and a row number.
+unused columns: outcomes, dates, ids, a variant of the action and a row number.
 """
 
 import argparse
@@ -86,6 +86,10 @@ def honest(rng):
         y=x[:, 0] + 0.5 * (action > 0) + rng.normal(size=n),
         opened=1 * (action * rng.random(n) > 0.7),
         pages=rng.poisson(40 + 10 * action),
+        spend=rng.gamma(2, 10 + action).round(2),
+        cents=rng.integers(1, 100, n) * (100 - action),
+        creative=100 * action + rng.integers(30, size=n),
+        next_visit=pd.Timestamp("2025-03-01") + pd.to_timedelta(rng.poisson(9 + action), "D"),
         **{f"p{a}": table[:, a] for a in range(A)},
     )
     forms = ["p", "p", {a: f"p{a}" for a in range(A)}]
@@ -94,8 +98,9 @@ def honest(rng):
     if kind in ("uniform", "skewed", "gap") and A > 2 and n in (1000, 3000) and rng.random() < 0.5:
         forms.append("estimate")
     options["propensity"] = forms[rng.integers(len(forms))]
-    frame = frame.sort_values(rng.choice(["day", "action", "id", "y"]), kind="stable")
-    return frame.assign(row=np.arange(n)), options, kind
+    orders = "day", "action", "id", "y", "spend", "town", ["town", "action"]
+    frame = frame.sort_values(orders[rng.integers(len(orders))], kind="stable")
+    return frame.assign(row=np.arange(n))[rng.random(n) < rng.choice([1, 0.8])], options, kind
 
 
 def faulty(fault, rng, n=10_000):

@@ -12,7 +12,10 @@ from pandas.tseries.api import guess_datetime_format
 from pymoo_offpolicy.tables.labels import folded, storable
 
 _DAY, _YEAR = "[0-3]?[0-9]", "(?:19|20)[0-9]{2}"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 # With dots, a short year needs padded fields, so that the version 1.2.10 is no date.
 _YEAR_LAST = (
     rf"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/[0-9]{{2}}"
@@ -20,7 +23,7 @@ _YEAR_LAST = (
 )
 _DAYS = (
     rf"{_YEAR}[-/.][01]?[0-9][-/.]{_DAY}|{_YEAR_LAST}|{_YEAR}[01][0-9][0-3][0-9]t[0-9]{{4}}.*"
-    rf"|{_DAY}[a-z.]{{0,2}}[- /]?{_MONTH}[-, /]*[0-9]{{2,4}}|{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}"
+    rf"|{_DAY}[a-z.]{{0,2}}[- /]?{_MONTH}[a-z]*[-, /]*[0-9]{{2,4}}|{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}"
     rf"|{_MONTH}[- ]+{_DAY}[a-z]{{0,2}}[-, ]+(?:[0-9:]{{5,8}} [^ ]* ?)?{_YEAR}"
     rf"|{_YEAR}[年년] ?[01]?[0-9][月월].*"
 )

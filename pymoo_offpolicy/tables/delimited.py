@@ -77,6 +77,8 @@ def _headings(rows: list[list[str]], dialect: Dialect) -> tuple[list[str | None]
     numbered = dialect["delimiter"] in " \t" and all(row[0].isdigit() for row in [header, *body])
     if numbered and k and len(rows[k - 1]) == len(header) - 1:
         header, k = ["", *rows[k - 1]], k - 1
+    if header[0] == "#" and body and len(body[0]) == len(header) - 1:
+        header = header[1:]  # as numpy.savetxt writes it
     if body and not any("".join(row[len(header) :]).strip() for row in body):
         header = header + [""] * (min(map(len, body)) - len(header))  # rows end in a separator
     used = {j for row in [header, *body] for j, cell in enumerate(row) if cell.strip()}
@@ -136,7 +138,8 @@ def _table(records: _Records, headings: list[str | None]) -> pd.DataFrame:
     width, filled = max(named) + 1, so_far[ends] > so_far[starts]
     if (wrong := filled & ((widths < width) | (widths > len(headings)))).any():
         line, count = records.lines[wrong][0], widths[wrong][0]
-        raise ValueError(f"line {line} has {count} cells, and the header has {width}")
+        prose = "this is not a table: " if wrong.sum() > max(1, filled.sum() / 4) else ""
+        raise ValueError(f"{prose}line {line} has {count} cells, and the header has {width}")
     kept = (widths >= width) | (width == 1)
     starts, filled, columns = starts[kept], filled[kept], {}
     for j in named:

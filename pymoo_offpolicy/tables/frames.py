@@ -93,6 +93,8 @@ def column(frame: pd.DataFrame, name: Any, what: str) -> pd.Series:
     if not found:
         close = get_close_matches(str(name), map(str, frame.columns), n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"there are {listed(list(frame))}"
+        if not close and frame.index.name == "line" and frame.shape[1] < 3:
+            hint += ". Perhaps this is not a table"
         raise ValueError(f"{what}: there is no column {name!r}; {hint}")
     if found[0] < frame.shape[1]:
         return simplified(frame.iloc[:, found[0]].rename(name), what)

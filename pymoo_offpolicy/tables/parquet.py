@@ -1,9 +1,11 @@
 """A Parquet file, or a folder of parts, as one table."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -35,13 +37,18 @@ def _files(path: Path) -> tuple[list[str], Callable[[list[str]], ds.Dataset]]:
 
     The types hold the values of all. What the folders' names say, as offer=007 does, stays text.
     """
-    found = ds.dataset(path, format="parquet", partitioning="hive" if path.is_dir() else None)
+    found = ds.dataset(path, format="parquet")
     if not found.files:
         raise ValueError("this is not a table: the folder holds no Parquet parts")
     stored = pa.unify_schemas(
         [part.physical_schema for part in found.get_fragments()], promote_options="permissive"
     )
-    keys = [(name, pa.string()) for name in found.schema.names if name not in stored.names]
+    folders = Path(found.files[0]).absolute().parent.parts[len(path.absolute().parts) :]
+    names = [unquote(name.partition("=")[0]) for name in folders if "=" in name]
+    keys = [(name, pa.string()) for name in names if name not in stored.names]
+    if described := stored.pandas_metadata:  # It may give the keys other types.
+        described["columns"] = [c for c in described["columns"] if c["name"] not in dict(keys)]
+        stored = stored.with_metadata({"pandas": json.dumps(described)})
     files = sorted(found.files, key=lambda name: re.sub("[0-9]+", lambda m: m[0].zfill(40), name))
     return files, partial(
         ds.dataset,

@@ -131,6 +131,7 @@ def test_dates_are_recognised_in_text(form):
         ["038.9", "041.1", "250.1"],
         ["a1.2.10", "v2"],
         ["March", "May"],
+        ["junior-12", "marketing 2024"],
         ["N", "NO", "S"],
     ],
 )

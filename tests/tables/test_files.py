@@ -2,6 +2,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow
 import pytest
 from pyarrow import parquet
@@ -89,6 +90,8 @@ def test_one_row_is_served_as_it_was_read_in_training(saved):
     ("text", "message"),
     [
         ("", "the file is empty"),
+        ("Dear all,\nthis is a note.\nBest wishes\n", "not a table"),
+        ("So, then\nwe met, ate, drank\nand left, late\nall of us\nhome, tired\n", "not a table"),
         (CLEAN.splitlines()[0], "no rows"),
         ("Title\n\n" + CLEAN.replace("80", "8O"), r"'income', row 3 \(line 7\): '8O' is not a"),
         (CLEAN.replace("EU,mail", "mail"), "line 3 has 4 cells, and the header has 5"),
@@ -130,6 +133,7 @@ WRITERS = {
         ["a.jsonl", "a.ndjson.gz"], lambda t, path: t.to_json(path, orient="records", lines=True)
     ),
     "spaces.txt": lambda t, path: t.to_csv(path, sep=" ", index=False),
+    "numpy.txt": lambda t, path: np.savetxt(path, t, "%s", header=" ".join(t)),
     "aligned.txt": lambda t, path: path.write_text(t.to_string(index=False)),
     "index.parquet": lambda t, path: t.set_index("offer").to_parquet(path),
     "a.xlsx": workbook,
@@ -266,8 +270,11 @@ def test_parts_go_by_their_numbers_and_may_differ_in_type(tmp_path):
 
 def test_the_names_of_folders_are_cells_like_any_other(tmp_path):
     table = pd.DataFrame({"offer": ["007", "010"], "day": [9, 10], "town": ["a/b", None], "y": 1})
-    table.to_parquet(tmp_path, partition_cols=["offer", "day", "town"])
-    pd.testing.assert_frame_equal(read_table(tmp_path)[list(table)], table)
+    keys = ["offer", "day", "town"]
+    table.convert_dtypes().astype({"y": int}).to_parquet(tmp_path / "a=1", partition_cols=keys)
+    pl.from_pandas(table).write_parquet(tmp_path / "b", partition_by=keys)
+    for folder in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(read_table(folder), table, check_like=True)
 
 
 def test_json_lines_keep_their_spelling_and_may_lack_keys(tmp_path):
