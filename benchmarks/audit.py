@@ -1,19 +1,22 @@
 """How often the check of a log refuses honest tables, and how often it catches faulty ones.
 
-    python benchmarks/audit.py [--logs 1000] [--first-seed 1000]
+    python benchmarks/audit.py [--logs 1000] [--first-seed 1000] [--data FOLDER]
 
 Every honest table has its own size, actions, logger, form of propensities, order of rows, and
-unused columns: outcomes, dates, ids, a variant of the action and a row number.
+unused columns: outcomes, dates, ids, a variant of the action and a row number. The folder holds
+the public files named in `PUBLIC`.
 """
 
 import argparse
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
 from pymoo_offpolicy import Logs
+from pymoo_offpolicy.logs import read_table
 
 LOGGERS = (
     "uniform",
@@ -26,6 +29,13 @@ LOGGERS = (
     "gaps",
     "hidden gap",
 )
+# Each file's action, its propensity, and its outcomes, of which only the first is used.
+PUBLIC = {
+    "hillstrom.csv": ("segment", 1 / 3, ["visit", "conversion", "spend"]),
+    "stroke_trial.csv": ("arm", "propensity", ["clot", "bleed", "death"]),
+    "open_bandit_women.csv": ("item_id", "propensity_score", ["click"]),
+    "llm_routing.csv": ("model", "p", ["correct", "small_correct", "large_correct"]),
+}
 
 
 def chances(kind, x, day, A, rng):
@@ -117,6 +127,21 @@ def faulty(fault, rng, n=10_000):
     return frame.assign(y=x + rng.normal(size=n)), options | {"propensity": propensity}
 
 
+def public(path):
+    """A real table in several orders, with all its contexts, and the options that read it."""
+    frame, (action, propensity, outcomes) = read_table(path), PUBLIC[path.name]
+    if action not in frame:  # The answers of both models are known, so the log is simulated.
+        e = expit(np.log(frame.characters / frame.characters.median()))
+        large = np.random.default_rng(0).random(len(frame)) < e
+        correct = np.where(large, frame.large_correct, frame.small_correct)
+        frame = frame.assign(model=1 * large, p=np.where(large, e, 1 - e), correct=correct)
+    context = [name for name in frame if name not in (action, propensity, *outcomes)]
+    options = {"context": context, "action": action, "propensity": propensity}
+    for order in None, action, outcomes[0], context[0]:
+        table = frame if order is None else frame.sort_values(order, kind="stable")
+        yield order, table.assign(row=np.arange(len(table))), options | {"maximize": outcomes[0]}
+
+
 def refusal(frame, options):
     try:
         Logs.from_frame(frame, **options)
@@ -129,7 +154,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
+    for name in PUBLIC if arguments.data else ():
+        for order, frame, options in public(arguments.data / name):
+            print(f"{name}, sorted by {order}: {refusal(frame, options) or 'passes'}", flush=True)
     tried, refused = Counter(), Counter()
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.logs):
         frame, options, kind = honest(np.random.default_rng(seed))
