@@ -12,6 +12,7 @@ nav:
       - tutorials/esr.md
   - Guides:
       - guides/data.md
+      - guides/limits.md
       - guides/search.md
       - guides/reports.md
       - guides/serving.md

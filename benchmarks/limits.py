@@ -2,6 +2,7 @@
 
     python benchmarks/limits.py emails hillstrom.csv [--seeds 10] [--policy tree]
     python benchmarks/limits.py bleeding [--seeds 100] [--rows 10000] [--policy tree]
+    python benchmarks/limits.py campaign [--seeds 100] [--rows 10000] [--policy tree]
 
 The file is Kevin Hillstrom's, from the MineThatData e-mail challenge of 2008.
 """
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pymoo_offpolicy import Logs, learn
+from pymoo_offpolicy import Logs, SimulatedCampaign, learn
 from pymoo_offpolicy.models import RewardModel, StackedModel
 
 BUDGETS, NO_EMAIL = (0.1, 0.3, 0.55), "No E-Mail"
@@ -97,15 +98,42 @@ def bleeding(arguments):
     print(f"\nThe doses, for all:\n{pd.DataFrame(truth.mean(0), columns=logs.names).round(3)}")
 
 
+def campaign(arguments):
+    """Whether a budget and the intervals hold in truth, though held-out contexts place it."""
+    customers, budget = SimulatedCampaign(0).customers(50_000), {"emails": 0.3}
+    visits, runs = SimulatedCampaign().means(customers)["visit"], []
+    truth = {"visit": visits.to_numpy(), "emails": 1 * (visits.columns != "none")}
+    for seed in arguments.seeds:
+        logs = Logs.from_frame(
+            SimulatedCampaign(seed + 1).trial(arguments.rows),
+            context=["recency", "history", "area", "channel"],
+            action="offer",
+            propensity=1 / 3,
+            maximize=["visit"],
+            costs={"emails": truth["emails"]},
+        )
+        report = learn(logs, at_most=budget, policy=arguments.policy, model="ridge", seed=seed)
+        taken = {name: each.predict_proba(customers) for name, each in report.policies.items()}
+        rows = report.table.query("policy != 'logging'")
+        true = [(taken[r.policy] * truth[r.objective]).sum(1).mean() for r in rows.itertuples()]
+        chosen = report.select(maximize="visit", at_most=budget)
+        spent = (chosen.predict_proba(customers) @ truth["emails"]).mean()
+        held = ((rows.lower - 1e-9 <= true) & (true <= rows.upper + 1e-9)).all()
+        runs.append({"spent": spent, "passed": spent > budget["emails"], "intervals held": held})
+    print(pd.DataFrame(runs).astype(float).agg(["mean", "sem", "max"]).T.round(4))
+
+
+STUDIES = {"emails": (emails, 10), "bleeding": (bleeding, 100), "campaign": (campaign, 100)}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("study", choices=["emails", "bleeding"])
+    parser.add_argument("study", choices=STUDIES)
     parser.add_argument("file", nargs="?")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--policy")
     arguments = parser.parse_args()
-    study, seeds = (emails, 10) if arguments.study == "emails" else (bleeding, 100)
+    study, seeds = STUDIES[arguments.study]
     arguments.seeds = range(arguments.first_seed, arguments.first_seed + (arguments.seeds or seeds))
     study(arguments)

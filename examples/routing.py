@@ -3,8 +3,9 @@
     python examples/routing.py llm_routing.csv
 
 The file holds RouteLLM's MMLU results (Ong et al. 2024): a row for each question, with its
-`subject`, its numbers of `characters` and `digits`, and `small_correct` and `large_correct`, 0 or 1.
-So we can simulate a log that shows one model's answer alone, and check the policy against both.
+`subject`, its numbers of `characters` and `digits`, and 0 or 1 in `small_correct` and in
+`large_correct`. So we can simulate a log that shows one model's answer alone, and check the policy
+against both.
 """
 
 import sys
@@ -42,7 +43,7 @@ spent = np.average(sent, weights=later.characters)
 gains = later.large_correct - later.small_correct
 correct, blind = (np.mean(later.small_correct + share * gains) for share in (sent, spent))
 print(
-    f"\nOf {len(later):,} later questions, {policy.name} sends {sent.mean():.0%} to the large model,"
-    f" with {spent:.0%} of the characters.\n{correct:.1%} of the answers are right, against "
+    f"\nOf {len(later):,} later questions, {policy.name} sends {sent.mean():.0%} to the large "
+    f"model, with {spent:.0%} of the characters.\n{correct:.1%} of the answers are right, against "
     f"{blind:.1%} if that share were sent at random."
 )

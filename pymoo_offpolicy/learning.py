@@ -114,6 +114,7 @@ def learn(
     problem = OffPolicyProblem(
         logs=train, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
     )
+    problem.valuation = problem.valuation.abridged()
     announce("Searching for policies")
     run = partial(minimize, seed=seed, return_least_infeasible=True)
     full = partial(run, algorithm=search, termination=termination, progress=progress)

@@ -1,5 +1,6 @@
 """The one numerical path: from rows of X, through the logged rows in chunks, to estimated gains."""
 
+import copy
 from functools import cache
 from itertools import pairwise
 from typing import Any, Self
@@ -22,6 +23,8 @@ LEAST_CELLS_IN_A_ROW = 64
 KEPT_CHUNKS = 4
 # On so many fixed minibatches, estimates are steady enough to tell policies apart.
 STEADY_BATCHES = 4
+# And on so many, more rows would not change which policy is the best.
+ENOUGH_BATCHES = 64
 # So many rows give a share of 2% of the decisions to within a tenth of itself.
 COMPARED_ROWS = 2**12
 
@@ -42,11 +45,18 @@ class Valuation:
     def __init__(self, sample: Sample, policy_class: PolicyClass, estimator: Estimator) -> None:
         self.sample, self.policy_class, self.estimator = sample, policy_class, estimator
         self.steady_rows = slice(STEADY_BATCHES * estimator.batch_size)
+        self._all_rows = sample.n
         self._known = torch.tensor(sample.known.weights, device=sample.device)
         self._features_per_row = policy_class.logged_features(sample, slice(0, 1)).numel()
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
+
+    def abridged(self) -> Self:
+        """The same, but for a long log "all rows" are only as many as a search needs."""
+        other = copy.copy(self)
+        other._all_rows = min(self.sample.n, ENOUGH_BATCHES * self.estimator.batch_size)
+        return other
 
     def tensor(self, X: np.ndarray) -> Tensor:
         """X in double precision on the device."""
@@ -59,7 +69,7 @@ class Valuation:
     def __call__(self, X: Tensor, rows: slice = slice(None)) -> Tensor:
         """K×m gains in double precision, estimated on `rows` and differentiable in X."""
         keep_freed_memory()
-        start, stop, _ = rows.indices(self.sample.n)
+        start, stop, _ = rows.indices(self._all_rows if rows.stop is None else self.sample.n)
         groups = X.to(self.sample.dtype).split(POLICIES_AT_ONCE)
         return torch.cat([self._gains(group, start, stop) for group in groups])
 

@@ -79,7 +79,8 @@ def _settled(
         result = search(problem.under(limits))
         earlier, need = need, _need(result, room, margins, wanted)
         if (need.excess <= 0).all():
-            if (room <= need.room(earlier) + WASTED * need.margin).all():
+            unreached = need.G + need.margin + 2 * room < 0
+            if (unreached | (room <= need.room(earlier) + WASTED * need.margin)).all():
                 return result
             passed = result
         elif result.CV.any():

@@ -75,7 +75,13 @@ def better_than_today(
     if x is None or not limits:
         return x
     room = margins.against_logging(problem.valuation.probabilities(x))
-    limits = [limit.tightened(room[limit.objective]) for limit in limits]
+    # In a long log, the search has seen only some of the rows.
+    parts = slice(problem.valuation.sample.n), slice(None)
+    whole, seen = (as_today.limits(problem.valuation.estimate(x[None], rows))[0] for rows in parts)
+    unseen = (whole - seen)[-len(limits) :].tolist()
+    limits = [
+        own.tightened(room[own.objective] + by) for own, by in zip(limits, unseen, strict=True)
+    ]
     return search(problem.under([*problem.limits, *limits]))
 
 

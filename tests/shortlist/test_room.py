@@ -1,7 +1,12 @@
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from pymoo_offpolicy import Logs, learn
+from pymoo_offpolicy.problem import valuation
 
 QUICK = {"model": "ridge", "termination": ("n_gen", 5), "seed": 1}
 BUDGET = {"calls": 0.3}
@@ -72,3 +77,18 @@ def test_the_nearest_miss_is_named(calls):
         ValueError, match=r"nearest miss: its estimate of sales is 0\.3.*below 0.5$"
     ):
         learn(calls(), at_least={"sales": 0.5}, **QUICK)
+
+
+def test_a_search_on_some_rows_of_a_long_log_keeps_both_promises(calls, monkeypatch):
+    monkeypatch.setattr(valuation, "ENOUGH_BATCHES", 1)
+    report = learn(calls(100_000), at_most={"calls": 0.7}, **QUICK)
+    calls = bounds(report, "calls")
+    assert 0.697 < calls.upper.max() <= 0.7
+    assert calls.diff_upper[calls.diff_upper <= 0].max() > -0.02
+
+
+def test_the_routing_example_keeps_its_budget_on_later_questions(public_data, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["routing.py", str(public_data("llm_routing.csv"))])
+    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "routing.py"))
+    assert 0.25 < found["spent"] < 0.3
+    assert found["correct"] > found["blind"] + 0.03
