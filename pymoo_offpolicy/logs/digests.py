@@ -78,7 +78,7 @@ def digests(blocks: Sequence[Sequence[Tally]]) -> set[str]:
 def _tally(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Tally:
     totals = np.zeros(actions.max() + 1, dtype=np.uint64)
     np.add.at(totals, actions, view)
-    enough = 2 * np.count_nonzero(totals) + 20  # more than any 0/1 column has
+    enough = 2 * int(np.count_nonzero(totals)) + 20  # more than any 0/1 column has
 
     def varied(rows: int) -> bool:
         return len(pd.unique(view[:rows] + pd.util.hash_array(actions[:rows]))) >= enough

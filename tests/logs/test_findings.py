@@ -132,7 +132,7 @@ def test_an_index_and_a_context_can_be_innocent_in_any_letter_case():
     assert len(logs_of(frame, **options, innocent=["index", "LATE"])) == N
 
 
-@pytest.mark.parametrize("kind", ["numbered by action", "guests"])
+@pytest.mark.parametrize("kind", ["numbered by action", "guests", "only the context is shared"])
 def test_customers_repeat_among_other_patterns(kind):
     who = np.random.default_rng(1).integers(300, size=N)
     frame, own = trial(), trial(seed=2).iloc[who].reset_index()
@@ -140,8 +140,10 @@ def test_customers_repeat_among_other_patterns(kind):
     if kind == "guests":
         guest = frame.luck < 0.4
         frame = frame.assign(who=np.where(guest, -1, who), t=frame.t.where(guest, own.t))
-    else:
+    elif kind == "numbered by action":
         frame = frame.assign(who=who, t=1 * (who >= 150))
+    else:
+        frame = own.drop(columns=["index", "luck"]).assign(who=who, y=frame.luck)
     with pytest.raises(ValueError, match="group='who'"):
         logs_of(frame)
 

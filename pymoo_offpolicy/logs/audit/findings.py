@@ -16,6 +16,8 @@ from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.tables.encoding import Column, Encoding
 from pymoo_offpolicy.tables.labels import folded, listed
 
+TRAITS = 10  # So many features are enough to show that an id's rows are one customer's.
+
 
 def contradiction(
     decisions: Decisions,
@@ -44,7 +46,8 @@ def contradiction(
     columns = [cells for cells in columns if folded(cells.name) not in exempt]
     p = None if claimed.estimated else claimed.logged[rows]
     sampled = (cells.iloc[rows] for cells in columns)
-    if ids := repeated_ids(sampled, decisions.actions[rows], p, outcomes[rows]):
+    traits = np.hstack([outcomes[rows], contexts[rows, :TRAITS]])
+    if ids := repeated_ids(sampled, decisions.actions[rows], p, traits):
         return ids
     clocks = [c for c in columns if not (claimed.estimated and c.name in encoding.columns)]
     time = list(times(clocks, decisions, outcomes))
