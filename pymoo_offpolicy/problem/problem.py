@@ -1,7 +1,7 @@
 """Off-policy multi-objective optimisation as a pymoo problem."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.summary import Summary
+from pymoo_offpolicy.tables.frames import record
 
 N_RANDOM_POLICIES = 10_000
 
@@ -47,8 +48,8 @@ class OffPolicyProblem(Problem):
             by default `models.StackedModel()`. It is fitted when something first needs it.
         at_most, at_least: Limits on the estimated means of objectives, by name and in the user's
             units, also with `utilities`. Each is a column of G, those of `at_most` first.
-        ref_point: With the signs of F. By default the origin for a benchmark, and otherwise a
-            point beyond both ends of the trade-off.
+        ref_point: With the signs of F, in order or by name. By default the origin for a
+            benchmark, and otherwise a point beyond both ends of the trade-off.
         utilities: Functions of the reward vector, in the user's units, whose expectations are
             maximised in place of the rewards'.
         seed: Fixes whatever is fitted here, before `minimize`.
@@ -105,7 +106,7 @@ class OffPolicyProblem(Problem):
             ref_point = np.zeros(m)
         self.ceiling = 1.0 if logs.truth is not None and utilities is None else np.inf
         if ref_point is not None:
-            self.ref_point = _vector("ref_point", ref_point, m)
+            self.ref_point = _reference(ref_point, sample.names[:m])
 
         self.forecasts = Forecasts(sample, as_model(model))
         self.forecasts.prepare(estimator)
@@ -271,8 +272,13 @@ def _device(device: str | torch.device | None) -> torch.device:
         raise ValueError(f"device {device!r} is not available: {cause}") from error
 
 
-def _vector(name: str, values: ArrayLike, m: int) -> np.ndarray:
-    vector = np.array(values, dtype=float, ndmin=1)
-    if vector.shape != (m,) or not np.isfinite(vector).all():
-        raise ValueError(f"{name} must be {m} finite numbers, one for each objective: {vector}")
-    return vector
+def _reference(given: Any, names: list[str | None]) -> np.ndarray:
+    """A number for each objective, in order or by name."""
+    if isinstance(given := record(given), Mapping):
+        if set(given) != set(names):
+            raise ValueError(f"ref_point must name the objectives {names}, not {list(given)}")
+        given = [given[name] for name in names]
+    point, m = np.array(given, dtype=float, ndmin=1), len(names)
+    if point.shape != (m,) or not np.isfinite(point).all():
+        raise ValueError(f"ref_point must be {m} finite numbers, one for each objective: {point}")
+    return point

@@ -13,10 +13,12 @@ from pymoo.core.result import Result
 from pymoo_offpolicy.inference.margins import Margins
 from pymoo_offpolicy.problem import OffPolicyProblem
 
-# The room depends on the policy, and the policy on the room. One search usually settles both.
-MAX_SEARCHES = 4
+# The room depends on the policy, and the policy on the room. One or two searches usually settle it.
+MAX_SEARCHES = 5
 # In margins: the next policy may need this much more, and so much unused is worth a new search.
 SPARE, WASTED = 0.05, 0.2
+# A bound moves faster than the estimate where its margin grows too, but beyond this only by jumps.
+STEEPEST = 4
 
 Search = Callable[[OffPolicyProblem], Result]
 """Gives the policies that meet the problem's limits, or else the nearest miss."""
@@ -38,9 +40,9 @@ class Need(NamedTuple):
     def room(self, earlier: "Need") -> np.ndarray:
         """How far inside the limits to search. An `earlier` need shows how fast bounds move."""
         moved = self.G - earlier.G
-        far = abs(moved) > self.margin
+        far = abs(moved) > WASTED * self.margin
         slope = np.where(far, self.excess - earlier.excess, 1) / np.where(far, moved, 1)
-        room = (self.excess + SPARE * self.margin) / slope.clip(1) - self.G
+        room = (self.excess + SPARE * self.margin) / slope.clip(1, STEEPEST) - self.G
         return np.where(self.margin > 0, room.clip(0), 0)
 
 
@@ -78,15 +80,16 @@ def _settled(
         limits = [limit.tightened(by) for limit, by in zip(problem.limits, room, strict=True)]
         result = search(problem.under(limits))
         earlier, need = need, _need(result, room, margins, wanted)
-        if (need.excess <= 0).all():
+        passes, found = (need.excess <= 0).all(), None if result.CV.any() else result
+        if passes and found:
             unreached = need.G + need.margin + 2 * room < 0
             if (unreached | (room <= need.room(earlier) + WASTED * need.margin)).all():
                 return result
             passed = result
-        elif result.CV.any():
-            return passed
+        elif not (passes or found):
+            break
         room = need.room(earlier)
-    return passed or result
+    return passed or found
 
 
 def _need(result: Result, room: np.ndarray, margins: Margins, wanted: np.ndarray) -> Need:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pymoo.problems.many.dtlz import DTLZ2, DTLZ3
@@ -117,3 +118,11 @@ def test_a_problem_too_large_is_refused_before_any_fit(simulated, monkeypatch):
     monkeypatch.setattr("pymoo_offpolicy.models.StackedModel.fit", None)
     with pytest.raises(ValueError, match="6,400 numbers, and the limit is 1,000"):
         OffPolicyProblem(logs=simulated)
+
+
+def test_a_labelled_reference_point_goes_by_its_names(simulated):
+    options = {"logs": simulated, "estimator": "ips", "policy": "bilinear"}
+    problem = OffPolicyProblem(**options, ref_point=pd.Series({"y2": 2.0, "y1": 1.0}))
+    assert problem.ref_point.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="ref_point must name the objectives"):
+        OffPolicyProblem(**options, ref_point={"y1": 1, "y3": 2})
