@@ -79,7 +79,7 @@ class Sample:
         self._distribution = logs.distribution
         self._available, self._supported = logs.available, logs.supported
         self.seed = int(rng.integers(2**31))
-        self.device, self.dtype, self.limited = device, dtype, tuple(limited)
+        self.device, self.dtype = device, dtype
         self.n, self.n_actions = len(logs), logs.n_actions
         self.action_features, self.encoding = logs.action_features, logs.encoding
         self.has_distribution = logs.distribution is not None

@@ -64,12 +64,11 @@ class DecisionTree(ModelBased, PolicyClass):
         # Costs by row, and rows in which the logger left an action out, are known to matter.
         known = len(sample.known.columns) or sample.observations.blocked.any()
         self._informed = bool(evidence.heterogeneity.any() or (known and evidence.effect.any()))
-        # Where the context does not matter, only a limit is a reason to split.
-        splitting = self._informed or (sample.limited and evidence.effect.any())
         gaps = np.ptp(scores, axis=1).mean(0)
         units = np.where(gaps > 0, gaps, 1.0)
         penalties, scores = evidence.penalties(scores) / units, scores / units
-        layout = sample.encoding.layout if splitting else []
+        # An even effect is a reason to split too: a tree has no other way to spend part of a budget.
+        layout = sample.encoding.layout if self._informed or evidence.effect.any() else []
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
         self._bins = self._splits.bins(sample.contexts)
         scores = scores[:SEARCH_ROWS]

@@ -16,7 +16,7 @@ from pymoo_offpolicy.serving.arrays import Array, namespace
 from pymoo_offpolicy.serving.rules import Constant, Rule
 
 OTHERWISE = "A missing value or an unseen category answers every question with no."
-UNINFORMED = "These questions only serve to meet a limit: the logs do not show that they matter."
+UNINFORMED = "The questions only share out the actions: the logs do not show who gains most."
 
 
 @dataclass(frozen=True)

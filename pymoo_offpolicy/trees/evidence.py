@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 # The context counts where it would add so many standard errors to a choice among equal actions.
-# In simulated trials without an effect the default model stays below that, and with one, above.
-LEAST_HETEROGENEITY = 0.5
+# In simulated trials without an effect the default model stays below that. Where the actions differ
+# on average, their effect is seldom quite even, so a hint is followed too.
+LEAST_HETEROGENEITY, HINT = 0.5, 0.3
 # The chance of finding that equal actions differ on average.
 FALSE_ALARMS = 0.05
 # A split must add so many standard errors, and such a share of what the context could add.
@@ -25,11 +26,13 @@ class Evidence:
         errors: The standard error of the mean difference between two actions.
         effect: Whether the actions differ on average.
         heterogeneity: Whether their differences depend on the context.
+        hinted: Whether they seem to, enough to go by.
     """
 
     errors: np.ndarray
     effect: np.ndarray
     heterogeneity: np.ndarray
+    hinted: np.ndarray
 
     @classmethod
     def of(cls, means: np.ndarray, residuals: np.ndarray, counts: np.ndarray) -> Self:
@@ -38,15 +41,15 @@ class Evidence:
         A = max(2, np.count_nonzero(counts))
         ranges = np.ptp(means.mean(0)[counts > 0], axis=0)
         effect = ranges > -ndtri(FALSE_ALARMS / (A * (A - 1))) * errors
-        return cls(
-            errors, effect, context_gains(means[:, counts > 0]) > LEAST_HETEROGENEITY * errors
-        )
+        gains = context_gains(means[:, counts > 0])
+        shown = gains > LEAST_HETEROGENEITY * errors
+        return cls(errors, effect, shown, shown | (effect & (gains > HINT * errors)))
 
     def supported(self, forecasts: np.ndarray) -> np.ndarray:
         """rows×A×e forecasts, with next to nothing left of the differences that are not shown."""
         means, level = forecasts.mean(0), forecasts.mean((0, 1))
         between = np.where(self.effect | self.heterogeneity, 1, TIE_WEIGHT) * (means - level)
-        return level + between + np.where(self.heterogeneity, 1, TIE_WEIGHT) * (forecasts - means)
+        return level + between + np.where(self.hinted, 1, TIE_WEIGHT) * (forecasts - means)
 
     def penalties(self, scores: np.ndarray) -> np.ndarray:
         """m: what a split must add to each of rows×A×m scores. Those after e are known."""

@@ -95,12 +95,13 @@ def test_no_effect_gives_one_leaf(table):
         assert str(policy).startswith("always: ")
 
 
-def test_an_even_effect_is_split_only_to_meet_a_limit(table):
-    logs = trial(table, 0.5)
-    assert [str(policy)[:12] for policy in learned(logs)] == ["always: mail", "always: none"]
-    best = learned(logs, at_most={"mails": 0.3})[0]
-    assert 0.28 < mailed(best, table).mean() <= 0.3
-    assert "only serve to meet a limit" in str(best)
+def test_an_even_effect_is_split_only_to_spend_part_of_a_budget(table):
+    problem = OffPolicyProblem(logs=trial(table, 0.5), policy="tree")
+    everyone, some, nobody = problem.policies(minimize(problem, PessHVI(3), seed=1).X)
+    assert (str(everyone)[:12], str(nobody)[:12]) == ("always: mail", "always: none")
+    assert "the logs do not show who gains most" in str(some)
+    result = minimize(problem.under([Limit("mails", 1, 0.3)]), PessHVI(3), seed=1)
+    assert 0.28 < result.F[:, 1].max() <= 0.3
 
 
 @pytest.mark.parametrize("budget", [0.1, 0.3, 0.55])
