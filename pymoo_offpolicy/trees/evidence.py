@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri
 
 # The context counts where it would add so many standard errors to a choice among equal actions.
 # In simulated trials without an effect the default model stays below that. Where the actions differ
 # on average, their effect is seldom quite even, so a hint is followed too.
-LEAST_HETEROGENEITY, HINT = 0.5, 0.3
+LEAST_HETEROGENEITY, HINT = 0.6, 0.3
 # The chance of finding that equal actions differ on average.
 FALSE_ALARMS = 0.05
 # A split must add so many standard errors, and such a share of what the context could add.
@@ -37,11 +37,10 @@ class Evidence:
     @classmethod
     def of(cls, means: np.ndarray, residuals: np.ndarray, counts: np.ndarray) -> Self:
         """From rows×A×e forecasts, their rows×e errors, and how often each action was logged."""
-        errors = residuals.std(0) * np.sqrt(2 * np.median(1 / counts[counts > 0]))
-        A = max(2, np.count_nonzero(counts))
-        ranges = np.ptp(means.mean(0)[counts > 0], axis=0)
-        effect = ranges > -ndtri(FALSE_ALARMS / (A * (A - 1))) * errors
-        gains = context_gains(means[:, counts > 0])
+        means, counts, noise = means[:, counts > 0], counts[counts > 0], residuals.var(0)
+        errors, gains = np.sqrt(2 * noise * np.median(1 / counts)), context_gains(means)
+        departures = means.mean(0) - np.average(means.mean(0), axis=0, weights=counts)
+        effect = counts @ departures**2 > noise * chdtri(max(1, len(counts) - 1), FALSE_ALARMS)
         shown = gains > LEAST_HETEROGENEITY * errors
         return cls(errors, effect, shown, shown | (effect & (gains > HINT * errors)))
 

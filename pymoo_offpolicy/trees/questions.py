@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise, product
 
 import numpy as np
@@ -79,8 +80,10 @@ def about_numbers(
         asked.append((Threshold(column.name, features.start, indicator, None, True), present))
     plain = np.array([q.value is None or q.value in coarse for q, _ in asked], dtype=bool)
     answers = np.array([row for _, row in asked], dtype=bool).reshape(-1, len(bins))
-    digits = np.array([_digits(q.value or 0.0) for q, _ in asked])
-    costs = 1 + DIGIT_COST * (digits - min(map(_digits, coarse), default=1)).clip(0, 2)
+    spread = float(np.ptp(coarse)) / 2 if coarse else 0.0
+    digits = np.array([_digits(q.value or 0.0, spread) for q, _ in asked])
+    least = min((_digits(t, spread) for t in coarse), default=1)
+    costs = 1 + DIGIT_COST * (digits - least).clip(0, 2)
     return Questions(column, features, edges, [q for q, _ in asked], answers, costs, plain)
 
 
@@ -139,10 +142,15 @@ def _thresholds(ordered: np.ndarray, count: int) -> list[float]:
     return [roundest(low, high) for low, high in pairwise(edges.tolist())]
 
 
-def _digits(number: float) -> float:
-    """How many significant digits a number has. A last 5 counts as half of one."""
-    digits = repr(abs(number)).partition("e")[0].replace(".", "").strip("0")
-    return max(1, len(digits) - digits.endswith("5") / 2)
+def _digits(number: float, spread: float) -> float:
+    """How many digits a number has, in a column of this `spread`. A last 5 counts as half of one.
+
+    >>> [_digits(number, spread=1) for number in (0, 0.3, 0.01, 250, 2019)]
+    [1, 1, 2.0, 1.5, 4.0]
+    """
+    _, digits, exponent = Decimal(repr(number)).normalize().as_tuple()
+    fineness = math.log10(spread) - int(exponent) if spread and number else 0
+    return max(1, max(len(digits), fineness) - (digits[-1] == 5) / 2)
 
 
 def _rankings(
