@@ -13,6 +13,7 @@ nav:
   - Guides:
       - guides/data.md
       - guides/limits.md
+      - guides/rules.md
       - guides/search.md
       - guides/reports.md
       - guides/serving.md

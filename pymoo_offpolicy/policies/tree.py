@@ -67,7 +67,7 @@ class DecisionTree(ModelBased, PolicyClass):
         gaps = np.ptp(scores, axis=1).mean(0)
         units = np.where(gaps > 0, gaps, 1.0)
         penalties, scores = evidence.penalties(scores) / units, scores / units
-        # An even effect is a reason to split too: a tree has no other way to spend part of a budget.
+        # An even effect is a reason to split too: only so can a tree spend part of a budget.
         layout = sample.encoding.layout if self._informed or evidence.effect.any() else []
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
         self._bins = self._splits.bins(sample.contexts)
