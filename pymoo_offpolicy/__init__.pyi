@@ -16,7 +16,7 @@ from .policies.tree import DecisionTree
 from .problem import OffPolicyProblem, recovered_hypervolume
 from .reports import Report, evaluate
 from .serving.policy import Policy
-from .simulation import simulate_logs
+from .simulation import OutcomeTable, simulate_logs
 from .simulation.campaign import SimulatedCampaign
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "LogSmoothing",
     "Logs",
     "OffPolicyProblem",
+    "OutcomeTable",
     "PessESR",
     "PessHVI",
     "PessimisticIPS",

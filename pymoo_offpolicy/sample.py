@@ -12,6 +12,7 @@ from torch import Tensor
 from pymoo_offpolicy._util.spread import centre_and_spread, varies
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.absurd import plausible_rewards
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.models import Observations
@@ -55,7 +56,8 @@ class Sample:
 
     Attributes:
         contexts, actions, propensities, groups: n×d, n, n (of the logged action), n or None.
-        gains: n×e, the objectives that have to be estimated.
+        gains: n×e, the objectives that have to be estimated, with no absurd reward among them.
+        logged_gains: The same with every reward as it was logged, for importance weighting.
         known: The objectives that are known for each action in any context. They come last.
         known_gains: (m − e)×A, their means over the rows.
         names, signs: m. A gain is the user's objective times its sign. A utility has no name.
@@ -90,12 +92,18 @@ class Sample:
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
         estimated = [j for j in kept if logs.names[j] not in logs.cost_terms]
         costs = [logs.cost_terms[logs.names[j]] for j in kept[len(estimated) :]]
-        gains = (logs.rewards * logs.signs)[:, estimated]
-        if utilities is not None:
-            gains = np.hstack([_utility_columns(utilities, logs.rewards), gains])
-        gains = np.where(varies(gains), gains, gains[0])
-        self.gains, self.known = gains[self.order], KnownGains(costs, self.n_actions)
-        unnamed = gains.shape[1] - len(estimated)
+
+        def gains_of(rewards: np.ndarray) -> np.ndarray:
+            gains = (rewards * logs.signs)[:, estimated]
+            if utilities is not None:
+                gains = np.hstack([_utility_columns(utilities, rewards), gains])
+            return np.where(varies(gains), gains, gains[0])[self.order]
+
+        self.gains = self.logged_gains = gains_of(logs.rewards)
+        if not np.array_equal(plausible := plausible_rewards(logs), logs.rewards):
+            self.gains = gains_of(plausible)
+        self.known = KnownGains(costs, self.n_actions)
+        unnamed = self.gains.shape[1] - len(estimated)
         self.names = [None] * unnamed + [logs.names[j] for j in kept]
         self.signs = np.r_[np.ones(unnamed), np.asarray(logs.signs)[kept]]
         if self.gains.shape[1] == 0:

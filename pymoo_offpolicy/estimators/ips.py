@@ -17,7 +17,7 @@ class ImportanceWeighted(Estimator):
         self.n = sample.n
         self.actions = sample.tensor(sample.actions)
         self.inverse_propensities = torch.tensor(1 / sample.propensities, device=sample.device)
-        self.gains = torch.tensor(sample.gains, device=sample.device)
+        self.gains = torch.tensor(sample.logged_gains, device=sample.device)
 
     def weights(self, choices: Choices, rows: slice) -> Tensor:
         """K×rows, in double precision, as sums of uncentred rewards need."""

@@ -17,7 +17,7 @@ from pymoo_offpolicy.logs.digests import column_digests
 from pymoo_offpolicy.logs.estimation import estimated
 from pymoo_offpolicy.logs.propensities import stated
 from pymoo_offpolicy.logs.rows import Rows, Truth
-from pymoo_offpolicy.tables.cells import matrix
+from pymoo_offpolicy.tables.cells import matrix, positions_of
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.files import read_table
 from pymoo_offpolicy.tables.frames import as_frame, library_of, same_index
@@ -142,6 +142,7 @@ class Logs(Rows):
         self.__setstate__(
             {
                 "contexts": contexts,
+                "positions": np.array(positions_of(len(actions))),
                 "actions": actions,
                 "rewards": rewards,
                 "action_features": action_features,

@@ -49,6 +49,7 @@ class Rows:
 
     on_disk = False  # Scanned logs lack all that has a value for each row.
     contexts: np.ndarray  # n×d, encoded
+    positions: np.ndarray  # n: each row's in the table that was given, from 0
     actions: np.ndarray  # n
     rewards: np.ndarray  # n×m, with the logged action's costs
     action_features: np.ndarray | None  # A×q
@@ -162,6 +163,17 @@ class Rows:
         return str(pd.Timestamp(time, unit="s").date()) if self._dated else f"{time:.12g}"
 
     @strict_keywords
+    def place(self, row: int) -> str:
+        """Say where a row stands in what the user gave."""
+        index = None if self._frame is None else self._frame.index
+        label = "" if index is None else f"{index.name or 'index'} {index[row]}"
+        if self._loggers and label:
+            ends = np.cumsum([len(each.propensities.logged) for each in self._loggers])
+            return f"{label} of {self._loggers[ends.searchsorted(row, 'right')].name}"
+        plain = index is None or str(index[row]) == str(self.positions[row])
+        return f"row {self.positions[row]}" + ("" if plain else f" ({label})")
+
+    @strict_keywords
     def split(self, holdout: float = 0.3, seed: Any = None) -> tuple[Self, Self]:
         """Split into (train, test), with about `holdout` of the rows in test.
 
@@ -229,7 +241,7 @@ class Rows:
 
     def _with(self, rows: np.ndarray | slice, **changes: Any) -> Self:
         state = dict(vars(self))
-        for name in "contexts", "actions", "rewards", "available", "times":
+        for name in "contexts", "positions", "actions", "rewards", "available", "times":
             state[name] = None if state[name] is None else state[name][rows]
         for name in "_frame", "_group_labels":
             state[name] = None if state[name] is None else state[name].iloc[rows]

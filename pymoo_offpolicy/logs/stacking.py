@@ -32,7 +32,7 @@ def stacked(blocks: Sequence[Block], loggers: Sequence[str]) -> Block:
         if found:
             own.append(found[0]._replace(propensities=_joined([e.propensities for e in found])))
     first, state = runs[0], dict[str, Any](_loggers=tuple(own))
-    for name in "contexts", "actions", "rewards", "available", "times":
+    for name in "contexts", "positions", "actions", "rewards", "available", "times":
         if getattr(first, name) is not None:
             state[name] = np.concatenate([getattr(run, name) for run in runs])
     if first.groups is not None:

@@ -22,9 +22,6 @@ CLEAR_EFFECT, CLEAR_SLOPE = 4.0, 20.0
 # So many features are tried for slopes, on so many rows, and one row counts up to so many standard
 # deviations out.
 MOST_SLOPES, PROBED_ROWS, REACH = 64, 2**17, 3.0
-# This share of the gains at each end, and at least so many, count as the next one: no stray value
-# may decide for a category, or hide the effects of all.
-TRIMMED_SHARE, TRIMMED_ROWS = 1e-4, 5
 ROWS_AT_ONCE = 2**14
 
 
@@ -35,7 +32,7 @@ class MixedModel(RewardModel):
         self.model = model
 
     def fit(self, rows: Observations, seed: int) -> MixedForecast:
-        (n, d), gains = rows.contexts.shape, _trimmed(rows.gains)
+        (n, d), gains = rows.contexts.shape, rows.gains
         units = _units(rows)
         # Where shops lie within cities, a shop is shrunk towards its city.
         sizes = sorted(rows.coded.items(), key=lambda pair: pair[1])
@@ -73,7 +70,7 @@ class MixedModel(RewardModel):
 
 def category_scores(rows: Observations) -> tuple[Lookup, ...]:
     """One number for each category: its place along the main way in which their effects differ."""
-    gains, units, lookups = _trimmed(rows.gains), _units(rows), []
+    gains, units, lookups = rows.gains, _units(rows), []
     gains = gains / np.where(np.ptp(gains, axis=0), gains.std(0), 1)
     for j, size in rows.coded.items():
         codes = rows.contexts[:, j].astype(np.int64)
@@ -179,8 +176,3 @@ def _units(rows: Observations) -> Units:
 def _action_means(values: np.ndarray, rows: Observations) -> np.ndarray:
     counts = np.bincount(rows.actions, minlength=rows.n_actions)
     return np.bincount(rows.actions, values, rows.n_actions) / counts.clip(min=1)
-
-
-def _trimmed(gains: np.ndarray) -> np.ndarray:
-    share = min(max(TRIMMED_SHARE, TRIMMED_ROWS / len(gains)), 0.01)
-    return gains.clip(*np.quantile(gains, [share, 1 - share], axis=0, method="nearest"))

@@ -27,6 +27,7 @@ from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.summary import Summary
+from pymoo_offpolicy.simulation import OutcomeTable
 from pymoo_offpolicy.tables.frames import record
 
 N_RANDOM_POLICIES = 10_000
@@ -40,7 +41,7 @@ class OffPolicyProblem(Problem):
     is no guarantee; `evaluate` gives those.
 
     Args:
-        benchmark: The problem that `logs` were simulated from. It serves only to score results.
+        benchmark: The problem or table that `logs` were simulated from. It only scores results.
         estimator: A registered name or an `Estimator`; by default `PessimisticModel()`.
         policy: A registered name, a `PolicyClass`, a feature function or a torch module; by
             default a softmax of reward forecasts. "bilinear" is the paper's.
@@ -64,7 +65,7 @@ class OffPolicyProblem(Problem):
     @with_gradients()
     def __init__(
         self,
-        benchmark: Problem | None = None,
+        benchmark: Problem | OutcomeTable | None = None,
         logs: Logs | None = None,
         *,
         estimator: str | Estimator | None = None,
@@ -240,14 +241,15 @@ def recovered_hypervolume(
     return reached / best
 
 
-def _truths(benchmark: Problem, logs: Logs) -> dict[str, TrueValues]:
+def _truths(benchmark: Problem | OutcomeTable, logs: Logs) -> dict[str, TrueValues]:
     if logs.truth is None:
         raise ValueError("logs were not simulated, so they have no benchmark: pass only logs=")
     if not logs.truth.matches(benchmark):
-        raise ValueError(
-            f"logs were simulated from another benchmark than this {benchmark.name()}, "
-            f"with n_var={benchmark.n_var} and n_obj={benchmark.n_obj}"
-        )
+        given = f"this {benchmark!r:.200}"
+        if isinstance(benchmark, Problem):
+            given = f"this {benchmark.name()}, with n_var={benchmark.n_var}"
+            given += f" and n_obj={benchmark.n_obj}"
+        raise ValueError(f"logs were simulated from another benchmark than {given}")
     return {
         "fresh": TrueValues(logs.truth, logs.truth.fresh_contexts()),
         "logged": TrueValues(logs.truth, logs.contexts),

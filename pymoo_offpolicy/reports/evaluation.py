@@ -10,6 +10,7 @@ from pymoo_offpolicy.inference import candidates
 from pymoo_offpolicy.inference.findings import Findings, Question, measure
 from pymoo_offpolicy.inference.probabilities import check_held_out
 from pymoo_offpolicy.logs import Logs, Provenance
+from pymoo_offpolicy.logs.absurd import absurd_rewards
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant
@@ -56,15 +57,18 @@ def evaluate(
 def report_on(policies: dict[str, Any], question: Question, utilities: Any = None) -> Report:
     """The report on checked `policies`."""
     if utilities is None:
-        return Report(**_fields(measure(policies, question), question.logs))
+        return Report(**_fields(measure(policies, question), question))
     from pymoo_offpolicy.reports.esr.report import ESRReport
     from pymoo_offpolicy.returns.findings import measure_returns
 
-    return ESRReport(**_fields(measure_returns(policies, question, utilities), question.logs))
+    return ESRReport(**_fields(measure_returns(policies, question, utilities), question))
 
 
-def _fields(findings: Findings, logs: Logs) -> dict[str, Any]:
-    """Those of the `findings`, and a policy for each constant action."""
+def _fields(findings: Findings, question: Question) -> dict[str, Any]:
+    """Those of the `findings`, a policy for each constant action, and the absurd rewards."""
+    logs = question.logs
+    blocks = [found for part in question.parts for found in part.map_blocks(absurd_rewards)]
+    absurd = tuple(sorted(each for found in blocks for each in found))
     labels, table = logs.action_names, findings.constant_table
     rules = {
         name: Constant(np.eye(1, len(labels), labels.index(action))[0])
@@ -74,7 +78,7 @@ def _fields(findings: Findings, logs: Logs) -> dict[str, Any]:
         name: Policy(name, labels, rule, logs.encoding, Provenance())
         for name, rule in rules.items()
     }
-    return {**vars(findings), "constant_policies": policies}
+    return {**vars(findings), "constant_policies": policies, "absurd": absurd}
 
 
 def check_logs(argument: str, logs: Logs) -> None:

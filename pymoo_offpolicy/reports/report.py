@@ -12,7 +12,9 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.logs.absurd import AbsurdReward
 from pymoo_offpolicy.reports import rendering, wording
+from pymoo_offpolicy.reports.absurd import warning
 from pymoo_offpolicy.reports.choice import admissible, known_objective
 from pymoo_offpolicy.reports.plots import draw_front
 from pymoo_offpolicy.serving.policy import Policy
@@ -28,9 +30,11 @@ class Report(Findings):
 
     Attributes:
         constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.
+        absurd: the rewards that look like codes or errors: `objective`, `row`, `place`, `value`.
     """
 
     constant_policies: dict[str, Policy]
+    absurd: tuple[AbsurdReward, ...] = ()
 
     @strict_keywords
     def select(
@@ -88,7 +92,7 @@ class Report(Findings):
 
     def sections(self) -> list[rendering.Section]:
         """All that the terminal, the notebook and the page show; a subclass may add to it."""
-        return wording.sections(self)
+        return [*warning(self.absurd), *wording.sections(self)]
 
     @strict_keywords
     def to_csv(self, path: str | PathLike[str]) -> None:

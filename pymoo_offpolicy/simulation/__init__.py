@@ -1,5 +1,6 @@
-"""Logs with a known truth, simulated from pymoo's benchmark problems."""
+"""Logs with a known truth, simulated from pymoo's benchmark problems or from tables."""
 
 from pymoo_offpolicy.simulation.simulate import simulate_logs
+from pymoo_offpolicy.simulation.table import OutcomeTable
 
-__all__ = ["simulate_logs"]
+__all__ = ["OutcomeTable", "simulate_logs"]

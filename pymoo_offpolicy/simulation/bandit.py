@@ -41,6 +41,8 @@ class BenchmarkBandit:
 
     def matches(self, benchmark: Problem) -> bool:
         """Whether `benchmark` is the same function as the one behind these rewards."""
+        if not isinstance(benchmark, Problem):
+            return False
         _check(benchmark)
         own = self.benchmark
         if (benchmark.n_var, benchmark.n_obj) != (own.n_var, own.n_obj):
@@ -75,7 +77,10 @@ def _evaluate(benchmark: Problem, unit_points: np.ndarray) -> np.ndarray:
 
 def _check(benchmark: Problem) -> None:
     if not isinstance(benchmark, Problem):
-        raise ValueError(f"benchmark must be a pymoo Problem, such as DTLZ2(), not {benchmark!r}")
+        raise ValueError(
+            f"benchmark must be a pymoo Problem, such as DTLZ2(), or an OutcomeTable, "
+            f"not {benchmark!r}"
+        )
     name = f"benchmark {benchmark.name()}"
     if benchmark.has_constraints():
         raise ValueError(f"{name} is constrained; only unconstrained problems can be simulated")

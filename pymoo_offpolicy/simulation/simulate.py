@@ -1,61 +1,72 @@
 """The logging process of Alizadeh et al. (2024), section 6.2."""
 
+from collections.abc import Callable
+from functools import partial
+
 import moocore
 import numpy as np
 from pymoo.core.problem import Problem
 
 from pymoo_offpolicy._util.arguments import number, strict_keywords, whole
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.actions import labelled
 from pymoo_offpolicy.simulation.bandit import POINTS_AT_ONCE, BenchmarkBandit
+from pymoo_offpolicy.simulation.table import OutcomeTable, TableBandit
 
-MAX_PROPENSITIES = 2**28
+N_ACTIONS, MAX_PROPENSITIES = 20, 2**28
 
 
 @strict_keywords
 def simulate_logs(
-    benchmark: Problem,
+    benchmark: Problem | OutcomeTable,
     n: int,
     *,
-    n_actions: int = 20,
+    n_actions: int | None = None,
     epsilon: float = 0.1,
-    sigma: float = 1.0,
+    sigma: float | None = None,
     split: str = "interleaved",
     logger: str = "pareto",
     seed: int | None = None,
 ) -> Logs:
-    """Log n decisions on an unconstrained continuous pymoo problem, with all its propensities.
+    """Log n decisions with all their propensities, and keep the truth for scoring.
 
     Args:
-        n_actions: The number of actions, drawn uniformly. A seed gives the same ones for any n.
+        benchmark: An unconstrained continuous pymoo problem, or an `OutcomeTable`.
+        n_actions: For a problem, how many are drawn uniformly; by default 20. A seed gives the
+            same ones for any n.
         epsilon: The share of decisions that are uniformly random (ε in equation 12).
-        sigma: The standard deviation of the Gaussian noise on rewards in [0, 1].
-        split: "interleaved" makes variables 0, 2, 4, … the action. "paper" makes the second half
-            the action, which leaves ZDT and DTLZ problems without a trade-off.
+        sigma: The standard deviation of the Gaussian noise on rewards in [0, 1]; by default 1 for
+            a problem, and 0 for a table.
+        split: "interleaved" makes a problem's variables 0, 2, 4, … the action. "paper" makes the
+            second half the action, which leaves ZDT and DTLZ problems without a trade-off.
         logger: Otherwise, "pareto" picks among the actions that no other strictly dominates in
             this context, and "misleading" among those that dominate no other.
     """
-    n, n_actions = whole("n", n), whole("n_actions", n_actions, at_least=2)
-    epsilon, sigma = number("epsilon", epsilon, at_most=1), number("sigma", sigma)
+    n, epsilon = whole("n", n), number("epsilon", epsilon, at_most=1)
+    sigma = None if sigma is None else number("sigma", sigma)
     if logger not in ("pareto", "misleading"):
         raise ValueError(f"logger must be 'pareto' or 'misleading', not {logger!r}")
+    rng = np.random.default_rng(seed)
+    act = partial(_act, epsilon, 1 if logger == "pareto" else -1, rng)
+    if isinstance(benchmark, OutcomeTable):
+        if n_actions not in (None, A := len(benchmark.action_names)):
+            raise ValueError(f"n_actions is {n_actions!r}, but the table has {A}; leave it out")
+        return _from_table(benchmark, n, sigma or 0.0, act, rng)
+
+    n_actions = whole("n_actions", N_ACTIONS if n_actions is None else n_actions, at_least=2)
     if n * n_actions > MAX_PROPENSITIES:
         raise ValueError(
             f"n × n_actions is {n * n_actions:,}, above the limit of {MAX_PROPENSITIES:,}"
         )
-
-    rng = np.random.default_rng(seed)
     bandit = BenchmarkBandit(benchmark, n_actions, split, rng)
     contexts = rng.random((n, bandit.fresh_contexts().shape[1]))
-    rewards = sigma * rng.standard_normal((n, benchmark.n_obj))
+    rewards = (1.0 if sigma is None else sigma) * rng.standard_normal((n, benchmark.n_obj))
     actions, propensities = np.empty(n, dtype=int), np.empty((n, n_actions))
     step = max(1, POINTS_AT_ONCE // n_actions)
     for start in range(0, n, step):
         rows = slice(start, start + step)
         means = bandit.mean_rewards(contexts[rows])
-        favoured = _undominated(means if logger == "pareto" else -means)
-        share = favoured / favoured.sum(1, keepdims=True)
-        propensities[rows] = epsilon / n_actions + (1 - epsilon) * share
-        actions[rows] = rng.multinomial(1, propensities[rows]).argmax(1)
+        actions[rows], propensities[rows] = act(means)
         rewards[rows] += means[np.arange(len(means)), actions[rows]]
     return Logs(
         contexts,
@@ -65,6 +76,40 @@ def simulate_logs(
         action_features=bandit.action_features,
         truth=bandit,
     )
+
+
+def _from_table(
+    table: OutcomeTable, n: int, sigma: float, act: Callable, rng: np.random.Generator
+) -> Logs:
+    """Each logged row shows its own outcome, but the logger knows only its context's mean."""
+    bandit = TableBandit(table, rng)
+    if len(rows := bandit.loggable[:n]) < n:
+        raise ValueError(
+            f"n is {n:,}, but only {len(rows):,} of the table's {len(table.rewards):,} rows can be "
+            "logged; the others score the policies"
+        )
+    actions, propensities = act(bandit.mean_rewards(table.encoded[rows]))
+    return Logs(
+        table.contexts.take(rows, axis=0),
+        labelled(actions, table.action_names),
+        table.rewards[rows, actions] + sigma * rng.standard_normal((n, table.n_obj)),
+        propensities,
+        names=table.names,
+        bounds=None if sigma else dict.fromkeys(table.names, (0, 1)),
+        action_names=table.action_names,
+        categorical=table.encoding,
+        truth=bandit,
+    )
+
+
+def _act(
+    epsilon: float, sign: int, rng: np.random.Generator, means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logger's actions and its rows×A probabilities, from rows×A×m mean rewards."""
+    favoured = _undominated(sign * means)
+    share = favoured / favoured.sum(1, keepdims=True)
+    propensities = epsilon / means.shape[1] + (1 - epsilon) * share
+    return rng.multinomial(1, propensities).argmax(1), propensities
 
 
 def _undominated(means: np.ndarray) -> np.ndarray:

@@ -81,7 +81,8 @@ def _check_names(runs: list[Run]) -> None:
     for name, m, n_var in dict.fromkeys(run.scenario[:3] for run in runs):
         factory = registry.load("problems", name)
         try:
-            factory(n_var=n_var, n_obj=m)
+            if (found := factory(n_var=n_var, n_obj=m).n_obj) != m:
+                raise ValueError(f"it has {found} objectives")
         except Exception as error:
             raise ValueError(f"problem {name!r} refuses m={m}, n_var={n_var}: {error}") from error
 

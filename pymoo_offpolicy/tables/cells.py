@@ -38,13 +38,18 @@ def rows_at(positions: np.ndarray | range) -> Iterator[None]:
         _ROWS.reset(token)
 
 
+def positions_of(n: int) -> np.ndarray | range:
+    """Give the positions in the whole table of the n rows at hand."""
+    positions = _ROWS.get()
+    return range(n) if positions is None or len(positions) != n else positions
+
+
 def refuse(bad: np.ndarray, given: Any, what: str, cause: str) -> None:
     """Raise a ValueError for the first True of `bad` (n or n×k), with its place in `given`."""
     if not bad.any():
         return
     row, *column = np.unravel_index(bad.argmax(), bad.shape)
-    positions = _ROWS.get()
-    position = row if positions is None or len(positions) != len(bad) else positions[row]
+    position = positions_of(len(bad))[row]
     place = f"row {position}"
     if isinstance(given, pd.Series | pd.DataFrame):
         value = given.iloc[(row, *column)[: given.ndim]]

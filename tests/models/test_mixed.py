@@ -89,3 +89,12 @@ def test_each_class_uses_the_categories_and_is_saved_whole(kind, tmp_path):
         (exported,) = session.run(None, {name: rows[name].to_numpy() for name in rows})
         with pytest.warns(UserWarning, match="unseen"):
             np.testing.assert_allclose(exported, policy.predict_proba(rows), atol=1e-9)
+
+
+def test_a_stray_value_hides_no_effect():
+    frame = table(by_shop)
+    frame.loc[7, "y"] = 999_999
+    logs = logs_of(frame)
+    model = OffPolicyProblem(logs=logs).forecasts.fitted
+    found = np.diff(model.mean(logs.encoding.transform(GRID))[0], axis=0)[0]
+    assert np.mean(np.sign(found) == np.repeat(SIGNS, 2)) > 0.95

@@ -12,6 +12,7 @@ from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.inference.intervals import Interval
+from pymoo_offpolicy.reports.absurd import warning
 from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.esr import plots, wording
 from pymoo_offpolicy.reports.rendering import Section
@@ -105,4 +106,4 @@ class ESRReport(Report, ReturnFindings):
         return plots.draw_joint(self, figure, [names.index(name) for name in pair])
 
     def sections(self) -> list[Section]:
-        return wording.sections(self)
+        return [*warning(self.absurd), *wording.sections(self)]
