@@ -7,6 +7,7 @@ The trials are those of campaigns.py. `quality` needs econml.
 """
 
 import argparse
+import sys
 import time
 from itertools import product
 
@@ -53,6 +54,8 @@ def ours(logs, model, policy=None):
 
 def econml_actions(contexts, arms, outcomes, fresh, **options):
     """For each price, its tree's arms in the fresh contexts. A boosted baseline is taken out."""
+    # The peer's numba would take the coverage.py in this folder for the package of that name.
+    sys.modules["coverage"] = None
     from econml.policy import DRPolicyTree
 
     baseline = HistGradientBoostingRegressor(max_iter=60, max_leaf_nodes=10, max_bins=63)

@@ -23,7 +23,7 @@ SEARCH_ROWS, SEARCH_CELLS = 2**13, 2**22
 # Logits lie so far apart that the softmax takes the first available action of a ranking.
 RANK_GAP = 100.0
 # A tree's neighbours are the 1st, 2nd, … nearest, in ever longer strides: so many of them.
-NEIGHBOURS = 16
+NEIGHBOURS = 10
 
 
 class DecisionTree(ModelBased, PolicyClass):

@@ -13,7 +13,7 @@ from pymoo_offpolicy.trees.search import TreeSearch
 # Where the weighted objectives leave a tie, the others decide it.
 LEAST_WEIGHT = 1e-4
 # Weights are tried until neighbouring trees are this share of the front apart, or so many times.
-WIDEST_GAP, MOST_SEARCHES = 0.08, 48
+WIDEST_GAP, MOST_SEARCHES = 0.12, 40
 # The objectives' ranges are divided into so many levels in all, and each may have its own tree.
 LEVELS = 512
 # In a variant, every objective keeps this share of an even weight, or it would be left to chance.
