@@ -52,7 +52,7 @@ def ours(logs, model, policy=None):
     return problem.policies(minimize(problem, PessHVI(K), seed=1).X)
 
 
-def econml_actions(contexts, arms, outcomes, fresh, **options):
+def econml_actions(contexts, arms, outcomes, fresh):
     """For each price, its tree's arms in the fresh contexts. A boosted baseline is taken out."""
     # The peer's numba would take the coverage.py in this folder for the package of that name.
     sys.modules["coverage"] = None
@@ -68,7 +68,9 @@ def econml_actions(contexts, arms, outcomes, fresh, **options):
             model_propensity=LogisticRegression(C=1e-3),
             max_depth=3,
             random_state=0,
-            **{"min_samples_leaf": len(arms) // 20, "honest": False} | options,
+            # The best of six settings on other trials.
+            min_samples_leaf=len(arms) // 10,
+            honest=False,
         )
         tree.fit(rest - price * effect * (arms > 0), arms, X=contexts)
         yield tree.predict(fresh)

@@ -69,7 +69,7 @@ def _if_available(labels: list[Any], offers: list[Any], fallbacks: Sequence[int]
     """Each action's label, or else that of the first of the `fallbacks` that is on offer."""
 
     def first_of(actions: list[int]) -> Any:
-        whens = []
+        whens = list[exp.If]()
         for action in actions:
             if offers[action] is None:
                 return _first(whens, labels[action].copy())

@@ -39,7 +39,7 @@ class TreeSearch:
         self.penalties = penalties + ROUNDING * np.abs(self.scores).sum(0).max(0)
         self._by_bin, self._members = splits.factors(bins)
         self._coarse = np.flatnonzero(splits.coarse)
-        answers = [splits.answers(split, bins) for split in self._coarse]
+        answers = [splits.answers(split, bins) for split in self._coarse.tolist()]
         self._answers = np.array(answers, dtype=np.float32).reshape(len(answers), len(scores))
         self._pairs = _pair_sums(self._answers, self.scores)
 
@@ -161,7 +161,7 @@ def _two_levels(
     """The best penalised value of two levels under each of S roots, and the best tree of all."""
     yes, penalties = np.einsum("ass->as", pairs), penalties.astype(np.float32)
     sides = (pairs, yes), (yes[:, None] - pairs, total.astype(np.float32)[:, None] - yes)
-    stumps = [_stumps(*side, penalties) for side in sides]
+    stumps = [_stumps(within, totals, penalties) for within, totals in sides]
     values = stumps[0][0] + stumps[1][0] - penalties
     root, children = values.argmax(), list[Node]()
     for (within, totals), (_, best) in zip(sides, stumps, strict=True):
