@@ -3,7 +3,8 @@
     python benchmarks/serving.py PYTHON_OF_THE_OTHER_RELEASE
 
 Each release learns, saves and then serves its own default policy, on a table whose rewards need
-networks and trees ("rough") and on one whose rewards do not ("smooth"). Each time is the best of 3.
+networks and trees ("rough") and on one whose rewards do not ("smooth").
+Each time is the best of several.
 """
 
 import argparse
@@ -17,9 +18,11 @@ from pathlib import Path
 
 BATCH = 50_000
 COLD = """
+import time
 from pymoo_offpolicy import load_policy
 load_policy("{}.npz").sample({{"u": 0.1, "v": 0.2, "w": 0.3, "town": "York"}})
-print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+peak = next(line for line in open("/proc/self/status") if "VmHWM" in line)
+print(peak.split()[1], time.process_time())
 """
 
 
@@ -46,14 +49,15 @@ def measure(kind, clock):
     problem.policies(np.ones(problem.n_var))[0].save(f"{kind}.npz")
     policy, batch = load_policy(f"{kind}.npz"), customers(BATCH, rng)
 
-    def best(rows, number):
-        runs = timeit.repeat(lambda: policy.sample(rows), timer=clock, number=number, repeat=3)
+    def best(rows, number, repeat):
+        runs = timeit.repeat(lambda: policy.sample(rows), timer=clock, number=number, repeat=repeat)
         return 1000 * min(runs) / number
 
     return {
-        f"{kind}: one request, a dict (ms)": best(frame.iloc[0].to_dict(), 100),
-        f"{kind}: one request, a frame (ms)": best(frame[:1], 100),
-        f"{kind}: {BATCH:,} rows (ms)": best(batch, 1),
+        f"{kind}: one request, a dict (ms)": best(frame.iloc[0].to_dict(), 25, 20),
+        f"{kind}: one request, a frame (ms)": best(frame[:1], 25, 20),
+        f"{kind}: one request, an array (ms)": best(logs.contexts[:1], 25, 20),
+        f"{kind}: {BATCH:,} rows (ms)": best(batch, 1, 3),
     }
 
 
@@ -65,8 +69,9 @@ def figures(python, clock):
 
         found = json.loads(run(Path(__file__).resolve(), "--clock", clock))
         start = time.perf_counter()
-        memory = int(run("-c", COLD.format("rough"))) / 1024
-        return found | {"cold start (s)": time.perf_counter() - start, "its memory (MB)": memory}
+        memory, used = map(float, run("-c", COLD.format("rough")).split())
+        seconds = used if clock == "process_time" else time.perf_counter() - start
+        return found | {"cold start (s)": seconds, "its memory (MB)": memory / 1024}
 
 
 if __name__ == "__main__":

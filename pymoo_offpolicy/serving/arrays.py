@@ -7,17 +7,21 @@ So they write into no array, branch on no value, and ask only their own arrays f
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace
 
 Array: TypeAlias = Any
+# For one row, NumPy's functions spend most of their time on finding these. Give `sum` an axis.
+_METHODS = {name: getattr(np.ndarray, name) for name in ("astype", "clip", "reshape", "take")}
+_NUMPY = SimpleNamespace(**vars(np) | _METHODS | {"sum": np.add.reduce, "max": np.maximum.reduce})
 
 
 def namespace(array: Array) -> Any:
     """The functions of the array's library."""
-    return np if isinstance(array, np.ndarray) else array_namespace(array)
+    return _NUMPY if isinstance(array, np.ndarray) else array_namespace(array)
 
 
 def converted(part: Any, convert: Callable[[Array], Array]) -> Any:

@@ -71,6 +71,9 @@ class Batch:
             self._uniform = self._uniform or self._source(encoded, probabilities)
             uniform = self._uniform(n)
         cumulative = probabilities.cumsum(0)
+        if n == 1:  # A search is quicker for one row.
+            drawn = cumulative[:, 0].searchsorted(uniform * cumulative[-1], "right")
+            return drawn, probabilities[:, 0][drawn]
         drawn = (cumulative <= uniform * cumulative[-1]).sum(0)
         return drawn, probabilities[drawn, np.arange(n)]
 
@@ -87,8 +90,9 @@ class Batch:
 
     def _probabilities(self, encoded: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """A×rows."""
+        if 0 < len(encoded) <= (step := max(1, CELLS_AT_ONCE // len(self.policy.action_names))):
+            return np.asarray(self.policy.rule.probabilities(encoded, mask), float)
         probabilities = np.empty((len(self.policy.action_names), len(encoded)))
-        step = max(1, CELLS_AT_ONCE // len(probabilities))
         for start in range(0, len(encoded), step):
             rows = slice(start, start + step)
             offered = None if mask is None else mask[:, rows]
@@ -98,7 +102,7 @@ class Batch:
     def _source(self, encoded: np.ndarray, probabilities: np.ndarray) -> draws.Uniform:
         """Under one seed equal requests get equal draws, which is harmless only if few are."""
         if not isinstance(self.seed, int | np.integer):
-            return draws.by_generator(self.seed)
+            return draws.by_generator(self.seed, len(encoded))
         digest, rows = draws.digest(self.seed, encoded), len(encoded)
         is_request = 0 < rows <= draws.REQUEST_ROWS
         if is_request and (self.explore or probabilities.max(0).min() < CERTAIN):
@@ -108,7 +112,7 @@ class Batch:
                     "seed: one request keeps coming with the same seed, and would never explore, "
                     f"so it is now drawn afresh each time. {_REMEDY}"
                 )
-                return draws.by_generator(None)
+                return draws.by_generator(None, rows)
             contexts = variety(self.policy.summary, self.policy.encoding)
             if repeated or contexts < ENOUGH_REQUESTS ** (1 / rows):
                 self._stuck = (

@@ -45,13 +45,13 @@ def digest(seed: Any, encoded: np.ndarray) -> bytes:
 
 def by_digest(digest: bytes, rows: int) -> Uniform:
     """The draws for so many rows. Making a generator would take much of a single row's time."""
-    return (lambda _: _uniform(digest)) if rows == 1 else by_generator(int.from_bytes(digest))
+    return (lambda _: _uniform(digest)) if rows == 1 else by_generator(int.from_bytes(digest), rows)
 
 
-def by_generator(seed: Any) -> Uniform:
-    """The draws of NumPy's generator or, without a seed, those of the operating system."""
+def by_generator(seed: Any, rows: int) -> Uniform:
+    """The draws of NumPy's generator, which without a seed are fresh ones."""
     if seed is None:
-        return lambda rows: (np.frombuffer(os.urandom(8 * rows), np.uint64) >> 11) / 2**53
+        return by_digest(os.urandom(32), rows)
     try:
         return np.random.default_rng(seed).random
     except (TypeError, ValueError):
@@ -68,6 +68,9 @@ def by_key(keys: Any, seed: Any, contexts: Any, rows: range) -> np.ndarray:
 
 
 def _uniform(digests: bytes) -> np.ndarray:
+    """From the first 8 bytes of each 32."""
+    if 0 < len(digests) <= 32:
+        return np.array([(int.from_bytes(digests[:8]) >> 11) / 2**53])
     return (np.frombuffer(digests, ">u8")[::4] >> 11) / 2**53
 
 

@@ -5,6 +5,7 @@ two, the chance of a sale and its size. A factor's mean is a linear or a logisti
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pymoo_offpolicy.serving.arrays import Array, namespace
 
@@ -23,13 +24,23 @@ class Ramps:
 
     def __call__(self, values: Array) -> Array:
         """C×rows, from d×rows values."""
-        return self.side(0, values) * self.side(1, values)
+        C, sides = self.features.shape[1], _ramps(values, *self._flat)
+        return sides[:C, :] * sides[C:, :]
 
     def side(self, which: int, values: Array) -> Array:
         """The first or the second ramp of each column."""
-        xp = namespace(values)
-        cut = xp.maximum(xp.take(values, self.features[which, :], axis=0), self.lows[which, ...])
-        return xp.minimum(cut, self.highs[which, ...]) - self.zeros[which, ...]
+        own = self.features, self.lows, self.highs, self.zeros
+        return _ramps(values, *(each[which, ...] for each in own))
+
+    @cached_property
+    def _flat(self) -> tuple[Array, ...]:
+        xp, bounds = namespace(self.lows), (self.lows, self.highs, self.zeros)
+        return xp.reshape(self.features, (-1,)), *(xp.reshape(each, (-1, 1)) for each in bounds)
+
+
+def _ramps(values: Array, features: Array, lows: Array, highs: Array, zeros: Array) -> Array:
+    xp = namespace(values)
+    return xp.minimum(xp.maximum(xp.take(values, features, axis=0), lows), highs) - zeros
 
 
 @dataclass(frozen=True)

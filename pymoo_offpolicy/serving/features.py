@@ -19,12 +19,12 @@ class Basis:
     centres: Array  # M×d, of a Gaussian kernel
     projection: Array  # (1 + d + M)×r: from the constant, linear and kernel features to the curved
 
-    @property
+    @cached_property
     def linear(self) -> range:
         """The columns of the linear features."""
         return range(1, 1 + self.scale.shape[0])
 
-    @property
+    @cached_property
     def curved(self) -> range:
         """The columns of the curved features, the smoothest first."""
         return range(self.linear.stop, self.linear.stop + self.projection.shape[1])

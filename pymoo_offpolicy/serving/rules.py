@@ -31,7 +31,7 @@ class Rule(ABC):
         if self.deterministic:
             best = xp.astype(scores == xp.max(scores, axis=0), xp.float64)
             return best * xp.astype(xp.cumulative_sum(best, axis=0) == 1.0, xp.float64)
-        odds = xp.exp(xp.clip(scores - xp.max(scores, axis=0), LOWEST_POWER * math.log(2), None))
+        odds = xp.exp(xp.maximum(scores - xp.max(scores, axis=0), LOWEST_POWER * math.log(2)))
         if available is not None:
             odds = xp.where(available, odds, 0.0)
         return odds / xp.sum(odds, axis=0)

@@ -65,7 +65,7 @@ class Outliers:
         """Take rows×d encoded contexts."""
         if (own := self._summary) is None:
             return
-        if not (beyond := (encoded < own.fences[0]) | (encoded > own.fences[1])).any():
+        if not np.count_nonzero(beyond := (encoded < own.fences[0]) | (encoded > own.fences[1])):
             return
         for j in np.flatnonzero(beyond.any(0)).tolist():
             low, high, values = own.low[j], own.high[j], encoded[beyond[:, j], j]

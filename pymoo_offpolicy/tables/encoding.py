@@ -18,6 +18,7 @@ from pymoo_offpolicy.tables.unknown import UnknownValues
 FEW_ROWS = 16  # Up to here, a loop over the cells is faster than pandas' work on each column.
 # Indicators cost rows × categories, and a model cannot shrink many of them well.
 MOST_INDICATORS = 32
+_PLAIN = float, str, int, np.integer
 
 
 def spacing(rows: int) -> int:
@@ -230,7 +231,7 @@ class Encoding:
                 if c.missing and (value is None or (isinstance(value, float) and value != value)):
                     out[features.start] = len(positions) if c.coded else c.fill or 0.0
                     out[features.stop - 1] = 1
-                elif not isinstance(value, str | int | float | np.integer):
+                elif not isinstance(value, _PLAIN):
                     return None
                 elif value in positions and c.coded:
                     out[features.start] = positions[value]
@@ -254,10 +255,17 @@ class Encoding:
             return False
         if self.width == len(self._columns):
             return not any(self._positions) and bool(np.isfinite(array).all())
-        numbers = [features.start for c, features in self.layout if c.categories is None]
-        indicators = np.delete(array, [*numbers, *self.coded], axis=-1)
-        coded = all(np.isin(array[..., j], np.arange(size)).all() for j, size in self.coded.items())
-        return bool(np.isfinite(array).all() and np.isin(indicators, (0, 1)).all() and coded)
+        if not np.isfinite(array).all():
+            return False
+        whole = array[..., self._sizes[0]]
+        return bool((np.floor(whole).clip(0, self._sizes[1] - 1) == whole).all())
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """2×k: the features that are indicators or codes, and how many values each can take."""
+        numbers = {features.start for c, features in self.layout if c.categories is None}
+        sizes = {j: 2 for j in range(self.width) if j not in numbers} | self.coded
+        return np.array([*sizes.items()]).T
 
     def to_dict(self) -> dict[str, Any]:
         """Describe the encoding in types that JSON can hold."""
@@ -291,7 +299,8 @@ def _records(contexts: Any) -> Sequence[Mapping[Any, Any]]:
     if isinstance(contexts, list) and len(contexts) <= FEW_ROWS:
         return contexts if all(isinstance(row, Mapping) for row in contexts) else []
     is_frame = type(contexts).__module__.startswith("pandas") and hasattr(contexts, "set_index")
-    if is_frame and len(contexts) <= FEW_ROWS and contexts.columns.is_unique:
+    if is_frame and len(contexts) <= FEW_ROWS:
         names = contexts.columns.tolist()
-        return [dict(zip(names, row, strict=True)) for row in contexts.to_numpy(object)]
+        if len(set(names)) == len(names):
+            return [dict(zip(names, r, strict=True)) for r in contexts.to_numpy(object).tolist()]
     return []

@@ -10,7 +10,9 @@ class UnknownValues:
     """How many rows have an unseen category or a newly missing value, over any pieces."""
 
     def __init__(self) -> None:
-        self._rows, self._counts, self._examples = 0, dict[Any, int](), dict[Any, str]()
+        self._rows = 0
+        self._counts: dict[Any, int] = {}
+        self._examples: dict[Any, str] = {}
 
     def add(self, columns: Mapping[Any, tuple[np.ndarray, Any]]) -> None:
         """Take each column's rows of unknown values, and the first of these values."""
