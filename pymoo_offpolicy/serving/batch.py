@@ -90,7 +90,8 @@ class Batch:
 
     def _probabilities(self, encoded: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """A×rows."""
-        if 0 < len(encoded) <= (step := max(1, CELLS_AT_ONCE // len(self.policy.action_names))):
+        step = max(1, CELLS_AT_ONCE // len(self.policy.action_names))
+        if 0 < len(encoded) <= step:
             return np.asarray(self.policy.rule.probabilities(encoded, mask), float)
         probabilities = np.empty((len(self.policy.action_names), len(encoded)))
         for start in range(0, len(encoded), step):
