@@ -14,8 +14,8 @@ DEPTH, ROWS, CELLS = 3, 2**12, 2**20
 # A split must mend this share of the decisions that the best single action gets wrong, and never
 # fewer than this share of all decisions, or so many of those that it is fitted to.
 SPLIT_SHARE, LEAST_SHARE, LEAST_ROWS = 0.04, 0.003, 3
-# Few thresholds are paired, since a report explains many policies and wants only their outline.
-PAIRED = 256
+# Few thresholds are tried, since a report explains many policies and wants only their outline.
+PAIRED, THRESHOLDS = 256, 31
 # A policy is said to draw at random if this share of its decisions is not its likeliest action.
 RANDOM_SHARE = 0.05
 
@@ -78,7 +78,7 @@ def _nearest_tree(probabilities: np.ndarray, logs: Logs, rows: slice) -> Tree:
     searched = slice(None, None, -(-len(scores) // ROWS))
     penalty = max(SPLIT_SHARE * mendable, LEAST_SHARE, LEAST_ROWS / len(scores))
     layout = logs.encoding.layout if mendable > penalty else []
-    splits = Splits(layout, contexts, scores[..., 0], paired=PAIRED)
+    splits = Splits(layout, contexts, scores[..., 0], paired=PAIRED, n_fine=THRESHOLDS)
     bins = splits.bins(contexts)
     search = TreeSearch(splits, bins[:, searched], scores[searched], np.array([penalty]))
     tree = search.best(np.ones(1), DEPTH)

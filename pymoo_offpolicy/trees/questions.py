@@ -11,8 +11,6 @@ from scipy import sparse
 from pymoo_offpolicy.serving.tree import Membership, Question, Threshold
 from pymoo_offpolicy.tables.encoding import Column
 
-# Neighbouring fine thresholds hold under 1% of the rows between them, so a budget can be met.
-FINE_THRESHOLDS = 127
 # Rarer categories go where unseen ones do: no reader wants them listed.
 LEAST_ROWS = 5
 # Up to so many categories, every set is tried. More are ranked in a few ways, and cut in two.
@@ -54,16 +52,14 @@ class Questions:
 
 
 def about_numbers(
-    column: Column, features: slice, contexts: np.ndarray, n_coarse: int
+    column: Column, features: slice, contexts: np.ndarray, n_coarse: int, n_fine: int
 ) -> Questions:
     """Round thresholds near the quantiles. Missing values may join either side, or stand alone."""
     own = contexts[:, features]
     known = np.sort(own[own[:, -1] == 0, 0] if column.missing else own[:, 0])
     coarse = _thresholds(known, n_coarse)
     # Of thresholds that divide the rows alike, the coarse one comes last, and so stays.
-    alike = {
-        np.searchsorted(known, t, "right"): t for t in _thresholds(known, FINE_THRESHOLDS) + coarse
-    }
+    alike = {np.searchsorted(known, t, "right"): t for t in _thresholds(known, n_fine) + coarse}
     edges = np.array(sorted(alike.values()))
     bins = np.arange(len(edges) + 2)
     present = bins < bins[-1]

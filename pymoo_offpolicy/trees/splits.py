@@ -12,6 +12,8 @@ from pymoo_offpolicy.trees.questions import Questions, about_categories, about_n
 
 # The exact search keeps splits² sums for each column of scores, each of which passes over the rows.
 MOST_PAIRED, PAIRED_CELLS, COARSE_THRESHOLDS = 640, 2**23, 15
+# Neighbouring fine thresholds hold under 1% of the rows between them, so a budget can be met.
+FINE_THRESHOLDS = 127
 # Of more columns than this, only those on which the scores depend most are asked about.
 MOST_COLUMNS = 128
 # So many rows for each of a column's categories tell which belong together, up to a limit that
@@ -32,6 +34,7 @@ class Splits:
         layout: The columns to ask about, and where their features stand in `contexts`.
         contexts, scores: rows×d and rows×c. Thresholds and sets of categories are fitted to them.
         paired: About how many of the questions may be coarse.
+        n_fine: The most fine thresholds on a number.
 
     Attributes:
         owners: S, the index in `asked` of each split's column.
@@ -45,13 +48,14 @@ class Splits:
         scores: np.ndarray,
         *,
         paired: int = MOST_PAIRED,
+        n_fine: int = FINE_THRESHOLDS,
     ) -> None:
         paired = min(paired, int((PAIRED_CELLS / scores.shape[1]) ** 0.5))
         n_coarse = int(
             np.clip(paired // np.clip(len(layout), 1, MOST_COLUMNS), 1, COARSE_THRESHOLDS)
         )
         asked = [
-            about_numbers(column, features, contexts, n_coarse)
+            about_numbers(column, features, contexts, n_coarse, n_fine)
             if column.categories is None
             else about_categories(column, features, contexts, n_coarse, scores)
             for column, features in layout

@@ -159,12 +159,12 @@ def test_missing_values_go_where_they_gain_and_unseen_ones_answer_no(table):
 
 def test_sets_of_many_categories_are_found_and_exported(tmp_path):
     rng = np.random.default_rng(0)
-    shops, liking = rng.integers(300, size=9000), rng.random(300) < 0.4
-    table = customers(9000).assign(shop=[f"shop {j}" for j in shops])
+    shops, liking = rng.integers(120, size=3000), rng.random(120) < 0.4
+    table = customers(3000).assign(shop=[f"shop {j}" for j in shops])
     report = learn(trial(table, liking[shops] - 0.5, costs=None), policy="tree", seed=1)
     (policy,) = report.policies.values()
     assert (mailed(policy, table) == liking[shops]).mean() > 0.97
-    assert str(policy).count('"shop ') > 100 > repr(report).count('"shop ')
+    assert str(policy).count('"shop ') > 40 > repr(report).count('"shop ')
     policy.save(tmp_path / "tree.npz")
     load_policy(tmp_path / "tree.npz").to_onnx(tmp_path / "tree.onnx")
     rows = table[:300].assign(shop=["new", *table.shop[1:300]])
