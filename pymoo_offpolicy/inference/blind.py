@@ -1,15 +1,21 @@
 """A policy's rivals that ignore the context: its own shares at random, and the best at its cost."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linprog
 
+from pymoo_offpolicy.inference.bounds import sketches_of
 from pymoo_offpolicy.inference.intervals import Summary
+from pymoo_offpolicy.inference.loggers import Estimate, Judged
+from pymoo_offpolicy.inference.objectives import Objective
 from pymoo_offpolicy.inference.outcomes import Outcome
-from pymoo_offpolicy.inference.scores import Contrast, Scorer, Scores
+from pymoo_offpolicy.inference.scores import Scores
 
 MOST_RIVALS = 12
 """Of more constant actions, only so many that may be the best are mixed."""
@@ -29,76 +35,125 @@ def same_shares(probabilities: np.ndarray, supported: np.ndarray) -> np.ndarray:
     return pd.DataFrame(probabilities, copy=False).groupby(patterns).transform("mean").to_numpy()
 
 
+class _Standing(NamedTuple):
+    """Of the constant actions on one objective, with larger being better: their `values`, the
+    `most` that these can be but for chance, an unseen row's `pulls`, and their `covariance`."""
+
+    values: np.ndarray
+    most: np.ndarray
+    pulls: np.ndarray
+    covariance: np.ndarray
+
+
 class BlindRivals:
-    """The mixtures of the `constants`, which are summarised for each outcome on the same rows.
+    """The mixtures of some constant `actions`, which have these `summaries` on the whole log.
 
     Which mixture is best at a cost is itself uncertain. A gain is shown only if it is shown over
-    every one that could be, which needs no correction, since one of them is the best.
+    every one that could be, which needs no correction, since one of them is the best. If what is
+    on offer is `uneven`, a policy's own shares are a rival too.
     """
 
-    def __init__(self, constants: Mapping[Outcome, Sequence[Summary]]) -> None:
-        self._constants = constants
-        self._known = [outcome for outcome in constants if outcome.costs is not None]
-        self._design = next(iter(constants)).design
-        self.count = max(len(self._design.constants), 1)
-        self._units = np.array([np.ptp(each.objective.ends) or 1.0 for each in self._known])
-        costs = [[each.value for each in constants[outcome]] for outcome in self._known]
-        shape = len(self._known), len(self._design.constants)
-        self._costs = np.reshape(costs, shape) / self._units[:, None]
+    def __init__(
+        self, actions: np.ndarray, summaries: Mapping[Objective, Sequence[Summary]], uneven: bool
+    ) -> None:
+        self.actions, self.uneven, self.places = actions, uneven, 2 + uneven
+        self.standings = {}
+        for objective, each in summaries.items():
+            sides = [summary.sides[objective.maximize] for summary in each]
+            sketches = sketches_of(sides)
+            self.standings[objective] = _Standing(
+                objective.sign * np.array([summary.value for summary in each]),
+                -np.array([side.mean for side in sides]),
+                np.array([min(side.pull, 1e100) for side in sides]),
+                sketches @ sketches.T,
+            )
 
-    def gains(self, shuffled: Contrast, outcome: Outcome, own: Summary) -> list[Scores]:
-        """A policy's gains over the rivals that matter, least first; larger is better in each.
+    def against(
+        self, policy: Judged, dealt: np.ndarray, outcomes: Sequence[Outcome], share: float
+    ) -> "Comparison":
+        """For a `policy` whose `same_shares` are `dealt`, in a block with this `share`."""
+        return Comparison(self, policy, dealt, [o for o in outcomes if o.costs is not None], share)
 
-        `shuffled` is its contrast with `same_shares`, and `own` its summary. Those shares are a
-        rival too where what is on offer varies, or no mixture is as cheap.
+
+@dataclass(frozen=True)
+class Comparison:
+    """A `policy` against its `rivals`, on a block that has these `known` costs."""
+
+    rivals: BlindRivals
+    policy: Judged
+    dealt: np.ndarray
+    known: list[Outcome]
+    share: float
+
+    @cached_property
+    def shuffled(self) -> Estimate:
+        """Its difference from its own shares."""
+        return self.policy.versus(Judged(self.dealt, self.policy.panel))
+
+    def gains(self, outcome: Outcome, shuffled: Scores, summary: Summary) -> list[Scores]:
+        """Its gains over the mixture with the best estimate, over the one that is hardest to beat,
+        and perhaps over its own shares; larger is better. One rival may fill several places.
+
+        It takes its `shuffled` scores and their `summary`. Its shares also stand in where no
+        mixture is as cheap.
         """
-        gains = list(self._over_mixtures(shuffled, outcome, own))
-        if not gains or len(self._design.supported) > 1:
-            gains.append(shuffled(outcome) * outcome.objective.sign)
-        return sorted(gains, key=lambda each: each.value)
+        own = shuffled * outcome.objective.sign
+        gains = [self._over(outcome, own, *each) for each in self._mixtures(outcome, summary)]
+        gains = gains or [own]
+        return [gains[0], gains[-1], own][: self.rivals.places]
 
-    def _over_mixtures(
-        self, shuffled: Contrast, outcome: Outcome, own: Summary
-    ) -> Iterator[Scores]:
-        """Over the mixture with the best estimate, and over another if it is harder to beat."""
-        policy, sign, actions = shuffled.first, outcome.objective.sign, self._design.constants
+    def _mixtures(self, outcome: Outcome, summary: Summary) -> list[tuple[np.ndarray, np.ndarray]]:
+        """At most two mixtures (A), each with what a unit of each known cost buys there."""
+        actions = self.rivals.actions
         if not len(actions):
-            return
-        values = sign * np.array([each.value for each in self._constants[outcome]])
-        ours = own.sides[sign < 0]
-        theirs = [each.sides[sign > 0] for each in self._constants[outcome]]
-        pulls = np.array([min(side.pull, 1e100) for side in theirs])
-        luck = LUCK * (pulls + [side.standard_error for side in theirs])
-        budget = np.array([policy(each).value for each in self._known]) / self._units
-        kept = _contenders(values, luck, self._costs, budget)
-        mixtures, prices = _vertices(values[kept], self._costs[:, kept], budget)
-        if not len(mixtures):
-            return
-        sketches = np.array([ours.sketch, *(theirs[a].sketch for a in kept)])
-        weights = np.insert(mixtures, 0, 1, axis=1)
-        variances = (weights @ (sketches @ sketches.T) * weights).sum(axis=1).clip(0)
-        strange = (mixtures - policy.weighting.shares[actions[kept]]).clip(0) @ pulls[kept]
-        rough = ours.mean + mixtures @ [theirs[a].mean for a in kept]
-        rough -= LUCK * (np.sqrt(variances) + strange)
+            return []
+        values, most, pulls, covariance = self.rivals.standings[outcome.objective]
+        costs, budget, units = self._costs
+        kept = _contenders(values, LUCK * (pulls + np.diag(covariance) ** 0.5), costs, budget)
+        corners, prices = _vertices(values[kept], costs[:, kept], budget)
+        if not len(corners):
+            return []
+        mixtures, ours = (
+            np.zeros((len(corners), len(actions))),
+            summary.sides[outcome.objective.sign < 0],
+        )
+        mixtures[:, kept] = corners
+        # What context changes is uncorrelated with what a change of shares does.
+        moves = mixtures - self.dealt.mean(axis=0)[actions]
+        variances = (moves @ covariance * moves).sum(axis=1).clip(0)
+        errors = np.sqrt(variances + self.share * ours.standard_error**2)
+        threats = mixtures @ most + LUCK * (errors + moves.clip(0) @ pulls)
+        chosen = [best := (mixtures @ values).argmax()]
+        threats[np.abs(mixtures - mixtures[best]).max(axis=1) < 1e-9] = -np.inf
+        if threats.max() > mixtures[best] @ values - LUCK * min(self.share * ours.pull, 1e100):
+            chosen.append(threats.argmax())
+        return [(mixtures[vertex], prices[vertex] / units) for vertex in chosen]
 
-        def over(vertex: int) -> Scores:
-            table = np.zeros((1, self._design.n_actions))
-            table[0, actions[kept]] = mixtures[vertex]
-            contrast = Contrast(policy, Scorer(table, self._design))
-            if contrast.second.weighting.agrees_with(shuffled.second.weighting):
-                contrast = shuffled
-            gain = contrast(outcome) * sign
-            # The mixture is fitted to this sample's costs, whose noise enters at their prices.
-            for cost, price in zip(self._known, prices[vertex] / self._units, strict=True):
-                if price:
-                    gain = gain.less_noise(price * contrast(cost).below)
-            return gain
+    @cached_property
+    def _costs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The constants' k×A costs and the policy's k, in k units."""
+        actions, table = self.rivals.actions, self.policy.table
+        units = np.array([np.ptp(each.objective.ends) or 1.0 for each in self.known])
+        tables = [np.asarray(each.costs) for each in self.known]
+        costs = np.reshape([each.mean(axis=0)[actions] for each in tables], (-1, len(actions)))
+        budget = np.array([(table * each).mean(axis=0).sum() for each in tables])
+        return costs / units[:, None], budget / units, units
 
-        best = (mixtures @ values[kept]).argmax()
-        yield (gain := over(best))
-        rough[np.abs(mixtures - mixtures[best]).max(axis=1) < 1e-9] = np.inf
-        if rough.min() - LUCK * ours.pull < gain.value:
-            yield over(rough.argmin())
+    def _over(
+        self, outcome: Outcome, own: Scores, mixture: np.ndarray, prices: np.ndarray
+    ) -> Scores:
+        table = np.zeros((1, self.dealt.shape[1]))
+        table[0, self.rivals.actions] = mixture
+        contrast, gain = self.shuffled, own
+        if np.abs(self.dealt - table).max() > 1e-9:
+            contrast = self.policy.versus(Judged(table, self.policy.panel))
+            gain = contrast(outcome) * outcome.objective.sign
+        # The mixture is fitted to this sample's costs, whose noise enters at their prices.
+        for cost, price in zip(self.known, prices, strict=True):
+            if price:
+                spent = contrast(cost).below
+                gain = gain.shifted(price * (spent.mean() - spent))
+        return gain
 
 
 def _contenders(

@@ -5,7 +5,7 @@ extra value, the worst possible. For outcomes of 0 and 1 it is the Clopper-Pears
 large, well-behaved samples it tends to the normal one.
 """
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -13,23 +13,23 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-GRID = 8
-"""Steps for each √n values, at which a grid adds under 0.4% of one outlier's variance."""
-BUCKETS = 2048
-"""The length of a sketch, which then gives correlations to within 0.02."""
+DIGITS = 3
+"""Values that agree in so many binary digits are pooled, which loses under 0.2% of a variance."""
+BUCKETS, FEWEST_BUCKETS = 2048, 64
+"""The length of a log's sketch, which gives correlations to within 0.02, and of a block's part."""
 
 
 @dataclass(frozen=True)
 class Side:
-    """All that a lower bound on a `mean` needs, in a size that does not grow with the log.
+    """All that a lower bound on a `mean` needs, in a small size for each block of a log.
 
     An upper bound is minus the lower one of the negated scores.
 
     Attributes:
         points, counts: how far the independent units lie from the mean, and how many lie there.
         unseen: the same for the worst unit that the log may lack; −inf leaves the side open.
-        sketch: sums of the units' deviations under fixed random signs. The product of two sketches
-            is the covariance of their means.
+        sketch: sums of the units' deviations under fixed random signs. The covariances of
+            means are the products of their sketches.
     """
 
     mean: float
@@ -39,11 +39,32 @@ class Side:
     sketch: np.ndarray
 
     @classmethod
-    def of(cls, mean: float, deviations: np.ndarray) -> "Side":
-        """From each unit's deviation (N), and as yet with no unseen one that is worse."""
-        buckets, signs = _hashes(len(deviations))
-        sketch = np.bincount(buckets, signs * deviations, BUCKETS) / len(deviations)
-        return cls(mean, *_compress(deviations), 0.0, sketch)
+    def of(cls, mean: float, deviations: np.ndarray, share: float = 1.0) -> "Side":
+        """From each unit's deviation (N) in a `share` of a log, as yet with no unseen unit."""
+        signed = _signs(len(deviations)) * deviations
+        length = min(len(signed), max(FEWEST_BUCKETS, round(BUCKETS * share)))
+        rest = len(signed) % length
+        sketch = signed[rest:].reshape(-1, length).sum(axis=0)
+        sketch[:rest] += signed[:rest]
+        return cls(mean, *_compress(deviations), 0.0, sketch / len(signed))
+
+    @classmethod
+    def merged(cls, sides: Sequence["Side"], weights: np.ndarray) -> "Side":
+        """The mean of `sides` that share no unit, under `weights` that sum to 1."""
+        used = [(side, weight) for side, weight in zip(sides, weights, strict=True) if weight]
+        first = used[0][0].mean
+        mean = first + sum(weight * (side.mean - first) for side, weight in used)
+        counts = np.concatenate([side.counts for side, _ in used])
+        points, unseen, units = [], [], counts.sum()
+        for side, weight in used:
+            scale = weight * units / side.counts.sum()
+            points.append(scale * (side.points + (side.mean - mean)))
+            unseen.append(scale * side.unseen)
+        sketches = [
+            weight * np.append(side.sketch, side.mean - mean)
+            for side, weight in zip(sides, weights, strict=True)
+        ]
+        return cls(mean, np.concatenate(points), counts, min(unseen), np.concatenate(sketches))
 
     def __neg__(self) -> "Side":
         return Side(-self.mean, -self.points, self.counts, 0.0, -self.sketch)
@@ -70,6 +91,14 @@ class Side:
     def bound(self, alpha: float) -> float:
         """A value that lies above the true mean with probability `alpha`."""
         return self.mean + gaffke_bound(self.points, self.unseen, alpha, self.counts)
+
+
+def sketches_of(sides: Sequence[Side]) -> np.ndarray:
+    """A row for each of the `sides`. One that rests on further rows has those at its end."""
+    table = np.zeros((len(sides), max((len(side.sketch) for side in sides), default=0)))
+    for row, side in zip(table, sides, strict=True):
+        row[: len(side.sketch)] = side.sketch
+    return table
 
 
 def gaffke_bound(
@@ -114,20 +143,17 @@ def gaffke_bound(
 
 
 def _compress(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points and their counts. A long sample is shared out over a grid, which keeps its mean."""
-    steps = GRID * math.isqrt(len(values))
-    if len(values) <= steps:
+    """Points and their counts: in a long sample, the means of the values that nearly agree."""
+    if len(values) <= 2 ** (DIGITS + 5):
         return values, np.ones(len(values))
-    low, high = values.min(), values.max()
-    position = (values - low) * (steps / (high - low) if high > low else 0.0)
-    cell = position.astype(np.intp)
-    above = np.bincount(cell, weights=position - cell, minlength=steps + 1)
-    counts = np.bincount(cell, minlength=steps + 1) - above
-    counts[1:] += above[:-1]
-    return np.linspace(low, high, steps + 1)[counts > 0], counts[counts > 0]
+    # Single precision has its sign and exponent first, and then 23 digits.
+    scaled = (values / (max(values.max(), -values.min()) or 1)).astype(np.float32)
+    cells = (scaled.view(np.uint32) >> (23 - DIGITS)).astype(np.intp)
+    counts, totals = np.bincount(cells), np.bincount(cells, values)
+    return totals[counts > 0] / counts[counts > 0], counts[counts > 0].astype(float)
 
 
-@lru_cache(maxsize=2)
-def _hashes(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A bucket and a sign for each unit, which depend on its position alone."""
-    return np.arange(count) % BUCKETS, np.sign(np.random.default_rng(0).random(count) - 0.5)
+@lru_cache(maxsize=4)
+def _signs(count: int) -> np.ndarray:
+    """A sign for each unit, which depends on its position alone."""
+    return np.sign(np.random.default_rng(0).random(count) - 0.5)

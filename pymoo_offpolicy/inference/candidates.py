@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy.inference.probabilities import action_probabilities
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.tables.labels import Labels, listed
 
@@ -57,21 +56,15 @@ def constant_names(actions: Sequence[Any], taken: Collection[Any]) -> list[tuple
     return list(zip(actions, names, strict=True))
 
 
-def baseline_of(
-    baseline: Any, policies: Mapping[Any, Any], logs: Logs
-) -> tuple[Any, np.ndarray | None]:
-    """A name for the `baseline`, and its probabilities (n×A or 1×A); the logger has none."""
+def baseline_of(baseline: Any, policies: Mapping[Any, Any], logs: Logs) -> tuple[Any, Any]:
+    """A name for the `baseline`, and a policy, a constant action's 1×A, or None for the logger."""
     if hasattr(baseline, "predict_proba"):
         names = (name for name, policy in policies.items() if policy is baseline)
-        name = next(names, "the baseline")
-        return name, action_probabilities(baseline, logs, name="baseline")
+        return next(names, "the baseline"), baseline
     if (action := check_baseline(baseline, policies, logs)) is not None:
-        return constant_names(logs.action_names, policies)[action][1], np.eye(
-            1, logs.n_actions, action
-        )
-    if baseline == LOGGING:
-        return LOGGING, None
-    return baseline, action_probabilities(policies[baseline], logs, name=f"policy {baseline!r}")
+        name = constant_names(logs.action_names, policies)[action][1]
+        return name, np.eye(1, logs.n_actions, action)
+    return baseline, policies.get(baseline)
 
 
 def check_baseline(baseline: Any, names: Collection[Any], logs: Logs) -> int | None:

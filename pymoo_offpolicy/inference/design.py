@@ -1,8 +1,7 @@
 """How a log's actions were assigned, as far as the log shows."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ class Design:
         distribution: n×A, its probabilities, or None where they are unknown or estimated.
         least: n×A, the least that each propensity can be; 0 where nothing is known of it.
         irregular: the rows whose propensity is at odds with `least`, and whose weight is not used.
+        share: the part of a whole log that the block with these rows is.
     """
 
     actions: np.ndarray
@@ -37,9 +37,10 @@ class Design:
     distribution: np.ndarray | None
     least: np.ndarray
     irregular: np.ndarray
+    share: float
 
     @classmethod
-    def of(cls, logs: Logs) -> "Design":
+    def of(cls, logs: Logs, share: float = 1.0) -> "Design":
         distribution, irregular = logging_distribution(logs), np.empty(0, int)
         if distribution is not None:
             least = distribution
@@ -56,21 +57,35 @@ class Design:
             distribution,
             _compact(least * supported),
             irregular,
+            share,
+        )
+
+    def within(self, keep: np.ndarray) -> "Design":
+        """That of the rows where the n booleans are true."""
+        groups = None if self.units.groups is None else pd.factorize(self.units.groups[keep])[0]
+        return replace(
+            self,
+            actions=self.actions[keep],
+            propensities=self.propensities[keep],
+            units=Units(int(keep.sum()), groups),
+            supported=rows_of(self.supported, keep),
+            distribution=None if self.distribution is None else rows_of(self.distribution, keep),
+            least=rows_of(self.least, keep),
+            irregular=(keep.cumsum() - 1)[self.irregular[keep[self.irregular]]],
         )
 
     @property
     def n_actions(self) -> int:
         return self.supported.shape[1]
 
-    @cached_property
-    def constants(self) -> np.ndarray:
-        """The actions that were logged, and that the logger could take in every row."""
-        counts = np.bincount(self.actions, minlength=self.n_actions)
-        return np.flatnonzero(self.supported.all(axis=0) & (counts > 0))
-
     def logged(self, table: np.ndarray) -> np.ndarray:
         """n: each row's entry of an n×A `table` for the action that it took."""
         return table[np.arange(len(table)), self.actions]
+
+
+def rows_of(table: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    """Some `rows` of a table that has n of them, or one for all."""
+    return table if len(table) == 1 else np.asfortranarray(table[rows])
 
 
 def logging_distribution(logs: Logs) -> np.ndarray | None:

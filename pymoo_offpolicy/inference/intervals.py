@@ -1,7 +1,7 @@
 """From the rows' scores to intervals that hold together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,55 +18,82 @@ class Interval(NamedTuple):
     upper: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summary:
     """What an interval needs of `Scores`: the `value`, its possible `ends`, and sides to bound.
 
-    The lower bound is the least of those of `below`, and the upper one is minus that of `above`.
+    The interval spans the bounds of all sides `below`, and minus those of all `above`.
     If the value was picked as the lowest of several `tries`, the upper bound pays for them.
+    Its `weight` among other blocks is about its effective number of rows.
     """
 
     value: float
     below: tuple[Side, ...]
-    above: Side
+    above: tuple[Side, ...]
     ends: np.ndarray
+    weight: float
     tries: int = 1
 
     @classmethod
-    def of(cls, *parts: tuple[Scores, Units]) -> "Summary":
-        """The mean over all rows of some `parts` of a log, which share no unit."""
-        rows = [units.rows for _, units in parts]
-        ends = np.array([scores.ends for scores, _ in parts])
+    def of(cls, scores: Scores, units: Units, share: float = 1.0) -> "Summary":
+        """The mean of the `scores` of a block, which is this `share` of a log."""
+        ends, size = scores.ends, units.rows / len(units)
+        value = float(np.clip(scores.value, *ends))
+        down, up = scores.reach * units.largest / size
+
+        def side(rows: np.ndarray) -> Side:
+            mean = value if ends[0] == ends[1] else float(rows.mean())
+            return Side.of(mean, units.totals(rows - mean) / size, share)
+
+        below = side(scores.below)
+        above = -(below if scores.above is scores.below else side(scores.above))
+        weight = scores.weight * units.rows
+        return cls(value, (below.reaching(down),), (above.reaching(-up),), ends, weight)
+
+    @classmethod
+    def merged(cls, *blocks: "Summary") -> "Summary":
+        """The mean over some `blocks` that share no unit, each as `of` or this gave it."""
+        weights = np.array([each.weight for each in blocks])
+        if len(blocks) == 1 or not (total := weights.sum()):
+            return blocks[0]
+        weights = weights / total
+        ends = np.array([each.ends for each in blocks if each.weight])
         ends = np.array([ends.min(), ends.max()])
-        value = float(np.average([scores.value for scores, _ in parts], weights=rows).clip(*ends))
-        size = sum(rows) / sum(len(units) for _, units in parts)
-        down, up = np.transpose([scores.reach * units.largest / size for scores, units in parts])
-
-        def spread(name: str) -> tuple[float, np.ndarray]:
-            scores = [getattr(each, name) for each, _ in parts]
-            mean = value if ends[0] == ends[1] else sum(map(np.sum, scores)) / sum(rows)
-            totals = [u.totals(each - mean) for each, (_, u) in zip(scores, parts, strict=True)]
-            return float(mean), np.concatenate(totals) / size
-
-        below = above = Side.of(*spread("below"))
-        if any(scores.below is not scores.above for scores, _ in parts):
-            above = Side.of(*spread("above"))
-        return cls(value, (below.reaching(down.min()),), (-above).reaching(-up.max()), ends)
+        value = float(np.clip(weights @ [each.value for each in blocks], *ends))
+        below, above = (
+            Side.merged(sides, weights) for sides in zip(*(b.sides for b in blocks), strict=True)
+        )
+        return cls(value, (below,), (above,), ends, total)
 
     @classmethod
     def least_of(cls, summaries: Sequence["Summary"], tries: int) -> "Summary":
-        """The least of several quantities, of which the first has the lowest estimate."""
-        first, ends = summaries[0], np.min([each.ends for each in summaries], axis=0)
-        return cls(first.value, tuple(s.below[0] for s in summaries), first.above, ends, tries)
+        """The least of several quantities."""
+        ordered = sorted(dict.fromkeys(summaries), key=lambda each: each.value)
+        below = tuple(side for each in ordered for side in each.below)
+        ends = np.min([each.ends for each in ordered], axis=0)
+        return replace(ordered[0], below=below, ends=ends, tries=tries)
+
+    def spanning(self, other: "Summary") -> "Summary":
+        """With the `other`'s value, and an interval that holds for both."""
+        if not other.weight:
+            return self
+        below, above = self.below + other.below, self.above + other.above
+        ends = np.sort([*self.ends, *other.ends])[[0, -1]]
+        return replace(self, value=other.value, below=below, above=above, ends=ends)
 
     @property
     def sides(self) -> list[Side]:
-        return [self.below[0], self.above]
+        return [self.below[0], self.above[0]]
+
+    def lower(self, alpha: float) -> float:
+        return min(side.bound(alpha) for side in self.below)
 
     def interval(self, alpha: float) -> Interval:
         """The value and its bounds, each of which fails with probability `alpha`."""
-        lower = min(side.bound(alpha) for side in self.below)
-        upper = -self.above.bound(alpha / self.tries)
+        if self.ends[0] == self.ends[1]:
+            return Interval(*[self.value + 0.0] * 3)
+        lower = self.lower(alpha)
+        upper = -min(side.bound(alpha / self.tries) for side in self.above)
         if lower > upper:
             lower, upper = self.ends
         ends = [self.value, min(lower, self.value), max(upper, self.value)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from pymoo_offpolicy.inference.bounds import Side
+from pymoo_offpolicy.inference.bounds import Side, sketches_of
 
 DRAWS = 2000
 """With so many, the chance of error is right to about 2% of itself, at any confidence."""
@@ -16,16 +16,24 @@ NEGLIGIBLE = 0.01
 def error_of_each(sides: Sequence[Side], error: float) -> float:
     """The chance of failure for each of the `sides` at which any fails with the chance `error`.
 
+    A side that is exact or open cannot fail.
+    """
+    return error_among(
+        sketches_of([s for s in sides if s.standard_error > NEGLIGIBLE * s.pull]), error
+    )
+
+
+def error_among(sketches: np.ndarray, error: float) -> float:
+    """The same for normal variables that have these `sketches`, one in each row.
+
     This is the maximum-t correction: `error` over the effective number of bounds, where Bonferroni
     would count them all. That number is found by importance sampling: let one bound fail, at
-    random, and count how many fail with it. A side that is exact or open cannot fail.
+    random, and count how many fail with it.
     """
-    sketches = np.array(
-        [s.sketch / s.standard_error for s in sides if s.standard_error > NEGLIGIBLE * s.pull]
-    )
     count = len(sketches)
     if count < 2:
         return min(error, 0.49)
+    sketches = sketches / np.linalg.norm(sketches, axis=1, keepdims=True)
     correlation = sketches @ sketches.T
     # A symmetric root does not depend on how the solver picks among equal eigenvalues.
     variances, axes = np.linalg.eigh(correlation)

@@ -1,19 +1,23 @@
 """Where a report's bounds on a policy will lie, judged without a held-out action or outcome."""
 
+from collections.abc import Callable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from pymoo_offpolicy.inference.blocks import Block, Plan
 from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.design import Design, logging_distribution
+from pymoo_offpolicy.inference.design import logging_distribution
 from pymoo_offpolicy.inference.findings import TABLE_SHARE, Question
+from pymoo_offpolicy.inference.forecasting import Forecaster
 from pymoo_offpolicy.inference.intervals import Summary
-from pymoo_offpolicy.inference.objectives import measures_of
-from pymoo_offpolicy.inference.outcomes import Outcome, outcomes_of
+from pymoo_offpolicy.inference.loggers import Estimate, Judged
+from pymoo_offpolicy.inference.objectives import measures_from
 from pymoo_offpolicy.inference.probabilities import action_probabilities
-from pymoo_offpolicy.inference.scores import Contrast, Scorer
+from pymoo_offpolicy.inference.survey import Survey
 from pymoo_offpolicy.logs import Logs
 
 SUCCESS = 0.9
@@ -46,9 +50,9 @@ class Margins:
 
     def of_cost(self, policy: Any, name: str, side: int) -> tuple[float, float]:
         """The report's estimate of a known cost, and its margin. Both rest on contexts alone."""
-        outcome, design = self._test.outcome(name), self._test.design
-        scores = Scorer(action_probabilities(policy, self._test.logs), design)(outcome)
-        estimate, lower, upper = Summary.of((scores, design.units)).interval(self._alpha)
+        table = action_probabilities(policy, self._test.logs)
+        summary = self._test.summary(name, table, attrgetter("value"))
+        estimate, lower, upper = summary.interval(self._alpha)
         return estimate, upper - estimate if side > 0 else estimate - lower
 
     def of_outcome(self, table: np.ndarray, name: str, side: int) -> tuple[float, float]:
@@ -56,38 +60,32 @@ class Margins:
 
         They are for a policy with this n×A `table` of probabilities in the training rows.
         """
-        summary = self._summary(Scorer(np.asfortranarray(table), self._train.design), name)
+        summary = self._train.summary(name, table, attrgetter("value"))
         allowance, margin = self._forecast(summary, side, SUCCESS)
         return summary.value + side * allowance, margin
 
     def logging_costs(self) -> dict[str, float]:
-        """The known costs of the held-out rows' logger if its distribution is known, else ours."""
-        logs = self._test.logs
-        if (table := logging_distribution(logs)) is None:
-            logs = self._train.logs
-            costs = dict(zip(logs.names, logs.rewards.T, strict=True))
-        else:
-            costs = {name: (table * each).sum(axis=1) for name, each in logs.costs.items()}
-        return {name: float(costs[name].mean()) for name in logs.names if name in self.known}
+        """The current logger's known costs: in the held-out rows if its distribution is known or
+        it wrote no others, and else in ours."""
+        current = self._test.survey.current
+        known = logging_distribution(self._test.logs.loggers[current]) is not None
+        part = self._test if known or current != self._train.survey.current else self._train
+        return {name: part.logging(name) for name in part.logs.names if name in self.known}
 
     def against_logging(self, table: np.ndarray) -> dict[str, float]:
         """How far each known cost should stay below the logger's, for a bound to show it."""
-        design = self._train.design
-        change = Contrast(Scorer(np.asfortranarray(table), design), Scorer(None, design))
-        return {n: sum(self._forecast(self._summary(change, n), 1, NO_DEARER)) for n in self.known}
+        changes = {n: self._train.summary(n, table, attrgetter("change")) for n in self.known}
+        return {name: sum(self._forecast(each, 1, NO_DEARER)) for name, each in changes.items()}
 
     def power(self, gains: np.ndarray, deviations: np.ndarray) -> np.ndarray:
         """The chances that bounds show these `gains`, whose scores have these `deviations`."""
         errors = deviations.clip(np.finfo(np.float32).tiny) / np.sqrt(self._rows)
         return ndtr(gains / errors + ndtri(self._alpha))
 
-    def _summary(self, scorer: Scorer | Contrast, name: str) -> Summary:
-        return Summary.of((scorer(self._train.outcome(name)), self._train.design.units))
-
     def _forecast(self, summary: Summary, side: int, success: float) -> tuple[float, float]:
         """An allowance for the two logs to differ, and the margin on a log of the held-out size."""
         factor = self._rows / len(self._train.logs)
-        seen = summary.above if side > 0 else summary.below[0]
+        seen = summary.sides[side > 0]
         allowance = ndtri(success) * seen.standard_error * np.sqrt(1 + 1 / factor)
         bound = seen.resized(factor).bound(self._alpha)
         return float(allowance), max(-side * summary.value - bound, 0.0)
@@ -97,19 +95,34 @@ class _Part:
     """The training or the held-out logs, with what scores need of them, made on first use."""
 
     def __init__(self, logs: Logs) -> None:
-        self._whole, self._outcomes = logs, dict[str, Outcome]()
+        self._whole, self._blocks = logs, dict[str, Block]()
 
     @cached_property
     def logs(self) -> Logs:
         """All of them, or a sample of those on disk."""
         return self._whole.sample()
 
-    @cached_property
-    def design(self) -> Design:
-        return Design.of(self.logs)
+    def summary(self, name: str, table: np.ndarray, kind: Callable[[Judged], Estimate]) -> Summary:
+        """That of one `kind` of estimate, for the policy with this n×A `table`."""
+        block = self._block(name)
+        estimate = kind(Judged(np.asfortranarray(table), block.panels[0]))
+        return block.summary(estimate(block.outcomes[0]))
 
-    def outcome(self, name: str) -> Outcome:
-        if name not in self._outcomes:
-            measure = {key: f for key, f in measures_of(self.logs).items() if key.name == name}
-            (self._outcomes[name],) = outcomes_of(self.logs, self.design, measure, curved=False)
-        return self._outcomes[name]
+    def logging(self, name: str) -> float:
+        block = self._block(name)
+        return block.panels[0].logging(block.outcomes[0]).value
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey.of(self.logs)
+
+    def _block(self, name: str) -> Block:
+        if name not in self._blocks:
+            logs, survey = self.logs, self.survey
+            measures = {
+                o: f for o, f in measures_from(logs, survey.tails).items() if o.name == name
+            }
+            forecaster = Forecaster.fit(logs, measures, logs, survey.pilot, curved=False)
+            plan = Plan(len(logs), forecaster, survey.current, len(survey.writers) > 1)
+            self._blocks[name] = Block(plan, logs)
+        return self._blocks[name]

@@ -1,7 +1,10 @@
-"""One test of whether context helps, pooled over the candidates."""
+"""One test of whether context helps, pooled over the candidates.
 
-from collections import defaultdict
-from collections.abc import Sequence
+Where context helps nowhere, no candidate gains on its blind rival, and nor does their mean. In that
+mean each counts by the share of its decisions that context changes, which no outcome affects.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,65 +13,36 @@ from scipy.special import ndtri
 from pymoo_offpolicy.inference.intervals import Summary
 from pymoo_offpolicy.inference.joint import error_of_each
 from pymoo_offpolicy.inference.objectives import Objective
-from pymoo_offpolicy.inference.scores import Scores
-from pymoo_offpolicy.logs.units import Units
 
 POOL_SHARE = 0.85
 """The pool's share of the error. The rest finds a good candidate among others that drag it down."""
 POWER = 0.8
 
 
-class PooledTest:
-    """Where context helps nowhere, no candidate gains on its blind rival, and nor does their mean.
+def pooled_test(
+    pools: Mapping[Objective, Summary], singles: Sequence[Summary], rows: int, error: float
+) -> tuple[bool, pd.DataFrame]:
+    """Whether the `pools` of gains on so many `rows`, or any of the `singles`, show a gain.
 
-    Each counts by the share of its decisions that context changes, which no outcome affects.
+    Also by objective: the candidates' mean `diff` from their rivals, a gain that is `plausible`,
+    and the `rows` that would show that one four times in five.
     """
-
-    def __init__(self, units: Units, error: float) -> None:
-        self._units, self._error = units, error
-        self._pools: dict[Objective, Scores] = {}
-        self._weights: dict[Objective, float] = defaultdict(float)
-        self._singles: list[Summary] = []
-
-    def add(
-        self,
-        objective: Objective,
-        gains: Sequence[Scores],
-        summaries: Sequence[Summary],
-        use: float,
-    ) -> None:
-        """Take a candidate's gain over the rival that is hardest to beat at this test's level."""
-        if use < 1e-9:
-            return
-        hardest = int(np.argmin([each.below[0].bound(self._error / 2) for each in summaries]))
-        gain, pool = gains[hardest] * use, self._pools.get(objective)
-        self._pools[objective] = gain if pool is None else pool + gain
-        self._weights[objective] += use
-        self._singles.append(summaries[hardest])
-
-    def result(self) -> tuple[bool, pd.DataFrame]:
-        """Whether it is shown; and by objective, the candidates' mean `diff` from their rivals,
-        a gain that is `plausible`, and the `rows` that would show that one four times in five."""
-        pools = {
-            objective: Summary.of((pool * (1 / self._weights[objective]), self._units))
-            for objective, pool in self._pools.items()
-        }
-        share = POOL_SHARE if len(self._singles) > len(pools) else 1.0
-        shown = _any_gain(list(pools.values()), share * self._error)
-        shown = shown or (share < 1 and _any_gain(self._singles, (1 - share) * self._error))
-        rows = {}
-        for objective, pool in pools.items():
-            side = pool.below[0]
-            plausible = max(pool.value, side.standard_error)
-            alpha = share * self._error / len(pools)
-            margin = pool.value - side.bound(alpha) + ndtri(POWER) * side.standard_error
-            needed = self._units.rows * (margin / plausible) ** 2 if plausible else np.inf
-            rows[objective.name] = objective.sign * pool.value, plausible, needed
-        columns = ["diff", "plausible", "rows"]
-        return shown, pd.DataFrame.from_dict(rows, "index", float, columns).rename_axis("objective")
+    share = POOL_SHARE if len(singles) > len(pools) else 1.0
+    shown = _any_gain(list(pools.values()), share * error)
+    shown = shown or (share < 1 and _any_gain(singles, (1 - share) * error))
+    table = {}
+    for objective, pool in pools.items():
+        spread = pool.below[0].standard_error
+        plausible = max(pool.value, spread)
+        margin = (
+            pool.value - pool.below[0].bound(share * error / len(pools)) + ndtri(POWER) * spread
+        )
+        needed = rows * (margin / plausible) ** 2 if plausible else np.inf
+        table[objective.name] = objective.sign * pool.value, plausible, needed
+    columns = ["diff", "plausible", "rows"]
+    return shown, pd.DataFrame.from_dict(table, "index", float, columns).rename_axis("objective")
 
 
 def _any_gain(summaries: Sequence[Summary], error: float) -> bool:
-    sides = [each.below[0] for each in summaries]
-    alpha = error_of_each(sides, error)
-    return any(side.bound(alpha) > 0 for side in sides)
+    alpha = error_of_each([each.below[0] for each in summaries], error)
+    return any(each.lower(alpha) > 0 for each in summaries)

@@ -12,13 +12,17 @@ from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
 
-def action_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> np.ndarray:
+def action_probabilities(
+    policy: Any, logs: Logs, *, name: str = "policy", fresh: bool = False
+) -> np.ndarray:
     """n×A in the order of `logs.action_names`, from `predict_proba` or from n×A or A numbers.
 
     Columns go by the labels of a frame, a series or a dict, or else by a policy's `action_names`
-    or a classifier's `classes_`.
+    or a classifier's `classes_`. Unless the caller keeps to `fresh` rows, a policy is refused on
+    logs that it was fitted on.
     """
-    check_held_out(name, policy, logs)
+    if not fresh:
+        check_held_out(name, policy, logs)
     given = pd.Series(policy) if isinstance(policy, Mapping) else policy
     labels = getattr(policy, "action_names", getattr(policy, "classes_", None))
     columns = action_columns(name, logs.action_names if labels is None else list(labels), logs)

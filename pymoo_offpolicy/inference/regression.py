@@ -11,16 +11,14 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from pymoo_offpolicy.logs.categories import shrunken_means
 from pymoo_offpolicy.logs.units import Units
 
-FOLDS = 3
-TRAINING_ROWS, PROBE_ROWS, LEAST_ROWS = 30_000, 4000, 300
-"""The most rows for a fit and for the probing tree, and the fewest for any tree."""
-MOST_FEATURES = 64
+PROBE_ROWS, LEAST_ROWS = 4000, 300
+"""The most rows for the probing tree, and the fewest for any tree."""
+MOST_FEATURES, MOST_TREES = 64, 150
 PENALTIES = np.geomspace(1e-6, 1e4, 21)
 """For each row, on standardised features: from least squares to the mean alone."""
-MOST_TREES, TREE_VISITS = 150, 20_000_000
-"""Rows times trees stay under the second, so that forecasting a large log takes under a second."""
 
 
 class Forecast(NamedTuple):
@@ -42,6 +40,7 @@ class Regression:
     spread: np.ndarray  # d
     ends: tuple[float, float]
     weights: np.ndarray  # (d + 1)×(1 + A), the last row for the intercept
+    categories: dict[int, np.ndarray]  # by feature that is a code, what each adds to the level
     trees: dict[int, tuple[Any, float]]  # by column of the weights, each with its scale
 
     @classmethod
@@ -50,63 +49,52 @@ class Regression:
         contexts: np.ndarray,
         actions: np.ndarray,
         values: np.ndarray,
-        rows: np.ndarray,
+        units: Units,
         *,
         n_actions: int,
-        unit_size: float,
+        coded: dict[int, int],
         trees: int,
     ) -> "Regression":
-        """Fit on some of the `rows`, which come in random order and with each unit together."""
-        rows = rows[:TRAINING_ROWS]
-        contexts, actions, values = contexts[rows], actions[rows], values[rows]
+        """Fit on rows in random order, with each unit together, and with at most so many `trees`.
+
+        The `coded` features hold categories, of which each has so many.
+        """
         location, spread = contexts.mean(axis=0), contexts.std(axis=0)
-        spread[spread == 0] = 1
+        spread[spread == 0], spread[list(coded)] = 1, np.inf
         x, residuals = _standardised(contexts, location, spread), values - values.mean()
+        unit_size = units.design_effect(residuals)
         takers = [np.arange(len(x)), *(np.flatnonzero(actions == a) for a in range(n_actions))]
         weights, boosted = np.zeros((x.shape[1], len(takers))), {}
         for column, taken in enumerate(takers):
             weights[:, column] = _ridge(x[taken], residuals[taken], unit_size)
             residuals[taken] -= x[taken] @ weights[:, column]
         weights[-1, 0] += values.mean()
+        categories = {}
+        for feature, size in coded.items():
+            codes = contexts[:, feature].astype(int)
+            categories[feature] = shrunken_means(codes, size, residuals, units)
+            residuals -= categories[feature][codes]
         for column, taken in enumerate(takers):
             most = min(MOST_TREES, trees // n_actions if column else trees)
-            if most >= 5 and _curved(x[taken[:PROBE_ROWS]], residuals[taken[:PROBE_ROWS]]):
+            probed = taken[:PROBE_ROWS]
+            if most >= 5 and _curved(x[probed], residuals[probed], units.codes[probed]):
                 scale = residuals[taken].std()
                 boosted[column] = _booster(most).fit(x[taken], residuals[taken] / scale), scale
                 residuals[taken] -= scale * boosted[column][0].predict(x[taken])
-        return cls(location, spread, (values.min(), values.max()), weights, boosted)
+        return cls(location, spread, (values.min(), values.max()), weights, categories, boosted)
 
     def __call__(self, contexts: np.ndarray) -> Forecast:
         """The forecast for rows×d contexts, kept within the values that it was fitted on."""
         x = _standardised(contexts, self.location, self.spread)
         terms = self.weights.T @ x.T
+        for feature, means in self.categories.items():
+            terms[0] += means[contexts[:, feature].astype(int)]
         for column, (trees, scale) in self.trees.items():
             terms[column] += scale * trees.predict(x)
         level, effects = terms[0].clip(*self.ends), terms[1:]
         effects += terms[0] - level
         effects.clip(self.ends[0] - level, self.ends[1] - level, out=effects)
         return Forecast(level, effects.T.astype(np.float32))
-
-
-def cross_fitted(
-    contexts: np.ndarray, actions: np.ndarray, values: np.ndarray, units: Units, **options: Any
-) -> Forecast:
-    """Each row's forecast, from a `Regression` on other units."""
-    forecast = Forecast.flat(values.mean(), len(values), options["n_actions"])
-    if len(units) < FOLDS:
-        return forecast
-    folds, order = units.folds(FOLDS, np.random.default_rng(0)), shuffled(units)
-    for fold in range(FOLDS):
-        model = Regression.fit(contexts, actions, values, order[folds[order] != fold], **options)
-        held = np.flatnonzero(folds == fold)
-        forecast.level[held], forecast.effects[held] = model(contexts[held])
-    return forecast
-
-
-def shuffled(units: Units) -> np.ndarray:
-    """The rows (n), with their units in random order."""
-    order = np.random.default_rng(1).permutation(len(units))
-    return order if units.groups is None else order[units.groups].argsort(kind="stable")
 
 
 def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -116,7 +104,7 @@ def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, unit_size: float) -> np.ndarray:
-    """Weights whose penalty minimises generalised cross-validation, with units as its cases."""
+    """Weights whose penalty minimises generalised cross-validation, with so many rows as a case."""
     weights, products = np.zeros(x.shape[1]), y @ x
     if len(y) < 2 * unit_size:
         return weights
@@ -133,14 +121,14 @@ def _ridge(x: np.ndarray, y: np.ndarray, unit_size: float) -> np.ndarray:
     return weights
 
 
-def _curved(x: np.ndarray, residuals: np.ndarray) -> bool:
+def _curved(x: np.ndarray, residuals: np.ndarray, units: np.ndarray) -> bool:
     """Whether a small tree foresees later `residuals`, by three standard errors."""
     if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
         return False
     cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
     tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
     products = tree.fit(x[:cut], y[:cut]).predict(x[cut:]) * (y[cut:] - y[cut:].mean())
-    return bool(products.sum() > 3 * np.linalg.norm(products))
+    return bool(products.sum() > 3 * np.linalg.norm(np.bincount(units[cut:], products)))
 
 
 def _booster(trees: int) -> Any:

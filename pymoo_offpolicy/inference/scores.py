@@ -24,6 +24,7 @@ class Scores:
             it. They are one array unless some weight is in doubt.
         reach: how far below and above their mean (2) the score of an unseen row may lie.
         ends: the lowest and the highest (2) that the true value can be.
+        weight: what one of these rows is worth among those of other blocks.
     """
 
     value: float
@@ -31,18 +32,20 @@ class Scores:
     above: np.ndarray
     reach: np.ndarray
     ends: np.ndarray
+    weight: float = 1.0
 
     @classmethod
-    def exact(cls, value: float, rows: int) -> "Scores":
+    def exact(cls, value: float, rows: int, weight: float = 1.0) -> "Scores":
         scores = np.full(rows, value)
-        return cls(value, scores, scores, np.zeros(2), np.full(2, value))
+        return cls(value, scores, scores, np.zeros(2), np.full(2, value), weight)
 
     def __add__(self, other: "Scores") -> "Scores":
         below = above = self.below + other.below
         if self.below is not self.above or other.below is not other.above:
             above = self.above + other.above
         reach, ends = self.reach + other.reach, self.ends + other.ends
-        return Scores(self.value + other.value, below, above, reach, ends)
+        weight = min(self.weight, other.weight)
+        return Scores(self.value + other.value, below, above, reach, ends, weight)
 
     def __mul__(self, factor: float) -> "Scores":
         """`factor` is not 0."""
@@ -51,17 +54,16 @@ class Scores:
         below = factor * first
         above = below if first is second else factor * second
         reach, ends = factor * self.reach[::step], factor * self.ends[::step]
-        return Scores(factor * self.value, below, above, reach, ends)
+        return Scores(factor * self.value, below, above, reach, ends, self.weight)
 
     def __sub__(self, other: "Scores") -> "Scores":
         return self + other * -1
 
-    def less_noise(self, rows: np.ndarray) -> "Scores":
-        """The same mean, with the deviations of these `rows` (n) taken off."""
-        noise = rows - rows.mean()
-        below = self.below - noise
-        above = below if self.above is self.below else self.above - noise
-        return replace(self, below=below, above=above)
+    def shifted(self, rows: np.ndarray) -> "Scores":
+        """With these `rows` (n) added, whose mean is 0 here or over all parts of a log."""
+        below = self.below + rows
+        above = below if self.above is self.below else self.above + rows
+        return replace(self, value=self.value + float(rows.mean()), below=below, above=above)
 
 
 class Scorer:
@@ -108,12 +110,17 @@ def estimated_scores(policy: Weighting, outcome: Outcome) -> Scores:
         assert policy.table is not None
         mass, weights = policy.mass - policy.unsupported, policy.safe + doubt.weights
         central = policy.unsupported * y + _doubly_robust(
-            policy, outcome, mass, weights, policy.table * outcome.design.supported
+            policy, outcome, mass, weights, policy.table * policy.design.supported
         )
         most = doubt.mass.max()
     span = ends - y.mean()
-    reach = _farthest(_times(policy.ratios.max(), residual), overall, _times(most, span))
-    return Scores(float(central.mean().clip(*ends)), below, above, reach, ends)
+    reach = farthest(
+        _times(policy.ratios.max(), residual),
+        _times(policy.mass.max(), overall),
+        _times(most, span),
+    )
+    value = central.mean().clip(*_times(policy.mass.mean(), ends))
+    return Scores(float(value), below, above, reach, ends)
 
 
 def _doubly_robust(
@@ -152,7 +159,7 @@ class Contrast:
         most = max(0.0 if each.doubt is None else each.doubt.mass.max() for each in (ours, theirs))
         floor, ceiling = outcome.band
         span = (ceiling - floor).max() if np.isfinite(outcome.objective.ends).all() else np.inf
-        reach = _farthest(
+        reach = farthest(
             _times(least.min(), residual),
             _times(largest.max(), residual),
             _times(most, np.array([-span, span])),
@@ -180,5 +187,5 @@ def _times(factor: float, reach: np.ndarray) -> np.ndarray:
     return factor * reach if factor else np.zeros(2)
 
 
-def _farthest(*reaches: np.ndarray) -> np.ndarray:
+def farthest(*reaches: np.ndarray) -> np.ndarray:
     return np.array([np.min(reaches, initial=0), np.max(reaches, initial=0)])

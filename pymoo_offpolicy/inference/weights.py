@@ -12,6 +12,8 @@ SHORTFALL_LEVEL = 0.005
 """How often chance alone makes a mean weight look too small."""
 OUTWEIGHS = 1.5
 """An unseen row moves a bound by so many times its weight, relative to the weights' own noise."""
+SURPLUS = 2
+"""A block's weights may exceed their due by so many standard errors, which others make up for."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Weighting:
     def _doubt(self, table: np.ndarray) -> Doubt | None:
         design, units = self.design, self.design.units
         noise = np.linalg.norm(units.totals(self.weights + self.unsupported - self.mass))
-        limit = self.mass.max() * (1 + 1e-9) + noise / (OUTWEIGHS * units.largest)
+        overall = noise / np.sqrt(design.share)
+        limit = self.mass.max() * (1 + 1e-9) + overall / (OUTWEIGHS * units.largest)
         rest, self.ratios = table, np.zeros_like(self.ratios)
         for action in self.used:
             share, least = table[:, action], design.least[:, action]
@@ -75,7 +78,8 @@ class Weighting:
         mass = np.broadcast_to((self.mass - rest.sum(axis=1)).clip(0), self.safe.shape)
         weights = self.weights - self.safe
         weights[design.irregular] = 0
-        return Doubt(mass, capped(weights, (mass - self.unsupported).clip(0).sum()), rest)
+        due = (mass - self.unsupported).clip(0).sum() + SURPLUS * noise * (1 - design.share)
+        return Doubt(mass, capped(weights, due), rest)
 
     def expected(self, values: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:
         """n or 1: the sum of `values` (n×A or 1×A) under its probabilities, or a part of them."""
@@ -93,9 +97,7 @@ class Weighting:
 
     @cached_property
     def ess(self) -> float:
-        """Kish's effective number of rows."""
-        squares = self.weights @ self.weights
-        return float(self.weights.sum() ** 2 / squares) if squares else 0.0
+        return effective_rows(self.weights.sum(), self.weights @ self.weights)
 
     @cached_property
     def shortfall(self) -> float:
@@ -119,6 +121,31 @@ class Weighting:
             return 0.0
         return min(float(np.mean((self.weights - self.mass) ** 2) / np.mean(self.mass**2)), 1.0)
 
+    def noise(self, stakes: float) -> np.ndarray:
+        """A: the variance that each action adds to the mean, were that of the outcomes 1.
+
+        The spread of the weights in doubt counts `stakes` times, as does a gap that they leave.
+        """
+        design, n, table = self.design, len(self.weights), self.table
+        assert table is not None
+
+        def moments(weights: np.ndarray) -> list[np.ndarray]:
+            powers = weights / n, (weights / n) ** 2
+            return [np.bincount(design.actions, each, design.n_actions) for each in powers]
+
+        if (p := design.distribution) is not None:
+            noise = (table**2 / np.where(p > 0, p, np.inf)).mean(axis=0) / n
+        else:
+            seen, squares = moments(self.weights)
+            each = np.divide(squares, seen**2, out=np.ones_like(seen), where=seen > 1e-100)
+            noise = self.shares**2 * each
+        if self.doubt is None:
+            return noise
+        seen, squares = moments(self.weights - self.safe)
+        gap = self.shares - self.doubt.table.mean(axis=0) - seen - SURPLUS * np.sqrt(squares)
+        spread = (squares - seen * seen.sum() / n).clip(0)
+        return noise + (stakes - 1) * spread + stakes * (2 * gap.clip(0)) ** 2
+
     def agrees_with(self, other: "Weighting") -> bool:
         """Whether both decide alike in every row, but for rounding."""
         if self.table is None or other.table is None:
@@ -127,6 +154,11 @@ class Weighting:
             np.abs(self.table[:, a] - other.table[:, a]).max() < 1e-9
             for a in np.union1d(self.used, other.used)
         )
+
+
+def effective_rows(total: float, squares: float) -> float:
+    """Kish's, from the sum of the weights and that of their squares."""
+    return float(total**2 / squares) if squares else 0.0
 
 
 def capped(weights: np.ndarray, total: float) -> np.ndarray:

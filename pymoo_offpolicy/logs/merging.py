@@ -108,6 +108,8 @@ def loggers(
         )
         supported = _widened(known.supported, columns, actions)
         widened = replace(known, given=known.logged, supported=supported, distribution=table)
+        if known.estimates is not None:
+            widened = replace(widened, estimates=_widened(known.estimates, columns, actions))
         own.append(Logger(name, widened, part.provenance))
     pooled = _pooled([logger.propensities for logger in own], joined.actions, sizes)
     last = list(named.values())[-1]

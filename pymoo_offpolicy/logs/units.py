@@ -33,6 +33,11 @@ class Units:
         """Sum a value for each row (n) within each unit."""
         return values if self.groups is None else np.bincount(self.groups, weights=values)
 
+    def design_effect(self, errors: np.ndarray) -> float:
+        """How many rows are worth an independent one, for n `errors` about 0. At least 1."""
+        totals = self.totals(errors)
+        return max(float(totals @ totals / (errors @ errors or 1)), 1.0)
+
     def folds(self, n_folds: int, rng: np.random.Generator | None = None) -> np.ndarray:
         """n fold numbers. Units are dealt out in turn: at random, or else as they first appear."""
         _, first_row, unit = np.unique(self.codes, return_index=True, return_inverse=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.inference import candidates
-from pymoo_offpolicy.inference.findings import Findings, Question, measure
-from pymoo_offpolicy.inference.probabilities import check_held_out
+from pymoo_offpolicy.inference.findings import Findings, Question
+from pymoo_offpolicy.inference.measurement import measure
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.absurd import absurd_rewards
 from pymoo_offpolicy.reports.report import Report
@@ -49,8 +49,6 @@ def evaluate(
     check_logs("logs", logs)
     question = Question(logs, confidence, baseline, joint)
     policies = candidates.named(policies)
-    for name, policy in policies.items():
-        check_held_out(f"policy {name!r}", policy, logs)
     return report_on(policies, question, utilities)
 
 

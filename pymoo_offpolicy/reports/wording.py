@@ -7,7 +7,7 @@ import pandas as pd
 
 from pymoo_offpolicy.inference.candidates import LOGGING
 from pymoo_offpolicy.inference.findings import Findings
-from pymoo_offpolicy.reports import answers
+from pymoo_offpolicy.reports import answers, periods
 from pymoo_offpolicy.reports.phrases import (
     change_cell,
     listed,
@@ -24,7 +24,8 @@ FEW_ROWS = 100
 
 def sections(report: Findings) -> list[Section]:
     questions = answers.better_than_today, answers.worth_personalising, answers.against_the_baseline
-    return [part(report) for part in (*questions, _estimates, _context, _behaviour, _basis)]
+    figures = _estimates, _context, _behaviour, periods.rows_by_logger, _basis
+    return [part(report) for part in (*questions, periods.steadiness, *figures)]
 
 
 def _estimates(report: Findings) -> Section:

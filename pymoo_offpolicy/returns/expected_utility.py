@@ -9,7 +9,7 @@ import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.inference.intervals import Interval, Summary, error_of_a_bound
-from pymoo_offpolicy.inference.objectives import Objective
+from pymoo_offpolicy.inference.objectives import Objective, Tails, extremes
 from pymoo_offpolicy.inference.outcomes import Outcome
 from pymoo_offpolicy.inference.scores import estimated_scores
 from pymoo_offpolicy.inference.weights import Weighting
@@ -59,7 +59,7 @@ def as_objective(
     within = np.isfinite(ends).all() and np.allclose([ranged.min(), ranged.max()], ends, atol=0)
     if within and not any(each.approximate for each in objectives):
         return Objective(name, True, float(ranged.min()), float(ranged.max()))
-    observed = Objective.observed(name, True, values, None)
+    observed = Objective.observed(name, True, extremes(Tails.of(values)), None)
     low, high = np.where(np.abs(ends) > np.sqrt(FAR), [-np.inf, np.inf], observed.ends)
     return replace(observed, low=float(low), high=float(high))
 
@@ -83,7 +83,7 @@ class WeightedRewards:
         design = self.weightings[0].design
         outcome = Outcome.plain(objective, utility_values(utility, self.rewards, "utility"), design)
         summaries = [
-            Summary.of((estimated_scores(w, outcome), design.units)) for w in self.weightings
+            Summary.of(estimated_scores(w, outcome), design.units) for w in self.weightings
         ]
         alpha = error_of_a_bound(summaries, self.error) if self.joint else self.error / 2
         return [each.interval(alpha) for each in summaries]

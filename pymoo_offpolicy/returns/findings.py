@@ -1,6 +1,6 @@
 """All that held-out logs show about the distributions of some policies, in numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,11 @@ import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility, utility_values
 from pymoo_offpolicy.inference.design import Design
-from pymoo_offpolicy.inference.findings import Findings, Question, measure
+from pymoo_offpolicy.inference.findings import Findings, Question
+from pymoo_offpolicy.inference.measurement import measure
 from pymoo_offpolicy.inference.objectives import Measures, measures_of
 from pymoo_offpolicy.inference.probabilities import action_probabilities
 from pymoo_offpolicy.inference.weights import Weighting
-from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 from pymoo_offpolicy.returns.distribution import ReturnEstimate, estimate_returns
 from pymoo_offpolicy.returns.expected_utility import (
@@ -72,9 +72,7 @@ def measure_returns(
         name: action_probabilities(policy, logs, name=f"policy {name!r}")
         for name, policy in policies.items()
     }
-    names = (name for name, policy in policies.items() if policy is question.baseline)
-    question = replace(question, baseline=next(names, question.baseline))
-    findings = measure(asked, question, plain | derived, share=MEANS_SHARE)
+    findings = measure(policies, question, plain | derived, share=MEANS_SHARE)
     tables = {
         name: table[~table.objective.isin(utilities)].reset_index(drop=True)
         for name, table in vars(findings).items()
@@ -83,7 +81,6 @@ def measure_returns(
     fields: dict[str, Any] = {
         **vars(findings),
         **tables,
-        "policies": policies,
         "objectives": tuple(plain),
         "constants": findings.constants[list(logs.names)],
     }
@@ -106,5 +103,5 @@ def measure_returns(
     )
 
 
-def _values(name: str, utility: Utility, logs: Logs) -> np.ndarray:
-    return utility_values(utility, logs.rewards, f"the utility {name!r}")
+def _values(name: str, utility: Utility, rewards: np.ndarray) -> np.ndarray:
+    return utility_values(utility, rewards, f"the utility {name!r}")

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
-from pymoo_offpolicy.inference import bounds
-from pymoo_offpolicy.inference.bounds import gaffke_bound
+from pymoo_offpolicy.inference.bounds import Side, gaffke_bound
 
 
 @pytest.mark.parametrize(("n", "k"), [(5, 5), (20, 3), (1000, 10), (200_000, 2), (200_000, 90_000)])
@@ -24,11 +23,15 @@ def test_it_is_the_quantile_of_dirichlet_reweighting(sign):
     assert np.mean(means < gaffke_bound(values, worst, 0.02)) == pytest.approx(0.02, rel=0.15)
 
 
-def test_the_grid_changes_nothing_that_matters(monkeypatch):
-    values = np.random.default_rng(0).pareto(1.5, 50_000)
-    margin = values.mean() - gaffke_bound(values, 0.0, 1e-3)
-    monkeypatch.setattr(bounds, "GRID", len(values))
-    assert margin == pytest.approx(values.mean() - gaffke_bound(values, 0.0, 1e-3), rel=0.01)
+@pytest.mark.parametrize("cuts", [[], [3, 400, 20_000]])
+def test_pooling_values_and_merging_blocks_change_nothing_that_matters(cuts):
+    values = np.sort(np.random.default_rng(0).pareto(1.5, 50_000))
+    blocks = np.split(values, cuts)
+    sides = [Side.of(each.mean(), each - each.mean()) for each in blocks]
+    side = Side.merged(sides, np.array([len(each) for each in blocks]) / len(values))
+    margin = values.mean() - gaffke_bound(values, values.mean(), 1e-3)
+    assert values.mean() - side.bound(1e-3) == pytest.approx(margin, rel=0.002)
+    assert len(side.points) < 1000
 
 
 def test_it_follows_the_units_of_the_values():

@@ -1,0 +1,90 @@
+"""Forecasts of a log's outcomes, fitted once and made for each block. None saw its row's unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymoo_offpolicy.inference.objectives import Measures, Objective
+from pymoo_offpolicy.inference.outcomes import Outcome
+from pymoo_offpolicy.inference.probabilities import action_columns
+from pymoo_offpolicy.inference.regression import Forecast, Regression
+from pymoo_offpolicy.inference.survey import FOLDS, Pilot, folds_of
+from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.categories import cross_fitted_means
+from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.tables.encoding import Encoding
+
+TREE_VISITS, FEWEST_TREES = 10_000_000, 10
+"""Rows times trees stay under the first, so that a million rows take half a second."""
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """For each estimated one of the `measures`, a regression for each fold, or one for all.
+
+    Their `encoding` is None if it is that of the rows to forecast.
+    """
+
+    measures: Measures
+    models: dict[Objective, list[Regression]]
+    encoding: Encoding | None
+
+    @classmethod
+    def fit(
+        cls, logs: Logs, measures: Measures, source: Logs, pilot: Pilot, *, curved: bool = True
+    ) -> "Forecaster":
+        """For `logs`, from the `pilot` of a `source`, which is cross-fitted if it is `logs`.
+
+        Forecasts that are not `curved` are linear, and quicker.
+        """
+        actions = np.array(action_columns("logs", source.action_names, logs))[pilot.actions]
+        subsets = [np.full(len(actions), True)]
+        if source is logs:
+            subsets = [pilot.folds != fold for fold in range(FOLDS)]
+        trees = max(TREE_VISITS // len(logs), FEWEST_TREES) * curved
+
+        def fitted(objective: Objective, rows: np.ndarray) -> Regression:
+            return Regression.fit(
+                pilot.contexts[rows],
+                actions[rows],
+                measures[objective](pilot.rewards[rows]),
+                pilot.units_of(rows),
+                n_actions=logs.n_actions,
+                coded=source.encoding.coded,
+                # Utilities are many, and get no trees.
+                trees=trees * (objective.name in logs.names),
+            )
+
+        models = {
+            objective: [fitted(objective, rows) for rows in subsets]
+            for objective in measures
+            if not objective.known and all(rows.any() for rows in subsets)
+        }
+        return cls(measures, models, None if source.encoding is logs.encoding else source.encoding)
+
+    def outcomes(self, block: Logs, units: Units) -> list[Outcome]:
+        contexts, outcomes, folds = block.contexts, [], folds_of(units)
+        if self.encoding is not None:
+            contexts = self.encoding.transform(block.given_contexts)
+        for objective, measure in self.measures.items():
+            values, costs = measure(block.rewards), None
+            forecast = Forecast(values.mean(keepdims=True), np.zeros((1, block.n_actions)))
+            if objective.known:
+                costs = np.asfortranarray(np.atleast_2d(block.costs[objective.name]))
+            elif models := self.models.get(objective):
+                forecast = Forecast.flat(0.0, len(block), block.n_actions)
+                for fold, model in enumerate(models):
+                    if len(rows := np.flatnonzero(folds % len(models) == fold)):
+                        forecast.level[rows], forecast.effects[rows] = model(contexts[rows])
+                _add_categories(forecast, values, block, units)
+            outcomes.append(Outcome(objective, values, block.actions, units, forecast, costs))
+        return outcomes
+
+
+def _add_categories(forecast: Forecast, values: np.ndarray, block: Logs, units: Units) -> None:
+    """Raise the level by each category's mean in other units, of which a pilot has too few."""
+    level, effects = forecast
+    for feature, size in block.encoding.coded.items():
+        residuals = values - level - effects[np.arange(len(level)), block.actions]
+        codes = block.contexts[:, feature].astype(int)
+        level += cross_fitted_means(codes, size, residuals, units) - residuals.mean()

@@ -1,0 +1,97 @@
+"""The rows of a block by logger, and the sum of their scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pymoo_offpolicy.inference.design import Design, rows_of
+from pymoo_offpolicy.inference.outcomes import Outcome
+from pymoo_offpolicy.inference.scores import Scorer, Scores, farthest
+from pymoo_offpolicy.inference.weights import Weighting
+from pymoo_offpolicy.logs.units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The `rows` of a block that one logger wrote, or the latest of those.
+
+    Attributes:
+        outcomes: its own of each of the block's.
+        habit: gives for the block's rows (n×A or 1×A) a policy that is like its logger.
+    """
+
+    name: str
+    rows: np.ndarray | slice
+    design: Design
+    outcomes: dict[Outcome, Outcome]
+    habit: Callable[[], np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.design.actions)
+
+    def scorer(self, table: np.ndarray) -> Scorer:
+        """For a policy, or a part of one, with a `table` for the whole block."""
+        return Scorer(rows_of(table, self.rows), self.design)
+
+    @cached_property
+    def logger(self) -> Scorer:
+        return Scorer(None, self.design)
+
+    @cached_property
+    def had(self) -> np.ndarray:
+        """A: the actions that its logger could take in some row."""
+        return self.design.supported.any(axis=0)
+
+    def is_like(self, other: "Part") -> bool:
+        """Whether the two loggers are known to be one policy."""
+        ours, theirs = self.design.distribution, other.design.distribution
+        if ours is None or theirs is None or len(ours) + len(theirs) > 2:
+            return self is other
+        return self is other or (min(len(self), len(other)) > 1 and np.allclose(ours, theirs))
+
+    def noise(self, weighting: Weighting) -> np.ndarray:
+        """A: the variance that each action adds to a mean here, in no particular unit."""
+        return self.design_effect * weighting.noise(self._stakes)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows are worth an independent one, for the outcome where that is most."""
+        estimated = [each for each in self.outcomes.values() if each.costs is None]
+        return max((self.design.units.design_effect(o.residuals) for o in estimated), default=1.0)
+
+    @cached_property
+    def _stakes(self) -> float:
+        return max((outcome.stakes for outcome in self.outcomes), default=1.0)
+
+
+def joined(terms: Sequence[tuple[Part, Scores]], units: Units, ends: np.ndarray) -> Scores:
+    """The sum of the means of some parts' scores, as one mean over a block with these `units`.
+
+    How many rows each logger wrote is no matter of chance, so each part varies about its own mean.
+    One that is a single unit cannot show how far, and varies about its share of the sum.
+    """
+    rows = units.rows
+    if len(terms) == 1 and len(terms[0][0]) == rows:
+        return replace(terms[0][1], ends=ends)
+    used = sum(len(part) for part, _ in terms)
+
+    def spread(scores: list[np.ndarray]) -> np.ndarray:
+        total = sum(each.mean() for each in scores)
+        whole = np.full(rows, total)
+        for (part, _), each in zip(terms, scores, strict=True):
+            count = len(part.design.units)
+            centre = each.mean() if count > 1 else total * len(part) / used
+            whole[part.rows] += (
+                (each - centre) * rows / len(part) * (count / max(count - 1, 1)) ** 0.5
+            )
+        return whole
+
+    below = above = spread([each.below for _, each in terms])
+    if any(each.below is not each.above for _, each in terms):
+        above = spread([each.above for _, each in terms])
+    # An unseen unit is as large as the largest of its own part.
+    sizes = [rows / len(part) * part.design.units.largest / units.largest for part, _ in terms]
+    reach = farthest(*(each.reach * size for (_, each), size in zip(terms, sizes, strict=True)))
+    return Scores(sum(each.value for _, each in terms), below, above, reach, ends)
