@@ -99,26 +99,28 @@ class Builder:
         with self._blaming(logger), rows_at(rows):
             return self.kind.from_frame(frame, **options).provenance
 
-    def _block(self, files: Sequence[Path], index: int, path: Path) -> Built:
-        table, named, keep = store.gather(files, index), {}, []
+    def _logs(self, table: pd.DataFrame) -> tuple[Any, np.ndarray]:
+        """Give a block's rows together with the examples, and which of them are its own."""
+        named, keep = {}, []
         for number, logger in enumerate(self.layout.loggers):
             examples = used(logger.examples, logger.options)
-            own = table.loc[table[LOGGER].to_numpy() == number].reindex(columns=examples.columns)
-            frame, rows, belongs = _with_examples(own, examples)
+            own = table[table[LOGGER].to_numpy() == number].reindex(columns=examples.columns)
+            own, rows, belongs = _with_examples(own, examples)
             options = logger.options | {"categorical": self.encoding}
             with self._blaming(logger), rows_at(rows):
-                rest = frames.Table(frame, options["action"], options["action_names"])
-                named[logger.name] = self.kind(**rest.arguments(options))
+                picked = frames.Table(own, options["action"], options["action_names"])
+                named[logger.name] = logs = self.kind(**picked.arguments(options))
             keep.append(belongs)
-        del table, own, frame, rest
-        if len(named) == 1:
-            [logs] = named.values()
-        else:
+        if len(named) > 1:
             logs = self.kind(**merging.arguments(named) | {"categorical": self.encoding})
             sizes = [each.rows for each in self.layout.loggers]
             logs.__setstate__(merging.loggers(named, logs, sizes))
         logs.__setstate__({"provenance": Provenance(), "_contradiction": None})
-        logs = logs._take(np.concatenate(keep))
+        return logs, np.concatenate(keep)
+
+    def _block(self, files: Sequence[Path], index: int, path: Path) -> Built:
+        logs, keep = self._logs(store.gather(files, index))
+        logs = logs._take(keep)
         logs._convert_numbers()
         store.save(path, logs)
         values = np.transpose(

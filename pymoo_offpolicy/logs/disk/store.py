@@ -47,24 +47,22 @@ def _remove(folder: Path) -> None:
 
 def save(path: Path, *values: Any) -> None:
     """Write values that can be loaded one by one. The file appears whole or not at all."""
-    codec, places = pa.Codec("lz4"), []
-    draft = _reachable(path).with_name(uuid.uuid4().hex)
-    with draft.open("wb") as file:
-        file.seek(24 * len(values))
-        for value in values:
-            data, start = pickle.dumps(value, protocol=5), file.tell()
-            places.append((start, file.write(codec.compress(data)), len(data)))
-        file.seek(0)
-        file.write(np.array(places, "<i8").tobytes())
+    draft, starts = _reachable(path).with_name(uuid.uuid4().hex), []
+    draft.write_bytes(bytes(8 * len(values)))
+    for value in values:
+        starts.append(draft.stat().st_size)
+        with pa.CompressedOutputStream(draft.open("ab"), "lz4") as stream:
+            pickle.dump(value, stream, protocol=5)
+    with draft.open("r+b") as file:
+        file.write(np.array(starts, "<i8").tobytes())
     draft.replace(path)
 
 
 def load(path: Path, index: int = 0) -> Any:
     with _reachable(path).open("rb") as file:
-        file.seek(24 * index)
-        start, length, size = np.frombuffer(file.read(24), "<i8").tolist()
-        file.seek(start)
-        return pickle.loads(pa.Codec("lz4").decompress(file.read(length), size))
+        file.seek(8 * index)
+        file.seek(int.from_bytes(file.read(8), "little"))
+        return pickle.load(pa.CompressedInputStream(file, "lz4"))
 
 
 def discard(paths: Iterable[Path]) -> None:
