@@ -1,4 +1,4 @@
-"""Measure `learn` on folders of Parquet that stay on disk: time, memory, and the value of the sample.
+"""Measure `learn` on Parquet that stays on disk: time, memory, and the value of the sample.
 
     python benchmarks/scan.py FOLDER [--rows 3e6 1e7 3e7] [--world curved] [--samples 1e6]
 
@@ -60,7 +60,7 @@ def job(world, folder, sample, seed):
     best = volume([value(greedy(gains, w), gains) for w in weights], reference)
     values = [value(policy.predict_proba(table), gains) for policy in report.policies.values()]
     cells = [
-        f"{len(logs):,} | {report.fitted_rows[0]:,} | {seconds:.0f} s",
+        f"{len(logs):,} | {report.fitted_rows:,} | {seconds:.0f} s",
         f"{usage.ru_utime + usage.ru_stime:.0f} s | {scanning:.0f} s",
         f"{peak / 1e9:.2f} GB | {disk / 1e9:.1f} GB | {volume(values, reference) / best:.4f}",
     ]
@@ -78,7 +78,9 @@ def main():
     parser.add_argument("--samples", type=count, nargs="+", default=[None])
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    print("| rows | fitted on | time | processor time | of that, the scan | memory | disk | value |")
+    print(
+        "| rows | fitted on | time | processor time | of that, the scan | memory | disk | value |"
+    )
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as parent:
         (folder := Path(parent, "logs")).mkdir()

@@ -1,5 +1,6 @@
 """From logs to a report on a few policies, in one call."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.tasks import showing_progress
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.inference.candidates import LOGGING, check_baseline, numbered
@@ -18,6 +20,8 @@ from pymoo_offpolicy.inference.objectives import measures_of
 from pymoo_offpolicy.inference.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
+from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
+from pymoo_offpolicy.logs.sizing import rows_to_fit
 from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
@@ -38,7 +42,7 @@ ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
 @strict_keywords
 def learn(
-    logs: Logs,
+    logs: Logs | ScannedLogs,
     K: int = 5,
     *,
     at_most: ByObjective | None = None,
@@ -46,7 +50,8 @@ def learn(
     criterion: str = "ser",
     utilities: Utilities | None = None,
     holdout: float = 0.3,
-    test: Logs | None = None,
+    test: Logs | ScannedLogs | None = None,
+    sample: int | None = None,
     confidence: float = 0.95,
     baseline: Any = LOGGING,
     joint: bool = True,
@@ -74,6 +79,8 @@ def learn(
             `returns.default_utilities` of the training rows.
         holdout: the share of the rows that is kept for the report.
         test: separate logs for the report; then all of `logs` serve for learning.
+        sample: the most training rows to fit on. By default all; or of scanned logs, as many as
+            fit in memory, up to a million. The report rests on all held-out rows either way.
         confidence, baseline, joint: as for `evaluate`.
         seed: fixes the split and the search.
         algorithm: any pymoo algorithm, or a registered name; by default `PessHVI(K)`, or
@@ -87,38 +94,43 @@ def learn(
     """
     K = whole("K", K)
     seed = None if seed is None else whole("seed", seed, at_least=0)
-    check_logs("logs", logs)
+    sample = None if sample is None else whole("sample", sample)
     check_criterion(criterion)
+    check_logs("logs", logs, esr=criterion == "esr")
     if criterion == "ser" and utilities is not None:
         raise ValueError("utilities need criterion='esr'")
     search = _as_algorithm(ALGORITHMS[criterion] if algorithm is None else algorithm, K)
-    split = test is None
-    if test is None:
-        train, test = logs.split(holdout, seed=seed)
-    else:
-        train = logs
-        _check_separate(train, test)
-    check_logs("test", test)
+    if not (split := test is None):
+        check_logs("test", test, esr=criterion == "esr")
+    with showing_progress(progress):
+        train, test = logs.split(holdout, seed=seed) if test is None else (logs, test)
+    test.check_propensities()
+    fitted = train.sample(rows_to_fit(train, sample))
+    if not split:
+        _check_separate(fitted, test.sample(len(fitted)) if test.on_disk else test)
     question = Question(test, confidence, baseline, joint, training=train, split=split)
     check_baseline(baseline, numbered(K), test)
     as_limits(test.names, at_most, at_least)
-    named = _utilities(utilities, train, test) if criterion == "esr" else None
+    named = _utilities(utilities, fitted, test) if criterion == "esr" else None
 
     def announce(stage: str) -> None:
         if progress:
             print(stage, flush=True)
 
-    announce(f"Fitting on {len(train):,} rows")
+    share = f"a sample of {len(fitted):,} of " * (len(fitted) < len(train))
+    announce(f"Fitting on {share}{len(train):,} rows")
     functions: Any = named and list(named.values())
     parts: dict[str, Any] = {"estimator": estimator, "policy": policy, "model": model}
     problem = OffPolicyProblem(
-        logs=train, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
+        logs=fitted, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
     )
     problem.valuation = problem.valuation.abridged()
     announce("Searching for policies")
     run = partial(minimize, seed=seed, return_least_infeasible=True)
     full = partial(run, algorithm=search, termination=termination, progress=progress)
-    margins = Margins(question, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0)
+    margins = Margins(
+        question, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0
+    )
     if problem.limits:
         start = _as_algorithm(ALGORITHMS[criterion], K)
         pilot = partial(run, algorithm=start, termination=("n_gen", 1))
@@ -131,7 +143,11 @@ def learn(
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
     announce(f"Evaluating on {len(test):,} rows\n")
-    return report_on({each.name: each for each in policies}, question, named)
+    sizes = {"fitted_rows": len(fitted), "training_rows": len(train)}
+    del problem, result, margins, fitted  # The report needs their memory.
+    with showing_progress(progress):
+        report = report_on({each.name: each for each in policies}, question, named)
+    return replace(report, **sizes)
 
 
 def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
@@ -144,7 +160,6 @@ def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
 
 def _check_separate(train: Logs, test: Logs) -> None:
     """Refuse now, and not after the search, a `test` on which its policies cannot be judged."""
-    check_logs("test", test)
     taken = np.array(action_columns("logs", train.action_names, test))[train.actions]
     try:
         contexts = train.encoding.transform(test.given_contexts)

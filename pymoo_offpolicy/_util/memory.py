@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 
+TASK_BYTES = 500e6  # What the work on one piece or block of a log may take.
 # Where Linux says what a control group, such as a container, may take: versions 2 and 1.
 _GROUPS = ("/sys/fs/cgroup", "memory.max"), ("/sys/fs/cgroup/memory", "memory.limit_in_bytes")
 

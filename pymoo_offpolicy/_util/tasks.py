@@ -16,7 +16,6 @@ from tqdm import tqdm
 from pymoo_offpolicy._util import memory
 
 Result = TypeVar("Result")
-TASK_BYTES = 500e6  # What the work on one piece or block of a log may take.
 THREADS = 3  # More mostly wait for Python's lock, and each takes its memory.
 _SHOWN = ContextVar("progress", default=False)
 
@@ -64,7 +63,7 @@ def _call(shared: list[Callable[..., Result]], *arguments: Any) -> Result:
 
 def _in_threads(tasks: list[Any], bar: tqdm) -> list[Any]:
     keys = {task.key for task in tasks}
-    fitting = max(1, min(THREADS, CPU_COUNT, int(memory.spare() // TASK_BYTES)))
+    fitting = max(1, min(THREADS, CPU_COUNT, int(memory.spare() // memory.TASK_BYTES)))
     counting = Callback(posttask=lambda key, *_: bar.update(key in keys))
     options = {"num_workers": dask.config.get("num_workers", None) or fitting}
     with counting:
@@ -82,7 +81,7 @@ def _on_cluster(client: Any, tasks: list[Any], bar: tqdm) -> list[Any]:
     except KilledWorker as error:
         raise ChildProcessError(
             "one part of the logs ended every Dask worker that took it; give the workers "
-            f"{memory.gigabytes(2 * TASK_BYTES)} of memory for each thread"
+            f"{memory.gigabytes(2 * memory.TASK_BYTES)} of memory for each thread"
         ) from error
     except CancelledError as error:
         raise ConnectionError("the Dask scheduler is gone") from error

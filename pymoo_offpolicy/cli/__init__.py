@@ -7,9 +7,12 @@ immediate, and it reports bad input by raising `ValueError` or `OSError`.
 
 import argparse
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn
@@ -27,6 +30,16 @@ def _say(kind: str, message: object) -> None:
     print(f"{PROGRAM}: {kind}:", *str(message).split(), file=sys.stderr)
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Clean up after a request to terminate, as after Ctrl-C."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, before)
+        yield
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on standard error."""
     parser = _Parser(prog=PROGRAM, description="Learn policies for several objectives from logs.")
@@ -38,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         arguments = parser.parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _interruptible():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             status = arguments.run(arguments) or 0
         sys.stdout.flush()
@@ -49,6 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (ValueError, OSError, ModuleNotFoundError, argparse.ArgumentTypeError) as error:
         _say("error", error)
+        return 2
+    except MemoryError as error:
+        _say("error", f"out of memory; allow more, or take fewer rows or columns. {error}")
         return 2
     except KeyboardInterrupt:
         print(f"{PROGRAM}: interrupted", file=sys.stderr)

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 import warnings
 from argparse import BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from pymoo_offpolicy.cli import values
+from pymoo_offpolicy.cli import large, results, values
+from pymoo_offpolicy.cli.results import SELECTED
 
 if TYPE_CHECKING:
-    from pymoo_offpolicy.logs import Logs
     from pymoo_offpolicy.reports import Report
 
-SELECTED = "selected.npz"
 # The options that go to `learn` as they are.
 OPTIONS = (
-    *("criterion", "utilities", "holdout", "confidence", "joint", "seed"),
+    *("criterion", "utilities", "holdout", "sample", "confidence", "joint", "seed"),
     *("algorithm", "termination", "estimator", "policy", "model"),
 )
-RESULTS = "report.csv", "report.html", "utilities.csv", SELECTED, "policies/policy-*.npz"
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
@@ -62,10 +58,15 @@ def add_parser(subparsers: Any) -> None:
     _add_table(parser.add_argument_group("the table").add_argument)
     _add_objectives(parser.add_argument_group("objectives").add_argument)
     _add_search(parser.add_argument_group("learning and evaluation").add_argument)
+    large.add_options(parser.add_argument_group("large logs").add_argument)
     add = parser.add_argument_group("output").add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
     add("--overwrite", action="store_true", help="replace earlier results in that folder")
-    add("--progress", action=BooleanOptionalAction, help="by default shown on a terminal")
+    add(
+        "--progress",
+        action=BooleanOptionalAction,
+        help="by default shown on a terminal, and for a scan",
+    )
     add("--quiet", action="store_true", help="print neither progress nor the report")
 
 
@@ -162,32 +163,25 @@ def _add_search(add: Any) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    out = arguments.out
-    if (earlier := _results_in(out)) and not arguments.overwrite:
-        raise ValueError(f"{earlier[0]} exists; choose another --out, or pass --overwrite")
-    progress = sys.stdout.isatty() if arguments.progress is None else arguments.progress
-    if progress := progress and not arguments.quiet:
-        print("Reading", *arguments.logs, flush=True)
+    results.check(out := arguments.out, overwrite=arguments.overwrite)
     limits = {name: values.once(getattr(arguments, name)) for name in ("at_most", "at_least")}
-    logs = _read(arguments.logs, arguments)
-    test = None if arguments.test is None else _read(arguments.test, arguments)
+    options = {name: getattr(arguments, name) for name in OPTIONS} | limits
 
     from pymoo_offpolicy.learning import learn
 
-    # A draft beside the results shows before the search that they can be written, and leaves
-    # earlier ones whole if anything fails.
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir():
-        raise ValueError(f"--out: {nearest} is not a folder")
-    with TemporaryDirectory(prefix=".draft-", dir=nearest) as draft:
-        options = {name: getattr(arguments, name) for name in OPTIONS} | limits
-        baseline = _baseline(arguments.baseline)
+    baseline, scan = _baseline(arguments.baseline), large.scans(arguments)
+    progress = scan or sys.stdout.isatty() if arguments.progress is None else arguments.progress
+    if progress := progress and not arguments.quiet:
+        print("Scanning" if scan else "Reading", *arguments.logs, flush=True)
+    with large.cluster(arguments.scheduler):
+        read = partial(_read, arguments, scan=scan, progress=progress)
+        logs, test = read(arguments.logs), arguments.test and read(arguments.test)
         report = learn(
             logs, arguments.K, test=test, baseline=baseline, progress=progress, **options
         )
-        _write(report, Path(draft))
-        choice = _select(report, limits, Path(draft)) if any(limits.values()) else ""
-        _replace(out, Path(draft))
+    with results.replacing(out) as folder:
+        results.write(report, folder)
+        choice = _select(report, limits, folder) if any(limits.values()) else ""
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
         print(f"{report}\n\n{choice}Written to {out}: report.html, {tables} and policies/")
@@ -214,10 +208,11 @@ def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
     )
 
 
-def _read(path: Path | list[Path], arguments: Namespace) -> Logs:
+def _read(arguments: Namespace, path: Path | list[Path], *, scan: bool, progress: bool) -> Any:
     from pymoo_offpolicy.logs import Logs
 
-    return Logs.read(
+    scanned = partial(Logs.scan, scratch=arguments.scratch, progress=progress)
+    return (scanned if scan else Logs.read)(
         path,
         **values.file_options(arguments),
         context=arguments.context,
@@ -236,36 +231,3 @@ def _read(path: Path | list[Path], arguments: Namespace) -> Logs:
         action_features=arguments.action_features,
         innocent=arguments.innocent,
     )
-
-
-def _write(report: Report, folder: Path) -> None:
-    from pymoo_offpolicy.reports import ESRReport
-    from pymoo_offpolicy.tables.output import write_table
-
-    if isinstance(report, ESRReport):
-        write_table(report.utility_table, folder / "utilities.csv")
-    report.to_csv(folder / "report.csv")
-    report.to_html(folder / "report.html")
-    (folder / "policies").mkdir()
-    for name, policy in report.policies.items():
-        policy.save(folder / "policies" / f"{name}.npz")
-
-
-def _results_in(folder: Path) -> list[Path]:
-    return [path for pattern in RESULTS for path in sorted(folder.glob(pattern))]
-
-
-def _replace(out: Path, draft: Path) -> None:
-    """Move the earlier results aside and the new ones in; if any move fails, undo them all."""
-    aside = draft / "earlier"
-    for folder in out, aside:
-        (folder / "policies").mkdir(parents=True, exist_ok=True)
-    moves = [(path, aside / path.relative_to(out)) for path in _results_in(out)]
-    moves += [(path, out / path.relative_to(draft)) for path in _results_in(draft)]
-    with ExitStack() as undo:
-        for source, target in moves:
-            if source.is_dir():
-                raise ValueError(f"--out: {source} is a folder, where a result belongs")
-            shutil.move(source, target)
-            undo.callback(shutil.move, target, source)
-        undo.pop_all()

@@ -57,6 +57,8 @@ class Findings:
             beyond chance from the `latest` one, which is that of the `rows` named. The estimates
             that this concerns are then the latest ones, and their intervals hold for both.
         moved: the context columns whose values differ beyond chance in the latest rows.
+        fitted_rows, training_rows: for `learn`, the rows that it fitted on, and all that it might
+            have; they differ where it took a sample.
     """
 
     policies: dict[str, Any]
@@ -85,6 +87,8 @@ class Findings:
     latest: str | None
     unsteady: pd.DataFrame
     moved: tuple[Any, ...]
+    fitted_rows: int | None = None
+    training_rows: int | None = None
 
     @property
     def steady(self) -> bool | None:

@@ -24,6 +24,8 @@ SUCCESS = 0.9
 """How often, at the least, the held-out bound of a policy at a limit should meet it."""
 NO_DEARER = 0.99
 """The same for costs against the logger's, where a little more room gives up next to no gain."""
+HELD_OUT_ROWS = 300_000
+"""Of scanned logs, the rows on which a known cost is forecast, to 0.2% of its spread."""
 
 
 class Margins:
@@ -37,11 +39,13 @@ class Margins:
         known: The objectives that are computed, in training and in the report.
     """
 
-    def __init__(self, question: Question, K: int, *, further: int = 0, share: float = 1.0) -> None:
-        assert question.training is not None
-        self._train, self._test = _Part(question.training), _Part(question.logs)
+    def __init__(
+        self, question: Question, fitted: Logs, K: int, *, further: int = 0, share: float = 1.0
+    ) -> None:
+        test = question.logs.sample(HELD_OUT_ROWS) if question.logs.on_disk else question.logs
+        self._train, self._test = _Part(fitted), _Part(test)
         self._rows = len(question.logs)
-        self.known = question.training.cost_terms.keys() & question.logs.cost_terms.keys()
+        self.known = fitted.cost_terms.keys() & question.logs.cost_terms.keys()
         # Each row of the table has a value and one or two differences, each with two sides.
         differences = 1 + (str(question.baseline) != LOGGING)
         bounds = 2 * (1 + differences) * (K + 1) * (len(question.logs.names) + further)
@@ -53,7 +57,11 @@ class Margins:
         table = action_probabilities(policy, self._test.logs)
         summary = self._test.summary(name, table, attrgetter("value"))
         estimate, lower, upper = summary.interval(self._alpha)
-        return estimate, upper - estimate if side > 0 else estimate - lower
+        margin = upper - estimate if side > 0 else estimate - lower
+        # All rows have a narrower margin than a sample of them, and another estimate.
+        seen = len(self._test.logs) / self._rows
+        allowance = ndtri(NO_DEARER) * summary.above.standard_error * np.sqrt(1 - seen)
+        return estimate, margin * np.sqrt(seen) + allowance
 
     def of_outcome(self, table: np.ndarray, name: str, side: int) -> tuple[float, float]:
         """The worst that the report's estimate is likely to be, and its margin.
@@ -95,12 +103,7 @@ class _Part:
     """The training or the held-out logs, with what scores need of them, made on first use."""
 
     def __init__(self, logs: Logs) -> None:
-        self._whole, self._blocks = logs, dict[str, Block]()
-
-    @cached_property
-    def logs(self) -> Logs:
-        """All of them, or a sample of those on disk."""
-        return self._whole.sample()
+        self.logs, self._blocks = logs, dict[str, Block]()
 
     def summary(self, name: str, table: np.ndarray, kind: Callable[[Judged], Estimate]) -> Summary:
         """That of one `kind` of estimate, for the policy with this n×A `table`."""

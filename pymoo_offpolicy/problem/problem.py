@@ -79,6 +79,8 @@ class OffPolicyProblem(Problem):
         device: str | torch.device | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> None:
+        if getattr(logs, "on_disk", False):
+            raise ValueError("logs: a problem needs its rows in memory, so give logs.sample()")
         if not isinstance(logs, Logs):
             raise ValueError(
                 f"logs must be a Logs, not {type(logs).__name__}; without a benchmark, write "

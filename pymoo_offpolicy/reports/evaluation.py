@@ -11,6 +11,7 @@ from pymoo_offpolicy.inference.findings import Findings, Question
 from pymoo_offpolicy.inference.measurement import measure
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.absurd import absurd_rewards
+from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant
@@ -46,7 +47,7 @@ def evaluate(
         ValueError: for a policy that was fitted on rows of `logs`, and for propensities that
             contradict the logged actions.
     """
-    check_logs("logs", logs)
+    check_logs("logs", logs, esr=utilities is not None)
     question = Question(logs, confidence, baseline, joint)
     policies = candidates.named(policies)
     return report_on(policies, question, utilities)
@@ -79,8 +80,13 @@ def _fields(findings: Findings, question: Question) -> dict[str, Any]:
     return {**vars(findings), "constant_policies": policies, "absurd": absurd}
 
 
-def check_logs(argument: str, logs: Logs) -> None:
-    """Refuse what cannot tell one policy from another."""
-    if not isinstance(logs, Logs):
+def check_logs(argument: str, logs: Any, *, esr: bool = False) -> None:
+    """Refuse what cannot tell one policy from another, by its means or under `esr`."""
+    if not isinstance(logs, Logs | ScannedLogs):
         raise ValueError(f"{argument} must be a Logs, not a {type(logs).__name__}")
+    if esr and logs.on_disk:
+        raise ValueError(
+            f"{argument}: a report on ESR needs all rows in memory, and scanned logs stay on disk; "
+            f"give {argument}.sample(), or use Logs.read"
+        )
     logs.check_propensities()

@@ -56,6 +56,11 @@ def _estimates(report: Findings) -> Section:
         note += (
             f" Of the {len(report.constants)} constant actions, only the leading ones are listed."
         )
+    if report.fitted_rows != report.training_rows:
+        note += (
+            f" The policies were fitted on a sample of {report.fitted_rows:,} of the "
+            f"{report.training_rows:,} training rows."
+        )
     return Section("What each would achieve", [note], table=rows, draw=partial(draw_front, report))
 
 

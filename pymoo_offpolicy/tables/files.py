@@ -1,6 +1,7 @@
 """Reading a table from a file, as programs write it and as people save it."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
@@ -97,6 +98,21 @@ def read_pieces(
             if not empty_rows and (spelt is not None or table.shape[1] > 1):
                 table = _without_empty_rows(table)
             yield table if verbatim else numerals.convert(table, spelt)
+
+
+def size_of(path: Path, encoding: str) -> tuple[int, int]:
+    """Give about how many rows and cells a file has."""
+    size = path.stat().st_size
+    with explained(path, encoding):
+        if path.is_dir() or path.suffix.lower() in PARQUET:
+            dataset = dataset_of(path)
+            return (rows := dataset.count_rows()), rows * len(dataset.schema)
+        if path.suffix.lower() in WORKBOOKS:
+            return size // 50, size // 5
+        with _lines(path, encoding) as lines:
+            lengths = Counter(map(len, lines))
+    # A cell has about six characters.
+    return lengths.total() - 1, sum(length * rows for length, rows in lengths.items()) // 6
 
 
 @contextmanager

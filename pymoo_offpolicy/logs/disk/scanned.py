@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util import memory, tasks
+from pymoo_offpolicy._util import tasks
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.logs import checks, merging
 from pymoo_offpolicy.logs.disk import store
@@ -18,12 +18,12 @@ from pymoo_offpolicy.logs.disk.blocks import Builder
 from pymoo_offpolicy.logs.disk.sources import Source, copied
 from pymoo_offpolicy.logs.disk.survey import surveyed
 from pymoo_offpolicy.logs.rows import Result, Rows
+from pymoo_offpolicy.logs.sizing import SAMPLE_ROWS
 from pymoo_offpolicy.logs.splitting import Cut, held_out
 from pymoo_offpolicy.logs.stacking import stacked
 from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.tables.provenance import Provenance
 
-SAMPLE_ROWS = 1_000_000
 # What all blocks have in common.
 _SHARED = (
     *("names", "maximize", "encoding", "action_features", "truth", "provenance"),
@@ -80,8 +80,6 @@ class ScannedLogs(Rows):
         cls, kind: Any, sources: Sequence[Source], scratch: str | PathLike[str] | None
     ) -> "ScannedLogs":
         """Read, check and shuffle the `sources` into blocks of the class `kind`."""
-        if tasks.current_client() is None:
-            memory.require(tasks.TASK_BYTES, "scanning logs", "allow more, or use a Dask cluster")
         folder = store.Scratch(scratch)
         try:
             pieces = copied(sources, folder.path)
