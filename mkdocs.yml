@@ -18,6 +18,7 @@ nav:
       - guides/reports.md
       - guides/serving.md
       - guides/command-line.md
+      - guides/large-logs.md
       - guides/distributions.md
       - guides/studies.md
       - guides/extending.md
