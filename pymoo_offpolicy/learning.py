@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from pymoo.core.algorithm import Algorithm
+from pymoo.core.callback import Callback
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
-from pymoo_offpolicy._util.tasks import showing_progress
+from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.inference.candidates import LOGGING, check_baseline, numbered
@@ -87,7 +88,7 @@ def learn(
             `PessESR(K)`. Of a larger result, K policies are chosen by that default's score.
         termination: as for pymoo's `minimize`; by default the algorithm's own.
         estimator, policy, model: as for `OffPolicyProblem`. The report does not rest on them.
-        progress: whether to print each stage, and a bar for the search.
+        progress: whether to print each stage, and bars on standard error.
 
     Raises:
         ValueError: naming the nearest miss, where no policy's estimates meet the limits.
@@ -125,9 +126,9 @@ def learn(
         logs=fitted, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
     )
     problem.valuation = problem.valuation.abridged()
-    announce("Searching for policies")
     run = partial(minimize, seed=seed, return_least_infeasible=True)
-    full = partial(run, algorithm=search, termination=termination, progress=progress)
+    shown = {"display": _Bar()} if progress else {}
+    full = partial(run, algorithm=search, termination=termination, **shown)
     margins = Margins(
         question, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0
     )
@@ -148,6 +149,21 @@ def learn(
     with showing_progress(progress):
         report = report_on({each.name: each for each in policies}, question, named)
     return replace(report, **sizes)
+
+
+class _Bar(Callback):
+    """Counts the steps of each search on standard error, as the passes over scanned logs do."""
+
+    def initialize(self, algorithm: Algorithm) -> None:
+        with showing_progress(True):
+            self._bar = progress_bar("Searching", unit=" steps")
+
+    def notify(self, algorithm: Algorithm) -> None:
+        self._bar.update()
+
+    def finalize(self) -> None:
+        self._bar.close()
+        self.is_initialized = False
 
 
 def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:

@@ -1,7 +1,7 @@
 """Where a report's bounds on a policy will lie, judged without a held-out action or outcome."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -44,7 +44,7 @@ class Margins:
     ) -> None:
         test = question.logs.sample(HELD_OUT_ROWS) if question.logs.on_disk else question.logs
         self._train, self._test = _Part(fitted), _Part(test)
-        self._rows = len(question.logs)
+        self._whole, self._rows = question.logs, len(question.logs)
         self.known = fitted.cost_terms.keys() & question.logs.cost_terms.keys()
         # Each row of the table has a value and one or two differences, each with two sides.
         differences = 1 + (str(question.baseline) != LOGGING)
@@ -60,7 +60,7 @@ class Margins:
         margin = upper - estimate if side > 0 else estimate - lower
         # All rows have a narrower margin than a sample of them, and another estimate.
         seen = len(self._test.logs) / self._rows
-        allowance = ndtri(NO_DEARER) * summary.above.standard_error * np.sqrt(1 - seen)
+        allowance = ndtri(NO_DEARER) * summary.sides[side > 0].standard_error * np.sqrt(1 - seen)
         return estimate, margin * np.sqrt(seen) + allowance
 
     def of_outcome(self, table: np.ndarray, name: str, side: int) -> tuple[float, float]:
@@ -78,7 +78,11 @@ class Margins:
         current = self._test.survey.current
         known = logging_distribution(self._test.logs.loggers[current]) is not None
         part = self._test if known or current != self._train.survey.current else self._train
-        return {name: part.logging(name) for name in part.logs.names if name in self.known}
+        names = [name for name in part.logs.names if name in self.known]
+        if part is self._train or len(part.logs) == self._rows:
+            return {name: part.logging(name) for name in names}
+        costs, rows = zip(*self._whole.map_blocks(partial(_logging_costs, names)), strict=True)
+        return dict(zip(names, np.average(costs, axis=0, weights=rows).tolist(), strict=True))
 
     def against_logging(self, table: np.ndarray) -> dict[str, float]:
         """How far each known cost should stay below the logger's, for a bound to show it."""
@@ -97,6 +101,11 @@ class Margins:
         allowance = ndtri(success) * seen.standard_error * np.sqrt(1 + 1 / factor)
         bound = seen.resized(factor).bound(self._alpha)
         return float(allowance), max(-side * summary.value - bound, 0.0)
+
+
+def _logging_costs(names: list[str], block: Logs) -> tuple[list[float], int]:
+    """Those in one block, and the current logger's rows in it."""
+    return list(map(_Part(block).logging, names)), len(list(block.loggers.values())[-1])
 
 
 class _Part:
