@@ -146,11 +146,11 @@ def _compress(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points and their counts: in a long sample, the means of the values that nearly agree."""
     if len(values) <= 2 ** (DIGITS + 5):
         return values, np.ones(len(values))
-    # Single precision has its sign and exponent first, and then 23 digits.
-    scaled = (values / (max(values.max(), -values.min()) or 1)).astype(np.float32)
-    cells = (scaled.view(np.uint32) >> (23 - DIGITS)).astype(np.intp)
+    # A double has its sign and exponent first, and then 52 digits.
+    cells = (values.view(np.uint64) >> (52 - DIGITS)).view(np.int64)
     counts, totals = np.bincount(cells), np.bincount(cells, values)
-    return totals[counts > 0] / counts[counts > 0], counts[counts > 0].astype(float)
+    (used,) = counts.nonzero()
+    return totals[used] / counts[used], counts[used].astype(float)
 
 
 @lru_cache(maxsize=4)

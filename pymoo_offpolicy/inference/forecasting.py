@@ -16,6 +16,8 @@ from pymoo_offpolicy.tables.encoding import Encoding
 
 TREE_VISITS, FEWEST_TREES = 10_000_000, 10
 """Rows times trees stay under the first, so that a million rows take half a second."""
+CHUNK = 2**14
+"""So many rows are forecast at a time, and stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -63,22 +65,32 @@ class Forecaster:
         return cls(measures, models, None if source.encoding is logs.encoding else source.encoding)
 
     def outcomes(self, block: Logs, units: Units) -> list[Outcome]:
-        contexts, outcomes, folds = block.contexts, [], folds_of(units)
-        if self.encoding is not None:
-            contexts = self.encoding.transform(block.given_contexts)
+        forecasts, outcomes = self._forecasts(block, units), []
         for objective, measure in self.measures.items():
             values, costs = measure(block.rewards), None
-            forecast = Forecast(values.mean(keepdims=True), np.zeros((1, block.n_actions)))
+            if (forecast := forecasts.get(objective)) is None:
+                forecast = Forecast(values.mean(keepdims=True), np.zeros((1, block.n_actions)))
+            else:
+                _add_categories(forecast, values, block, units)
             if objective.known:
                 costs = np.asfortranarray(np.atleast_2d(block.costs[objective.name]))
-            elif models := self.models.get(objective):
-                forecast = Forecast.flat(0.0, len(block), block.n_actions)
-                for fold, model in enumerate(models):
-                    if len(rows := np.flatnonzero(folds % len(models) == fold)):
-                        forecast.level[rows], forecast.effects[rows] = model(contexts[rows])
-                _add_categories(forecast, values, block, units)
             outcomes.append(Outcome(objective, values, block.actions, units, forecast, costs))
         return outcomes
+
+    def _forecasts(self, block: Logs, units: Units) -> dict[Objective, Forecast]:
+        contexts = block.contexts
+        if self.encoding is not None:
+            contexts = self.encoding.transform(block.given_contexts)
+        forecasts = {each: Forecast.empty(len(block), block.n_actions) for each in self.models}
+        by_fold = list(zip(*self.models.values(), strict=True))
+        folds = folds_of(units) % max(len(by_fold), 1)
+        for fold, models in enumerate(by_fold):
+            held = np.flatnonzero(folds == fold)
+            for start in range(0, len(held), CHUNK):
+                own = contexts.take(rows := held[start : start + CHUNK], axis=0)
+                for (level, effects), model in zip(forecasts.values(), models, strict=True):
+                    level[rows], effects[rows] = model(own)
+        return forecasts
 
 
 def _add_categories(forecast: Forecast, values: np.ndarray, block: Logs, units: Units) -> None:

@@ -28,8 +28,8 @@ class Forecast(NamedTuple):
     effects: np.ndarray
 
     @classmethod
-    def flat(cls, level: float, rows: int, n_actions: int) -> "Forecast":
-        return cls(np.full(rows, level), np.zeros((rows, n_actions), np.float32, order="F"))
+    def empty(cls, rows: int, n_actions: int) -> "Forecast":
+        return cls(np.empty(rows), np.empty((rows, n_actions), np.float32, order="F"))
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Scores:
 
     @classmethod
     def exact(cls, value: float, rows: int, weight: float = 1.0) -> "Scores":
-        scores = np.full(rows, value)
+        scores = np.broadcast_to(float(value), rows)
         return cls(value, scores, scores, np.zeros(2), np.full(2, value), weight)
 
     def __add__(self, other: "Scores") -> "Scores":
@@ -49,6 +49,8 @@ class Scores:
 
     def __mul__(self, factor: float) -> "Scores":
         """`factor` is not 0."""
+        if factor == 1:
+            return self
         step = 1 if factor > 0 else -1
         first, second = (self.below, self.above)[::step]
         below = factor * first
@@ -57,7 +59,12 @@ class Scores:
         return Scores(factor * self.value, below, above, reach, ends, self.weight)
 
     def __sub__(self, other: "Scores") -> "Scores":
-        return self + other * -1
+        below = above = self.below - other.above
+        if self.below is not self.above or other.below is not other.above:
+            above = self.above - other.below
+        reach, ends = self.reach - other.reach[::-1], self.ends - other.ends[::-1]
+        weight = min(self.weight, other.weight)
+        return Scores(self.value - other.value, below, above, reach, ends, weight)
 
     def shifted(self, rows: np.ndarray) -> "Scores":
         """With these `rows` (n) added, whose mean is 0 here or over all parts of a log."""
@@ -132,6 +139,8 @@ def _doubly_robust(
 ) -> np.ndarray:
     """n scores of the policy, or of the part that has this `table`, `mass` and `weights`."""
     level, effects = outcome.forecast
+    if policy.reliance == 1:
+        return mass * level + policy.expected(effects, table) + weights * outcome.residuals
     direct = mass * level + policy.reliance * policy.expected(effects, table)
     return direct + weights * (outcome.surprises - policy.reliance * outcome.logged_effects)
 

@@ -148,6 +148,8 @@ class Weighting:
 
     def agrees_with(self, other: "Weighting") -> bool:
         """Whether both decide alike in every row, but for rounding."""
+        if np.abs(self.weights[:64] - other.weights[:64]).max() > 1e-3:
+            return False
         if self.table is None or other.table is None:
             return bool(np.abs(self.weights - other.weights).max() < 1e-9)
         return all(
