@@ -61,7 +61,7 @@ class Side:
             points.append(scale * (side.points + (side.mean - mean)))
             unseen.append(scale * side.unseen)
         sketches = [
-            weight * np.append(side.sketch, side.mean - mean)
+            weight * np.append(side.sketch, (side.mean - mean) / np.sqrt(side.counts.sum()))
             for side, weight in zip(sides, weights, strict=True)
         ]
         return cls(mean, np.concatenate(points), counts, min(unseen), np.concatenate(sketches))

@@ -44,7 +44,7 @@ def change_cell(row: Any, style: str) -> Cell:
 
 def _cell(value: float, lower: float, upper: float, style: str, tone: str = "") -> Cell:
     bounds = "exactly" if lower == upper else f"[{lower:{style}}, {upper:{style}}]"
-    return Cell(f"{value:{style}}", bounds, tone)
+    return Cell("0" if lower == upper == 0 else f"{value:{style}}", bounds, tone)
 
 
 def listed(items: Iterable[object], conjunction: str = "and") -> str:

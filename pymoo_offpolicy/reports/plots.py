@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Looks = dict[str, dict[str, Any]]
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7b52ab"
-CONSTANT: dict[str, Any] = {"color": "0.45", "mfc": "white", "elinewidth": 0.8, "capsize": 0}
+CONSTANT: dict[str, Any] = {"color": "0.45", "ecolor": "0.7", "mfc": "white", "elinewidth": 0.8}
 CONSTANT_MARKERS = "s^v<>ph8"
 
 

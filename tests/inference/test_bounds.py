@@ -31,6 +31,7 @@ def test_pooling_values_and_merging_blocks_change_nothing_that_matters(cuts):
     side = Side.merged(sides, np.array([len(each) for each in blocks]) / len(values))
     margin = values.mean() - gaffke_bound(values, values.mean(), 1e-3)
     assert values.mean() - side.bound(1e-3) == pytest.approx(margin, rel=0.002)
+    assert side.standard_error == pytest.approx(values.std() / np.sqrt(len(values)), rel=0.05)
     assert len(side.points) < 1000
 
 

@@ -271,3 +271,33 @@ def test_a_plain_report_imports_nothing_of_esr():
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "pymoo_offpolicy.reports.report" in modules
     assert not [name for name in modules if re.match(r"pymoo_offpolicy.*\.(esr|returns)", name)]
+
+
+def test_any_action_or_policy_can_be_the_baseline(world):
+    logs, policies = world.draw(costs=COSTS), {"p": world.targeted, "last": world.always(2)}
+    for baseline, itself in (2, "last"), ("p", "p"), (world.always(2), "last"):
+        report = evaluate(policies, logs, baseline=baseline)
+        assert not row(report, itself)[["diff", "diff_lower", "diff_upper"]].any()
+        change = row(report, "logging").estimate - row(report, itself).estimate
+        assert row(report, "logging")["diff"] == pytest.approx(change)
+    with pytest.raises(ValueError, match="baseline must be 'logging', one of the actions"):
+        evaluate(policies, logs, baseline="q")
+
+
+def test_one_question_gets_the_usual_width_after_a_strong_baseline(world):
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(5000, 3)), rng.integers(2, size=5000)
+    logs = Logs(x, actions, 3 * x[:, 0] + 0.1 * actions + rng.normal(size=5000), 0.5)
+    found = row(evaluate({"p": world.always(1, 2)}, logs, baseline=0, joint=False), "p")
+    usual = 2 * 1.96 * np.sqrt(4 / 5000)
+    assert found.diff_upper - found.diff_lower == pytest.approx(usual, rel=0.1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_few_large_claims_leave_their_side_open(world):
+    drawn = world.draw()
+    claims = 200.0 * (np.arange(3000) < 6)
+    logs = Logs(drawn.contexts, drawn.actions, claims, 1 / 3, costs=COSTS)
+    report = evaluate({"p": world.targeted}, logs)
+    assert (row(report, "p").lower >= 0, row(report, "p").upper) == (True, np.inf)
+    assert "left open" in " ".join(repr(report).split())

@@ -1,0 +1,115 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pymoo_offpolicy import Logs, evaluate
+
+ROUNDS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "loggers.py"))
+draw, greedy, shares, widths = map(ROUNDS.get, ["draw", "greedy", "shares", "widths"])
+POLICIES, UNIFORM, MEANS, BEST = map(ROUNDS.get, ["POLICIES", "UNIFORM", "MEANS", "BEST"])
+
+
+def words(report):
+    return " ".join(repr(report).split())
+
+
+def parts_of(name):
+    rng = np.random.default_rng(0)
+    return [draw(rng, logger, rows, **options) for logger, rows, options in ROUNDS["PARTS"][name]]
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("two equal parts", 0.8),
+        ("the same, logged propensities only", 0.8),
+        ("uniform, then 5% exploration", 1.05),
+        ("the same, logged only", 1.05),
+        ("an action dropped, one added", 1.05),
+        ("groups of 50, then single rows", 1.05),
+    ],
+)
+def test_more_data_never_costs_evidence(name, most):
+    parts = parts_of(name)
+    alone = np.array([widths(evaluate(POLICIES, part, joint=False).table) for part in parts])
+    table = evaluate(POLICIES, Logs.concat(parts), joint=False, confidence=0.95).table
+    assert (widths(table) <= most * np.array([alone[:, 0].min(axis=0), alone[-1, 1]])).all()
+    strict = evaluate(POLICIES, Logs.concat(parts), confidence=0.999).table
+    assert ROUNDS["holds"](strict, ROUNDS["PARTS"][name][-1][0], MEANS)
+
+
+def test_loggers_that_ignore_the_context_count_as_their_mixture():
+    logs = Logs.concat(parts_of("opposite shares"))
+    report = evaluate(POLICIES, logs)
+    weights = (logs.actions == BEST[logs.contexts[:, 0].astype(int)]) / logs.logged_propensities
+    mixture = weights.sum() ** 2 / (weights @ weights)
+    assert report.diagnostics.ess["best"] == pytest.approx(mixture, rel=0.01)
+    assert report.shares.loc["logging"].tolist() == pytest.approx([0.05, 0.05, 0.9])
+
+
+def test_a_fall_of_all_outcomes_is_no_gain_over_todays_logger():
+    rng, flat = np.random.default_rng(0), ROUNDS["FLAT"]
+    parts = [draw(rng, UNIFORM, 4000, flat), draw(rng, greedy(BEST, 0.3), 4000, flat - 0.15)]
+    report = evaluate(POLICIES, Logs.concat(parts))
+    assert ROUNDS["holds"](report.table, greedy(BEST, 0.3), flat - 0.15)
+    assert report.steady
+    assert "in the rows of logger-2" in words(report)
+
+
+def test_todays_logger_differs_from_itself_by_nothing():
+    parts = parts_of("the same, logged only")
+    table = evaluate([ROUNDS["Lookup"](greedy(BEST, 0.05))], Logs.concat(parts)).table
+    assert not table.filter(like="diff").any(axis=None)
+    assert table.estimate[1] == pytest.approx(parts[1].rewards.mean())
+
+
+class Learned(ROUNDS["Lookup"]):
+    def __init__(self, logs):
+        vars(self).update(probabilities=greedy(BEST), provenance=logs.provenance)
+
+
+@pytest.mark.parametrize("seen", [0, 1])
+def test_a_policy_is_not_judged_on_a_part_that_it_learned_from(seen):
+    parts = parts_of("two equal parts")
+    policies = {"learned": Learned(parts[seen]), "fixed": POLICIES["best"]}
+    report = evaluate(policies, Logs.concat(parts))
+    assert report.rows_used.loc["learned"].tolist() == [2000 * seen, 2000 * (1 - seen)]
+    assert report.rows_used.loc["fixed"].tolist() == [2000, 2000]
+    assert f"The rows of logger-{seen + 1} served for learning" in words(report)
+
+    other = parts[1 - seen]
+    weights = 3 * (other.actions == BEST[other.contexts[:, 0].astype(int)])
+    own = np.average(other.rewards[:, 0], weights=weights)
+    assert report.table.estimate[0] == pytest.approx(own, abs=0.005)
+    assert report.diagnostics.ess["learned"] == pytest.approx(weights.sum() / 3)
+
+
+def test_a_policy_that_learned_from_every_part_is_refused():
+    parts = parts_of("two equal parts")
+    logs = Logs.concat(parts)
+    with pytest.raises(ValueError, match="'p' was fitted on rows of these logs"):
+        evaluate({"p": Learned(logs)}, logs)
+    with pytest.raises(ValueError, match="none are left to compare them on"):
+        evaluate({"p": Learned(parts[0]), "q": Learned(parts[1])}, logs, baseline="q")
+
+
+def test_parts_of_every_kind_go_together(world):
+    rng, costs = np.random.default_rng(0), {"cost": [0, 1, "x3"]}
+    drawn = world.draw(600, seed=1)
+    offered = np.column_stack([np.ones((600, 2), bool), rng.random(600) < 0.5])
+    even = offered / offered.sum(axis=1, keepdims=True)
+    taken = rng.multinomial(1, even).argmax(axis=1)
+    parts = [
+        Logs(drawn.contexts, drawn.actions, drawn.rewards, "estimate", costs=costs),
+        Logs(
+            rng.random((600, 3)), taken, rng.random(600) < 0.5, even, available=offered, costs=costs
+        ),
+        world.draw(1, seed=2, costs=costs, bounds={"y1": (0, 1)}),
+        world.draw(600, seed=3, logged_only=True, costs=costs),
+    ]
+    report = evaluate([world.always(0)], Logs.concat(parts), baseline=1)
+    assert np.isfinite(report.table.select_dtypes("number")).all(axis=None)
+    assert report.table.lower[0] < 0.5 < report.table.upper[0]
+    assert report.table.diff_lower[0] < 0 < report.table.diff_upper[0]
