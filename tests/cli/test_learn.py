@@ -149,6 +149,16 @@ def test_the_stroke_trial(public_data, tmp_path):
     assert best.bleed < 0.017
 
 
+def test_the_stroke_trial_under_a_limit_on_bleeding_prints_a_rule(public_data, tmp_path, capsys):
+    options = "--context AGE,SEX,RSBP,RCONSC,RATRIAL --action arm --propensity propensity"
+    options += " --minimize clot,bleed --at-most bleed=0.025 --policy tree --seed 1"
+    path = public_data("stroke_trial.csv")
+    assert main(["learn", str(path), *options.split(), "--out", str(tmp_path)]) == 0
+    rule = str(load_policy(tmp_path / "selected.npz"))
+    assert ": aspirin + " in rule
+    assert rule in capsys.readouterr().out
+
+
 def test_a_simulated_log_of_routing_against_its_truth(public_data, tmp_path):
     questions = pd.read_csv(public_data("llm_routing.csv"))
     large = np.random.default_rng(0).random(len(questions)) < 0.5
