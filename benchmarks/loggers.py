@@ -73,13 +73,14 @@ def draw(
     )
 
 
-def holds(table: pd.DataFrame, logger: np.ndarray, means: np.ndarray) -> bool:
-    """Whether all intervals hold the truth, and those of `diff` against the `logger`."""
+def holds(table: pd.DataFrame, logger: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Whether all intervals hold the truth, and whether all those of `diff` from `logger` do."""
     tables = [*(each.probabilities for each in POLICIES.values()), logger]
     values = np.array([(each * means).sum(axis=1).mean() for each in tables])
     changes = values - values[-1]
     inside = (table.lower <= values) & (values <= table.upper)
-    return (inside & (table.diff_lower <= changes) & (changes <= table.diff_upper)).all()
+    paired = ((table.diff_lower <= changes) & (changes <= table.diff_upper)).all()
+    return np.array([inside.all() and paired, paired])
 
 
 def widths(table: pd.DataFrame) -> np.ndarray:
@@ -117,7 +118,7 @@ def merged(name: str, repeats: int, seed: int) -> dict[str, float]:
     for repeat in range(repeats):
         parts = [draw(rng, logger, rows, **options) for logger, rows, options in PARTS[name]]
         table = evaluate(POLICIES, Logs.concat(parts)).table
-        covered.append(holds(table, PARTS[name][-1][0], MEANS))
+        covered.append(holds(table, PARTS[name][-1][0], MEANS)[0])
         if repeat % 10 == 0:
             alone = np.array([widths(evaluate(POLICIES, part).table) for part in parts])
             ratios.append(widths(table) / [alone[:, 0].min(axis=0), alone[-1, 1]])
@@ -145,15 +146,14 @@ LEARNED = {
 
 def learned(name: str, repeats: int, seed: int) -> dict[str, float]:
     """No action is better than another, so whatever the second logger has learned is noise."""
-    rng, (fit, shift), covered, wins = np.random.default_rng(seed), LEARNED[name], [], []
+    rng, (fit, shift), covered = np.random.default_rng(seed), LEARNED[name], []
     for _ in range(repeats):
         logger = fit(first := draw(rng, UNIFORM, 2000, FLAT))
         table = evaluate(
             POLICIES, Logs.concat([first, draw(rng, logger, 2000, FLAT + shift)])
         ).table
         covered.append(holds(table, logger, FLAT + shift))
-        wins.append(((table.diff_lower > 0) | (table.diff_upper < 0)).any())
-    return {"all hold": np.mean(covered), "a false difference": np.mean(wins)}
+    return dict(zip(["all hold", "the differences hold"], np.mean(covered, axis=0), strict=True))
 
 
 def _effects(factor: Callable[[np.ndarray], np.ndarray], level: float = 0.0) -> Callable:

@@ -34,10 +34,10 @@ def parts_of(name):
 def test_more_data_never_costs_evidence(name, most):
     parts = parts_of(name)
     alone = np.array([widths(evaluate(POLICIES, part, joint=False).table) for part in parts])
-    table = evaluate(POLICIES, Logs.concat(parts), joint=False, confidence=0.95).table
+    table = evaluate(POLICIES, Logs.concat(parts), joint=False).table
     assert (widths(table) <= most * np.array([alone[:, 0].min(axis=0), alone[-1, 1]])).all()
     strict = evaluate(POLICIES, Logs.concat(parts), confidence=0.999).table
-    assert ROUNDS["holds"](strict, ROUNDS["PARTS"][name][-1][0], MEANS)
+    assert ROUNDS["holds"](strict, ROUNDS["PARTS"][name][-1][0], MEANS).all()
 
 
 def test_loggers_that_ignore_the_context_count_as_their_mixture():
@@ -53,7 +53,7 @@ def test_a_fall_of_all_outcomes_is_no_gain_over_todays_logger():
     rng, flat = np.random.default_rng(0), ROUNDS["FLAT"]
     parts = [draw(rng, UNIFORM, 4000, flat), draw(rng, greedy(BEST, 0.3), 4000, flat - 0.15)]
     report = evaluate(POLICIES, Logs.concat(parts))
-    assert ROUNDS["holds"](report.table, greedy(BEST, 0.3), flat - 0.15)
+    assert ROUNDS["holds"](report.table, greedy(BEST, 0.3), flat - 0.15).all()
     assert report.steady
     assert "in the rows of logger-2" in words(report)
 

@@ -1,0 +1,115 @@
+"""Measure how much a report sees, against peers, and how long it takes.
+
+    python benchmarks/answers.py context [--seeds 1]
+    python benchmarks/answers.py blind [--seeds 400]
+    python -P benchmarks/answers.py econml
+    python benchmarks/answers.py speed
+
+The last also runs under release 0.1.0. With -P, econml does not take coverage.py for the package.
+"""
+
+import argparse
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression
+
+from pymoo_offpolicy import Logs, evaluate, learn
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Takes the next action each time that the first feature passes one of the `cuts`."""
+
+    cuts: tuple[float, ...]
+
+    def predict_proba(self, contexts: np.ndarray) -> np.ndarray:
+        return np.eye(len(self.cuts) + 1)[np.searchsorted(self.cuts, contexts[:, 0])]
+
+
+FIVE = [Steps((cut, cut + 1)) for cut in np.linspace(-1.5, 0.5, 5)]
+
+
+def context(seeds: int) -> None:
+    """How often `learn` shows that context helps, on the trials in which it does."""
+    from campaigns import KINDS, SOURCES, Trial
+
+    shown = []
+    for index, kind in enumerate(kind for kind in KINDS if kind != "none"):
+        trials = (
+            Trial.of(kind, source, 1000 * seed + 10 * index + j)
+            for seed in range(seeds)
+            for j, source in enumerate(SOURCES)
+        )
+        shown += (own := [learn(_logs(trial), seed=0).context_helped for trial in trials])
+        print(f"{kind}: {sum(own)} of {len(own)}", flush=True)
+    print(f"all: {sum(shown)} of {len(shown)}")
+
+
+def _logs(trial) -> Logs:
+    costs = {"cost": 1 * (np.arange(trial.chances.shape[1]) > 0)}
+    return Logs(trial.contexts, trial.arms, trial.outcomes, trial.chances, costs=costs)
+
+
+def blind(seeds: int) -> None:
+    """How often it is shown where context changes no effect, and the candidates are as good as
+    their blind rivals. That is the worst case, since any other candidate loses on them."""
+    for name, effects in ("one line", [0, 0.2, 0.4]), ("no effect at all", [0, 0, 0]):
+        rng, shown = np.random.default_rng(0), 0
+        for _ in range(seeds):
+            x, taken = rng.normal(size=(3000, 4)), rng.integers(3, size=3000)
+            y = 2 * x[:, 0] + np.take(effects, taken) + rng.normal(size=3000)
+            shown += evaluate(FIVE, Logs(x, taken, y, 1 / 3, costs={"c": [0, 1, 2]})).context_helped
+        print(f"{name}: {shown} of {seeds}", flush=True)
+    rng, shown, two = np.random.default_rng(0), 0, [Steps((cut,)) for cut in np.linspace(-1, 1, 5)]
+    for _ in range(seeds):
+        x, taken = rng.normal(size=(3000, 4)), rng.integers(2, size=3000)
+        y = 2 * x[:, 0] + 0.5 * taken + rng.normal(size=3000)
+        shown += evaluate(two, Logs(x, taken, y, 0.5, costs={"c": [0, 1]})).context_helped
+    print(f"two actions: {shown} of {seeds}")
+
+
+def econml(seeds: int) -> None:
+    """The average effect and its interval, beside EconML's doubly robust learner."""
+    from econml.dr import LinearDRLearner
+
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(10 * seeds):
+        x, taken = rng.normal(size=(10_000, 3)), rng.integers(2, size=10_000)
+        y = 3 * x[:, 0] + 0.1 * taken + rng.normal(size=10_000)
+        ours = evaluate([Steps((-np.inf,))], Logs(x, taken, y, 0.5), baseline=0, joint=False).table
+        peer = LinearDRLearner(
+            model_propensity=DummyClassifier(), model_regression=LinearRegression(), random_state=0
+        ).fit(y, taken, W=x)
+        width = np.ptp(peer.ate_interval(alpha=0.05))
+        distance = abs(ours["diff"][0] - peer.ate()) / (width / 2 / 1.96)
+        rows.append([distance, (ours.diff_upper[0] - ours.diff_lower[0]) / width])
+    for name, each in zip(
+        ["distance in standard errors", "width"], np.transpose(rows), strict=True
+    ):
+        print(f"{name}: {each.min():.3f} to {each.max():.3f}")
+
+
+def speed(seeds: int) -> None:
+    """Five policies on a million rows, with two curved outcomes and a cost."""
+    rng, n = np.random.default_rng(0), 1_000_000
+    x, taken = rng.normal(size=(n, 10)), rng.integers(3, size=n)
+    chances = 0.2 + 0.1 * np.tanh(x[:, 0] * (taken - 1)) + 0.1 * (x[:, 1] > 0)
+    y = np.column_stack([rng.random(n) < chances, x[:, 2] ** 2 + rng.normal(size=n)])
+    logs = Logs(x, taken, y, 1 / 3, costs={"c": [0, 1, 2]})
+    evaluate(FIVE, logs)
+    for _ in range(seeds):
+        start = time.process_time()
+        evaluate(FIVE, logs)
+        print(f"{time.process_time() - start:.1f} s of CPU time")
+
+
+if __name__ == "__main__":
+    studies = {each.__name__: each for each in (context, blind, econml, speed)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--seeds", type=int)
+    arguments = parser.parse_args()
+    studies[arguments.study](arguments.seeds or (400 if arguments.study == "blind" else 1))
