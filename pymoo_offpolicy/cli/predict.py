@@ -128,16 +128,16 @@ def _copied(cells: pd.Series) -> Any:
 
 
 def _with_progress(tables: Iterator[pd.DataFrame]) -> Generator[pd.DataFrame, None, None]:
-    from tqdm import tqdm
-
-    rows = 0
-    with tqdm(desc="decided", unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
+    rows, line, terminal = 0, "", sys.stderr.isatty()
+    try:
         for table in tables:
             yield table
-            bar.update(len(table))
-            rows += len(table)
-            if bar.disable and rows % ROWS_PER_LINE < len(table):
-                print(f"decided: {rows:,} rows", file=sys.stderr)
+            line = f"decided: {(rows := rows + len(table)):,} rows"
+            if terminal or rows % ROWS_PER_LINE < len(table):
+                print(line, end="\r" if terminal else "\n", file=sys.stderr, flush=True)
+    finally:
+        if terminal:
+            print(" " * len(line), end="\r", file=sys.stderr)
 
 
 def _pieces(arguments: Namespace, **options: Any) -> Generator[pd.DataFrame, None, None]:
