@@ -48,6 +48,8 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
         if isinstance(own, External):
             own = _with_code(own.name or policy, own.state, arrays["parameters"], path)
             rule = replace(rule, rule=own) if isinstance(rule, Recoded) else own
+        if not isinstance(rule, Rule):
+            raise TypeError("it holds no rule")
         loaded = Policy(
             header["name"],
             header["action_names"],

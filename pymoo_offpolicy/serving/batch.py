@@ -1,6 +1,7 @@
 """The rows of one call. They may come in pieces, with the draws and warnings of the whole."""
 
 import warnings
+from itertools import accumulate
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class Batch:
 
     def probabilities(self, contexts: Any, available: Any) -> np.ndarray:
         """rows×A."""
-        return self._probabilities(*self._read(contexts, available)).T.copy()
+        return self._probabilities(*self._read(contexts, available)).T
 
     def sample(self, contexts: Any, available: Any, keys: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's action, by its index, and its propensity."""
@@ -70,11 +71,7 @@ class Batch:
         else:
             self._uniform = self._uniform or self._source(encoded, probabilities)
             uniform = self._uniform(n)
-        cumulative = probabilities.cumsum(0)
-        if n == 1:  # A search is quicker for one row.
-            drawn = cumulative[:, 0].searchsorted(uniform * cumulative[-1], "right")
-            return drawn, probabilities[:, 0][drawn]
-        drawn = (cumulative <= uniform * cumulative[-1]).sum(0)
+        drawn = _drawn(probabilities, uniform)
         return drawn, probabilities[drawn, np.arange(n)]
 
     def _read(self, contexts: Any, available: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -121,3 +118,14 @@ class Batch:
                     f"action, whatever its propensity says. {_REMEDY}"
                 )
         return draws.by_digest(digest, rows)
+
+
+def _drawn(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Each row's first action whose cumulative probability exceeds its draw, from A×rows."""
+    if len(uniform) == 1:
+        cumulative = probabilities[:, 0].cumsum()
+        return cumulative.searchsorted(uniform * cumulative[-1], "right")
+    drawn, limits = np.zeros(len(uniform), np.intp), uniform * sum(probabilities)
+    for so_far in accumulate(probabilities[:-1]):  # NumPy's cumsum is slow along this axis.
+        drawn += so_far <= limits
+    return drawn

@@ -1,13 +1,14 @@
 """Fitted reward models: what each action would gain in each context, and how surely."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 from pymoo_offpolicy.serving.arrays import Array, in_chunks, namespace
 from pymoo_offpolicy.serving.effects import Baseline, Effects
 from pymoo_offpolicy.serving.features import Basis, Inputs, PropensityModel
+from pymoo_offpolicy.serving.terms import Regression
 
 # Few enough for their features and hidden layers to stay in a processor's cache.
 ROWS_AT_ONCE = 512
@@ -60,6 +61,31 @@ class StackedForecast:
 
     def lower(self, contexts: Array) -> Array:
         return in_chunks(partial(self._forecast, self.adjustments), contexts, ROWS_AT_ONCE)
+
+    def weighted(self, weights: Array) -> Self | None:
+        """A model of one objective that ranks as these m `weights` do, if all its parts add up.
+
+        It lacks what all actions share, the baseline included, and so takes less time.
+        """
+        terms = [term for term in self.terms if isinstance(term, Regression)]
+        margins = [margin for margin in self.adjustments if isinstance(margin, Margin)]
+        if self.effects or len(terms) + len(margins) < len(self.terms + self.adjustments):
+            return None
+        xp, factors = namespace(weights), weights * self.scale
+        each = (
+            (self.weights[t, :] * factors)[:, None, None] * term.weights
+            for t, term in enumerate(terms)
+        )
+        one, total = xp.ones_like(weights[:1]), partial(xp.sum, axis=0, keepdims=True)
+        return replace(
+            self,
+            terms=(Regression(total(xp.concat([*each], axis=0))),),
+            weights=one[:, None],
+            adjustments=tuple(replace(m, widths=total(factors * m.widths)) for m in margins),
+            centre=0.0 * one,
+            scale=one,
+            baseline=None,
+        )
 
     def _forecast(self, adjustments: tuple[Adjustment, ...], contexts: Array) -> Array:
         scores = self.basis.scores(contexts)

@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from pymoo_offpolicy.serving.arrays import Array, namespace
-from pymoo_offpolicy.serving.model import FittedModel, LinearForecast
+from pymoo_offpolicy.serving.model import FittedModel, LinearForecast, StackedForecast
 
 # Probabilities stop at 2^-40 of the largest: smaller ones would lead to slow denormal floats.
 LOWEST_POWER = -40.0
@@ -76,11 +77,19 @@ class WeightedForecasts(Rule):
     slopes: Array | None = None  # A×d
 
     def scores(self, contexts: Array) -> Array:
-        gains = self.model.lower(contexts) - self.centre[:, None, None]
-        weighted = namespace(contexts).sum(self.weights[:, None, None] * gains, axis=0)
+        if self._weighted is not None:
+            weighted = self._weighted.lower(contexts)[0, ...]
+        else:
+            gains = self.model.lower(contexts) - self.centre[:, None, None]
+            weighted = namespace(contexts).sum(self.weights[:, None, None] * gains, axis=0)
         if self.slopes is not None:
             weighted = weighted + self.slopes @ contexts.mT
         return weighted + self.intercepts[:, None]
+
+    @cached_property
+    def _weighted(self) -> FittedModel | None:
+        model = self.model
+        return model.weighted(self.weights) if isinstance(model, StackedForecast) else None
 
 
 @dataclass(frozen=True)
