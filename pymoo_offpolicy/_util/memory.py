@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 
 TASK_BYTES = 500e6  # What the work on one piece or block of a log may take.
 # Where Linux says what a control group, such as a container, may take: versions 2 and 1.
@@ -32,6 +33,12 @@ def _group_limits() -> list[int]:
                     with suppress(OSError, ValueError):
                         limits.append(int(Path(root, folder, name).read_text()))
     return limits
+
+
+def release() -> None:
+    """Hand back what the allocators keep of freed memory, which another thread could not use."""
+    for pool in pa.default_memory_pool(), pa.system_memory_pool():
+        pool.release_unused()
 
 
 def require(size: float, job: str, remedy: str) -> None:

@@ -66,8 +66,11 @@ def _in_threads(tasks: list[Any], bar: tqdm) -> list[Any]:
     fitting = max(1, min(THREADS, CPU_COUNT, int(memory.spare() // memory.TASK_BYTES)))
     counting = Callback(posttask=lambda key, *_: bar.update(key in keys))
     options = {"num_workers": dask.config.get("num_workers", None) or fitting}
+    memory.release()
     with counting:
-        return list(dask.compute(*tasks, **options))
+        results = list(dask.compute(*tasks, **options))
+    memory.release()
+    return results
 
 
 def _on_cluster(client: Any, tasks: list[Any], bar: tqdm) -> list[Any]:

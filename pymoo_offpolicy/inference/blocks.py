@@ -1,7 +1,7 @@
 """All that is computed on the rows of one block of a log. What leaves it is small, and merges."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,6 +22,7 @@ from pymoo_offpolicy.inference.scores import Scores
 from pymoo_offpolicy.inference.survey import choices_of, mark_of
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.serving.sharing import sharing_forecasts
 from pymoo_offpolicy.trees.explanation import Explanation, explain
 
 Result = TypeVar("Result")
@@ -185,8 +186,12 @@ class Candidates:
         if self.baseline is not None and asked is not None:
             for period in periods:
                 period.baseline = Judged(asked, period.panel, self.baseline.learned)
+        shared = sharing_forecasts({subject.name: subject.policy for subject in self.subjects})
         for subject in self.subjects:
-            table = asked if asked is not None and subject is self.baseline else subject.table(logs)
+            if asked is not None and subject is self.baseline:
+                table = asked
+            else:
+                table = replace(subject, policy=shared[subject.name]).table(logs)
             dealt = same_shares(table, choices)
             use = sum(np.abs(table[:, a] - dealt[:, a]).mean() for a in range(logs.n_actions)) / 2
             judged = [period.add(subject, table, dealt, use) for period in periods]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util import tasks
+from pymoo_offpolicy._util import memory, tasks
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.logs import checks, merging
 from pymoo_offpolicy.logs.disk import store
@@ -169,7 +169,10 @@ class ScannedLogs(Rows):
             blocks.append(self._settled.load(block).sample(wanted))
             if (wanted := wanted - block.rows) <= 0:
                 break
-        return stacked(blocks, [name for name in self._settled.provenance if name is not None])
+        logs = stacked(blocks, [name for name in self._settled.provenance if name is not None])
+        del blocks
+        memory.release()
+        return logs
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
