@@ -153,17 +153,23 @@ class Trial:
         outcomes = draw(kind.outcome, means[np.arange(n), arms], base[:n], rng)
         return cls(contexts[:n], arms, outcomes, chances, contexts[n:], means[n:])
 
-    def score(self, forecasts):
-        """Of treating the rows with the highest lifts, by rows×A forecasts in the fresh contexts.
+    def score(self, gains):
+        """Of the true gains over treating nobody, one for each budget.
 
         Where context could add nothing, this is minus the share of the blind gain that is lost.
         """
         blind = BUDGETS.sum() * max(0, (self.means.mean(0) - self.means[:, 0].mean()).max())
-        room = self._gain(self.means) - blind
-        return (self._gain(forecasts) - blind) / (room if room > 1e-9 else blind)
+        room = self.ranked(self.means[:, 1:] - self.means[:, :1]).sum() - blind
+        return (gains.sum() - blind) / (room if room > 1e-9 else blind)
 
-    def _gain(self, forecasts):
-        lifts = forecasts[:, 1:] - forecasts[:, :1]
+    def ranked(self, lifts):
+        """The gains of treating the fresh rows with the highest rows×(A − 1) lifts."""
         gains = self.means[np.arange(len(lifts)), 1 + lifts.argmax(1)] - self.means[:, 0]
         totals = gains[np.argsort(-lifts.max(1), kind="stable")].cumsum()
-        return totals[(BUDGETS * len(lifts)).astype(int) - 1].sum() / len(lifts)
+        return totals[(BUDGETS * len(lifts)).astype(int) - 1] / len(lifts)
+
+    def mixed(self, probabilities):
+        """The gains of K×rows×A policies, where neighbours in cost are mixed to meet a budget."""
+        costs = np.r_[0, 1 - probabilities[..., 0].mean(1)]
+        gains = np.r_[0, (probabilities * (self.means - self.means[:, :1])).sum(2).mean(1)]
+        return np.interp(BUDGETS, np.sort(costs), gains[costs.argsort()])

@@ -1,11 +1,13 @@
 """Rewards so far from all others that they are codes or errors, such as 999999 for "unknown"."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from pymoo_offpolicy.logs.rows import Rows
+
+Log = TypeVar("Log", bound=Rows)
 
 # A few values are absurd beyond a gap of the first factor. Up to a share of the rows are so beyond
 # the second: so many are more often a real jackpot.
@@ -58,6 +60,12 @@ def plausible_rewards(logs: Rows) -> np.ndarray:
     for j, rows in _cells(logs):
         rewards[rows, j] = np.median(logs.rewards[:, j])
     return rewards
+
+
+def plausible(logs: Log) -> Log:
+    """The same logs with their `plausible_rewards`, or a sample of logs that are on disk."""
+    rows = logs.sample()
+    return rows._with_rewards(plausible_rewards(rows))
 
 
 def absurd_rewards(logs: Rows) -> list[AbsurdReward]:

@@ -223,6 +223,9 @@ class Rows:
     def _measured(self) -> np.ndarray:
         return self.rewards[:, : len(self.names) - len(self._costs)]
 
+    def _with_rewards(self, rewards: np.ndarray) -> Self:
+        return self._with(slice(None), rewards=rewards, provenance=self.provenance)
+
     def _take(self, keep: np.ndarray) -> Self:
         """Keep the rows where the n booleans are true, under the provenance of all."""
         loggers, start = [], 0

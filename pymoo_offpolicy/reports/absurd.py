@@ -19,8 +19,8 @@ def warning(found: Sequence[AbsurdReward]) -> list[Section]:
             rows[MOST_ROWS:] = [f"{len(rows) - MOST_ROWS:,} more, which report.absurd lists"]
         statements.append((name, f"{listed(rows)}."))
     note = (
-        "These outcomes lie so far from all others that they look like codes or errors. Learning "
-        "takes them for ordinary values, but the estimates below count them as they stand. Correct "
-        "or remove their rows; or, if they are real, give bounds that include them."
+        "These outcomes lie so far from all others that they look like codes or errors. Policies "
+        "are learned and ranked without them, but the estimates below count them as they stand. "
+        "Correct or remove their rows; or, if they are real, give bounds that include them."
     )
     return [Section("Absurd values in the log", [note], statements)] if found else []

@@ -1,6 +1,7 @@
 """From policies and held-out logs to a report."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pymoo_offpolicy.inference import candidates
 from pymoo_offpolicy.inference.findings import Findings, Question
 from pymoo_offpolicy.inference.measurement import measure
 from pymoo_offpolicy.logs import Logs, Provenance
-from pymoo_offpolicy.logs.absurd import absurd_rewards
+from pymoo_offpolicy.logs.absurd import absurd_rewards, plausible
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.serving.policy import Policy
@@ -56,7 +57,12 @@ def evaluate(
 def report_on(policies: dict[str, Any], question: Question, utilities: Any = None) -> Report:
     """The report on checked `policies`."""
     if utilities is None:
-        return Report(**_fields(measure(policies, question), question))
+        report = Report(**_fields(measure(policies, question), question))
+        if not report.absurd:
+            return report
+        training = question.training and plausible(question.training)
+        question = replace(question, logs=plausible(question.logs), training=training)
+        return replace(report, ranking=measure(policies, question).options)
     from pymoo_offpolicy.reports.esr.report import ESRReport
     from pymoo_offpolicy.returns.findings import measure_returns
 

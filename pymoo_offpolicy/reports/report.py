@@ -31,10 +31,13 @@ class Report(Findings):
     Attributes:
         constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.
         absurd: the rewards that look like codes or errors: `objective`, `row`, `place`, `value`.
+        ranking: if there are any, the `options` without them. `select` ranks by these, though its
+            limits are met on the log as it stands.
     """
 
     constant_policies: dict[str, Policy]
     absurd: tuple[AbsurdReward, ...] = ()
+    ranking: pd.DataFrame | None = None
 
     @strict_keywords
     def select(
@@ -63,9 +66,10 @@ class Report(Findings):
             raise ValueError("select needs exactly one of maximize and minimize")
         argument, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
         known_objective(self.objectives, argument, name)
-        rows = self.options[self.options.objective == name].set_index("policy")
+        ranking = self.options if self.ranking is None else self.ranking
+        rows = ranking[ranking.objective == name].set_index("policy")
         names = admissible(self.options, self.objectives, at_least, at_most, no_worse_than_logging)
-        return self._best(rows.loc[names], maximize=minimize is None)
+        return self._best(rows.reindex(names), maximize=minimize is None)
 
     def _best(self, intervals: pd.DataFrame, *, maximize: bool) -> Any:
         """The policy with the best pessimistic bound; the estimate settles a tie of open ones.

@@ -65,6 +65,16 @@ def test_their_lines_are_named_after_a_split(frame, tmp_path, read):
     assert places == {"row 17 (line 19)", "row 412 (line 414)"}
 
 
+def test_they_do_not_sway_the_choice_of_a_policy(frame):
+    class Rule:
+        def predict_proba(self, rows):
+            return np.eye(2)[1 * (rows["x"] > 0).to_numpy()]
+
+    frame.loc[[17, 412], ["x", "sent"]] = 0.9, 0
+    report = evaluate({"rule": Rule()}, Logs.from_frame(frame, **OPTIONS))
+    assert isinstance(report.select(maximize="y"), Rule)
+
+
 def test_the_report_opens_with_their_rows(frame):
     class Even:
         def predict_proba(self, rows):

@@ -13,6 +13,8 @@ from pymoo_offpolicy.serving.effects import Baseline
 
 # With fewer rows of the average action, no shape can be told from another.
 LEAST_ROWS_OF_AN_ACTION = 100
+# With fewer than this, what described actions borrow from each other outweighs any shape.
+LEAST_ROWS_IF_DESCRIBED = 500
 # A baseline is strong, so these rows find it. Its forecasts are made for so many at a time.
 FITTED_ROWS, ROWS_AT_ONCE = 2**15, 1024
 # Newton's steps. All but the first and the last look for pairs.
@@ -30,7 +32,8 @@ class SparseBaseline(Stage):
 
     def __call__(self, stack: Stack) -> None:
         (n, d), targets = stack.scores.shape, stack.targets.numpy()
-        if d == 0 or n < LEAST_ROWS_OF_AN_ACTION * stack.rows.n_actions:
+        least = LEAST_ROWS_IF_DESCRIBED if stack.described else LEAST_ROWS_OF_AN_ACTION
+        if d == 0 or n < least * stack.rows.n_actions:
             return
         rows, stands_for = thinned(targets, FITTED_ROWS, stack.rng)
         values = np.ascontiguousarray(stack.scores.numpy()[rows].T, np.float32)

@@ -33,9 +33,8 @@ OF_THE_BASELINE, ADDITIVE, UNLIKELY = 0.1, 0.3, 0.02
 # no row weighs much because its baseline is wrongly near 0.
 VARIANCE_FLOOR = 0.2
 # The shares that the effects may take, and the slope of their log prior. The rows can hardly tell
-# two faint effects apart. Sparse ones are usually better, but do not use the actions' features,
-# which say much once the actions are more than a few.
-SHARES, LEANING, LEANING_IF_DESCRIBED, FEW_ACTIONS = np.linspace(0, 1, 11), 3.0, -10.0, 4
+# two faint effects apart. Sparse ones are usually better, but do not use the actions' features.
+SHARES, LEANING, LEANING_IF_DESCRIBED = np.linspace(0, 1, 11), 3.0, -10.0
 # The relative error of a sparse regression's degrees of freedom.
 DOUBT = 0.5
 
@@ -75,8 +74,7 @@ class SparseEffects(Stage):
         own, held_out, plain = baseline.gains(fitted).swapaxes(0, 1)
         theirs = stack.fit.held_out.numpy()[first].T
         errors, weights = stack.targets.numpy()[rows].T - theirs, stack.balance[rows] * stands_for
-        described = stack.rows.action_features is not None and stack.rows.n_actions > FEW_ACTIONS
-        leaning = LEANING_IF_DESCRIBED if described else LEANING
+        leaning = LEANING_IF_DESCRIBED if stack.described else LEANING
         given = zip(held_out - plain + level - theirs, own - held_out, errors, strict=True)
         shares = np.array([_share(*each, weights, leaning) for each in given])
         if sums and shares.any():

@@ -26,6 +26,8 @@ FOLDS = 4
 CLEAR = 3.0
 # Terms are compared on about so many rows. More would cost time, and seldom change a weight.
 JUDGED_ROWS = 2**17
+# Features of the actions say much about each once the actions are more than this.
+FEW_ACTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class Stack:
         self.baseline: Baseline | None = None
         self.effects: Effects | None = None
         self.adjustments: tuple[Adjustment, ...] = ()
+
+    @property
+    def described(self) -> bool:
+        """Whether the actions can borrow much from each other, through their features."""
+        return self.rows.action_features is not None and self.rows.n_actions > FEW_ACTIONS
 
     def judged_rows(self) -> tuple[Tensor, Tensor]:
         """Their targets, and their weights, which have a mean of 1."""
