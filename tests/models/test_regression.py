@@ -1,10 +1,12 @@
 import numpy as np
 import torch
 
+from pymoo_offpolicy import Logs
 from pymoo_offpolicy.models.default import regression
 from pymoo_offpolicy.models.default.kernel import linear_basis, with_kernel
 from pymoo_offpolicy.models.default.prior import Prior
-from pymoo_offpolicy.models.ridge import ridge
+from pymoo_offpolicy.models.ridge import RidgeModel, ridge
+from pymoo_offpolicy.sample import Sample
 
 
 def test_the_block_solution_is_the_dense_posterior(monkeypatch):
@@ -41,3 +43,13 @@ def test_ridge_keeps_a_signal_and_shrinks_noise():
     signal = ridge(features, 3 + 2 * features[:, 1:2] + 0.01 * noise)
     np.testing.assert_allclose(signal[0, :3], [3, 2, 0], atol=0.01)
     assert ridge(features, noise)[:, 1:].norm() < torch.linalg.lstsq(features, noise)[0].norm() / 2
+
+
+def test_the_ridge_baseline_does_not_believe_a_lucky_row():
+    rng = np.random.default_rng(0)
+    actions = np.r_[np.arange(1000) % 10, 10]
+    rewards = np.r_[0.1 * actions[:-1] + rng.standard_normal(1000), 3.0]
+    rows = Sample(Logs(rng.random((1001, 2)), actions, rewards, 1 / 11)).observations
+    forecasts = RidgeModel().fit(rows, 0).mean(rows.contexts)[0].mean(1)
+    assert forecasts[10] < forecasts[:10].max()
+    np.testing.assert_allclose(forecasts[:10], 0.1 * np.arange(10), atol=0.3)

@@ -11,11 +11,13 @@ from pymoo_offpolicy.serving.features import Basis
 
 # Enough for the principal components of about a hundred kernel features.
 FITTED_ROWS = 4096
+# More rows would hardly move a mean or a deviation.
+SCALED_ROWS = 2**16
 
 
 def linear_basis(values: np.ndarray) -> Basis:
     """A constant and the standardised rows×d values."""
-    location, scale = map(torch.from_numpy, location_and_scale(values))
+    location, scale = map(torch.from_numpy, location_and_scale(values[:SCALED_ROWS]))
     d = len(scale)
     return Basis(location, scale, scale.new_zeros(0, d), scale.new_zeros(1 + d, 0))
 

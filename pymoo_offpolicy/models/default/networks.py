@@ -87,10 +87,11 @@ class Trainer:
         """Runs Adam at `self.rate`, and yields a running average of the weights now and then."""
         weights = average = _flattened(start)
         adam, rng = Adam(weights), self.stack.rng
+        columns = self.scores, self.actions, self.targets, self.importance
         for step in range(1, STEPS_BETWEEN_CHECKS * MAX_CHECKS + 1):
             picks = rng.integers([[len(x)] for x in self.training], size=(FOLDS, self.batch_size))
             batch = np.stack([rows[own] for rows, own in zip(self.training, picks, strict=True)])
-            given = (x[batch] for x in (self.scores, self.actions, self.targets, self.importance))
+            given = (each.take(batch, axis=0) for each in columns)
             change = adam.direction(_flattened(gradient(_holding(start, weights), *given)))
             weights = weights.add(change.add_(weights, alpha=WEIGHT_DECAY), alpha=-self.rate)
             average = average.lerp(weights, max(AVERAGING, 3 / (step + 2)))
