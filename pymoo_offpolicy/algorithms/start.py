@@ -10,6 +10,7 @@ from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.distillation import Gradient, fine_tune, imitate
 from pymoo_offpolicy.algorithms.pool import AT_THE_LIMIT, Pool, best_subset, onto_limits
 from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem import Valuation
 from pymoo_offpolicy.problem.reference import default_valuation
 
@@ -21,6 +22,8 @@ WIDEST_GAP, MAX_ROUNDS = 0.7, 16
 DISCRETE_ROUNDS = 6
 # Outcomes that differ by less than this share of their spread differ by rounding alone.
 LEAST_EXTENT = 1e-4
+# At a limit, the usual softmax would lose 0.2% of what ranking by the forecasts gains.
+GREEDIER = 5.0
 
 
 class Beginning(NamedTuple):
@@ -137,7 +140,8 @@ class WarmStart(Start):
         return pool
 
     def _following(self, valuation: Valuation, weights: np.ndarray) -> Pool:
-        X = valuation.policy_class.scalarised(weights)
+        ranks = self.problem.limits and isinstance(self.policy_class, ForecastSoftmax)
+        X = valuation.policy_class.scalarised(GREEDIER * weights if ranks else weights)
         assert X is not None
         self.search.evaluator.n_eval += len(X)
         refined = self.policy_class.differentiable and not self.problem.limits

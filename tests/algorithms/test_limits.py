@@ -79,8 +79,8 @@ def test_the_policies_cover_what_is_feasible_and_the_last_ranks_by_the_forecasts
     assert np.sort(F[:, 1]) / budget == pytest.approx([0, 0.25, 0.5, 0.75, 1], abs=0.12)
     nothing, call = problem.forecasts.fitted.lower(problem.logs.contexts)[0]
     lifts = np.sort(call - nothing)[::-1]
-    ranked = lifts[: round(budget * len(lifts))].sum() / len(lifts)
-    assert -F[:, 0].min() - nothing.mean() == pytest.approx(ranked, rel=0.01)
+    ranked = lifts @ (F[:, 1].max() * len(lifts) - np.arange(len(lifts))).clip(0, 1) / len(lifts)
+    assert -F[:, 0].min() - nothing.mean() == pytest.approx(ranked, rel=2e-4)
 
 
 @pytest.mark.parametrize(

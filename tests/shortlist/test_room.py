@@ -69,7 +69,8 @@ def test_a_budget_of_nothing_or_of_everything(calls, budget, spent):
 def test_where_an_outcome_has_no_room_a_cost_keeps_its_own(calls):
     report = learn(calls(), at_most=BUDGET, at_least={"sales": 0.16}, **QUICK)
     assert bounds(report, "sales").lower.max() < 0.16
-    assert 0.29 < bounds(report, "calls").upper.max() <= 0.3
+    spent = bounds(report, "calls").iloc[0]
+    assert 0 <= 0.3 - spent.upper < (spent.upper - spent.estimate) / 2
 
 
 def test_the_nearest_miss_is_named(calls):
