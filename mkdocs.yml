@@ -8,6 +8,7 @@ nav:
   - Start: index.md
   - Tutorials:
       - tutorials/campaign.md
+      - tutorials/rounds.md
       - tutorials/benchmark.md
       - tutorials/esr.md
   - Guides:
