@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pyarrow as pa
 
 TASK_BYTES = 500e6  # What the work on one piece or block of a log may take.
 # Where Linux says what a control group, such as a container, may take: versions 2 and 1.
@@ -23,6 +22,11 @@ def spare() -> int:
     return max(0, min(left))
 
 
+def limits_address_space() -> bool:
+    """Tell whether what is only mapped or reserved counts too, as under `ulimit -v`."""
+    return psutil.LINUX and psutil.Process().rlimit(psutil.RLIMIT_AS)[0] != psutil.RLIM_INFINITY
+
+
 def _group_limits() -> list[int]:
     limits = []
     with suppress(OSError):
@@ -37,6 +41,8 @@ def _group_limits() -> list[int]:
 
 def release() -> None:
     """Hand back what the allocators keep of freed memory, which another thread could not use."""
+    import pyarrow as pa
+
     for pool in pa.default_memory_pool(), pa.system_memory_pool():
         pool.release_unused()
 

@@ -1,5 +1,7 @@
 """What `learn` does about large files: it scans them, perhaps on a cluster, or it refuses."""
 
+import os
+import sys
 from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from typing import Any
 # Up to here, a table that is read whole takes about as much memory as one that is scanned.
 MOST_ROWS, MOST_CELLS = 2_000_000, 50_000_000
 CELL_BYTES = 30  # at the peak of reading
+LOADED_BYTES, MAPPED_BYTES = 600e6, 1300e6  # the libraries and a short log: in use, and in all
 ACTIONS = 4  # a stand-in, since the actions are not known before the table is read
 
 
@@ -21,6 +24,17 @@ def add_options(add: Any) -> None:
     add("--sample", type=int, metavar="ROWS", help="fit on so many (default if scanned: a million)")
     add("--scratch", type=Path, metavar="FOLDER", help="for a scan's copy; workers must share it")
     add("--scheduler", metavar="ADDRESS", help="scan and evaluate on this Dask cluster")
+
+
+def make_room() -> None:
+    """Refuse a limit on memory under which the libraries would fail to load."""
+    from pymoo_offpolicy._util import memory
+
+    if mapped := memory.limits_address_space():
+        os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")  # Arrow would reserve 1 GiB.
+    if "torch" not in sys.modules:
+        needed = MAPPED_BYTES if mapped else LOADED_BYTES
+        memory.require(needed, "even the smallest job", "allow more")
 
 
 def scans(arguments: Namespace) -> bool:

@@ -164,6 +164,7 @@ def _add_search(add: Any) -> None:
 
 def run(arguments: Namespace) -> None:
     results.check(out := arguments.out, overwrite=arguments.overwrite)
+    large.make_room()
     limits = {name: values.once(getattr(arguments, name)) for name in ("at_most", "at_least")}
     options = {name: getattr(arguments, name) for name in OPTIONS} | limits
 

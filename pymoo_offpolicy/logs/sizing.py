@@ -5,7 +5,7 @@ from pymoo_offpolicy.logs.rows import Rows
 
 # The peak of a default fit, as measured: for any log, and then for each row, for each of its
 # features, and for each pair of an action and an objective.
-FIT_BYTES, ROW_BYTES, FEATURE_BYTES, FORECAST_BYTES = 200e6, 200, 30, 16
+FIT_BYTES, ROW_BYTES, FEATURE_BYTES, FORECAST_BYTES = 200e6, 300, 30, 10
 # The default sample of scanned logs. More rows add next to no value, and fewer than the least lose
 # much. Its bytes leave room for the rest of the job within 2.5 GB.
 SAMPLE_ROWS, LEAST_ROWS, SAMPLE_BYTES = 1_000_000, 50_000, 1.2e9

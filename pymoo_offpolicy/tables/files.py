@@ -103,6 +103,8 @@ def read_pieces(
 def size_of(path: Path, encoding: str) -> tuple[int, int]:
     """Give about how many rows and cells a file has."""
     size = path.stat().st_size
+    if path.is_fifo() or path.is_char_device():
+        return 0, 0  # It can be read only once.
     with explained(path, encoding):
         if path.is_dir() or path.suffix.lower() in PARQUET:
             dataset = dataset_of(path)

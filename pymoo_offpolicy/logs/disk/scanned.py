@@ -1,5 +1,6 @@
 """Logs whose rows stay on disk."""
 
+import errno
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,8 +91,13 @@ class ScannedLogs(Rows):
             merging.refuse_shared_rows(first)
             values = pd.DataFrame(np.vstack([each.values for each in built]), columns=first.names)
             bounds = _bounds(layout.loggers, values, first)
-        except BaseException:
+        except BaseException as error:
             folder.remove()
+            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                raise ValueError(
+                    f"scratch: {folder.path.parent} has no room for a copy of the logs; "
+                    "give a folder on a larger disk"
+                ) from error
             raise
         actions = {each.source: each.options["action_names"] for each in layout.loggers}
         sources = [
