@@ -9,6 +9,8 @@ from pymoo_offpolicy.inference.bounds import Side, sketches_of
 
 DRAWS = 2000
 """With so many, the chance of error is right to about 2% of itself, at any confidence."""
+MOST_BOUNDS = 600
+"""More come only of many constant actions, which are nearly independent. Bonferroni then does."""
 NEGLIGIBLE = 0.01
 """A standard error that is this share of the unseen unit's pull is too small to break a bound."""
 
@@ -31,8 +33,8 @@ def error_among(sketches: np.ndarray, error: float) -> float:
     random, and count how many fail with it.
     """
     count = len(sketches)
-    if count < 2:
-        return min(error, 0.49)
+    if not 1 < count <= MOST_BOUNDS:
+        return min(error / max(count, 1), 0.49)
     sketches = sketches / np.linalg.norm(sketches, axis=1, keepdims=True)
     correlation = sketches @ sketches.T
     # A symmetric root does not depend on how the solver picks among equal eigenvalues.
