@@ -147,7 +147,8 @@ def _compress(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(values) <= 2 ** (DIGITS + 5):
         return values, np.ones(len(values))
     # A double has its sign and exponent first, and then 52 digits.
-    cells = (values.view(np.uint64) >> (52 - DIGITS)).view(np.int64)
+    bits = (values * (1 / (np.linalg.norm(values) or 1))).view(np.uint64)
+    cells = np.right_shift(bits, 52 - DIGITS, out=bits).view(np.int64)
     counts, totals = np.bincount(cells), np.bincount(cells, values)
     (used,) = counts.nonzero()
     return totals[used] / counts[used], counts[used].astype(float)

@@ -72,7 +72,7 @@ class Evidence:
         score = Candidates(plan, list(self.subjects.values()), baseline, rivals, survey.first)
         scored = Scored.merged(logs.map_blocks(score))
         periods = [
-            ours | _least(theirs, max(len(tables), 1))
+            ours | _least(theirs, max(survey.tried, 1))
             for ours, theirs in zip(constants.summaries, scored.summaries, strict=True)
         ]
         self.held_out, self.descriptions = constants.summaries[0], scored.descriptions

@@ -89,7 +89,9 @@ class Forecaster:
             for start in range(0, len(held), CHUNK):
                 own = contexts.take(rows := held[start : start + CHUNK], axis=0)
                 for (level, effects), model in zip(forecasts.values(), models, strict=True):
-                    level[rows], effects[rows] = model(own)
+                    level[rows], found = model(own)
+                    for column, values in zip(effects.T, found.T, strict=True):
+                        column[rows] = values
         return forecasts
 
 

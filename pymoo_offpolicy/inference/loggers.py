@@ -201,7 +201,7 @@ class Judged:
     @cached_property
     def _noise(self) -> np.ndarray:
         """parts × A."""
-        return np.array([part.noise(each.weighting) for part, each in self.scorers.items()])
+        return np.array([part.noise(s.weighting, self.table) for part, s in self.scorers.items()])
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -262,7 +262,7 @@ def _by_part(parts: Sequence[Part], gap: np.ndarray) -> tuple[np.ndarray, float]
 
 
 def _noise_of(part: Part, table: np.ndarray) -> np.ndarray:
-    return part.noise(part.scorer(table).weighting)
+    return part.noise(part.scorer(table).weighting, table)
 
 
 def _noise_against_logger(part: Part, weighting: Weighting) -> float:

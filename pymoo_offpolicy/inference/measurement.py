@@ -106,7 +106,9 @@ def _intervals(evidence: Evidence, question: Question, share: float) -> dict[Key
     minor = {
         k for k in summaries if k.kind in ("context", "blind") or k.policy in evidence.constants
     }
-    for is_minor, part in (False, TABLE_SHARE), (True, 1 - TABLE_SHARE):
+    # Constant actions that were picked by their outcomes pay for all that were tried.
+    kept = max(len(evidence.constants), 1) / max(evidence.survey.tried, 1)
+    for is_minor, part in (False, TABLE_SHARE), (True, (1 - TABLE_SHARE) * kept):
         family = {key: each for key, each in summaries.items() if (key in minor) == is_minor}
         alpha = error / 2
         if question.joint:

@@ -51,9 +51,18 @@ class Part:
             return self is other
         return self is other or (min(len(self), len(other)) > 1 and np.allclose(ours, theirs))
 
-    def noise(self, weighting: Weighting) -> np.ndarray:
-        """A: the variance that each action adds to a mean here, in no particular unit."""
-        return self.design_effect * weighting.noise(self._stakes)
+    def noise(self, weighting: Weighting, table: np.ndarray | None = None) -> np.ndarray:
+        """A: the variance that each action adds to a mean here, in no particular unit.
+
+        With the block's `table`, that is for a policy that takes each action as often as it does
+        there. So a part is not thought precise because its contexts seldom call for an action.
+        """
+        noise = weighting.noise(self._stakes)
+        if table is not None and len(table) > 1:
+            own = np.square(rows_of(table, self.rows)).mean(axis=0)
+            unseen = 1 / (np.bincount(self.design.actions, minlength=len(own)) + 0.5)
+            noise = np.square(table).mean(axis=0) * np.divide(noise, own, out=unseen, where=own > 0)
+        return self.design_effect * noise
 
     @cached_property
     def design_effect(self) -> float:

@@ -86,15 +86,18 @@ class Regression:
     def __call__(self, contexts: np.ndarray) -> Forecast:
         """The forecast for rows×d contexts, kept within the values that it was fitted on."""
         x = _standardised(contexts, self.location, self.spread)
-        terms = self.weights.T @ x.T
+        level = x @ self.weights[:, 0]
+        effects = self.weights[:, 1:].T.astype(np.float32) @ x.T.astype(np.float32)
         for feature, means in self.categories.items():
-            terms[0] += means[contexts[:, feature].astype(int)]
+            level += means[contexts[:, feature].astype(int)]
         for column, (trees, scale) in self.trees.items():
-            terms[column] += scale * trees.predict(x)
-        level, effects = terms[0].clip(*self.ends), terms[1:]
-        effects += terms[0] - level
-        effects.clip(self.ends[0] - level, self.ends[1] - level, out=effects)
-        return Forecast(level, effects.T.astype(np.float32))
+            term = effects[column - 1] if column else level
+            term += scale * trees.predict(x)
+        kept = level.clip(*self.ends)
+        effects += (level - kept).astype(np.float32)
+        np.maximum(effects, (self.ends[0] - kept).astype(np.float32), out=effects)
+        np.minimum(effects, (self.ends[1] - kept).astype(np.float32), out=effects)
+        return Forecast(kept, effects.T)
 
 
 def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray) -> np.ndarray:

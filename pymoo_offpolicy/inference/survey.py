@@ -16,6 +16,8 @@ from pymoo_offpolicy.logs.units import Units
 FOLDS = 3
 PILOT_ROWS, PILOT_CELLS = 45_000, 2**24
 """The most rows on which forecasts are fitted, and the most rows times features."""
+MOST_CONSTANTS = 64
+"""Each constant action costs a pass over the rows, so of more only the leading ones are judged."""
 
 
 class Pilot(NamedTuple):
@@ -56,6 +58,7 @@ class _Look(NamedTuple):
     uneven: bool
     timed: bool
     tails: list[Tails]
+    totals: np.ndarray
     pilot: Pilot
 
 
@@ -67,7 +70,8 @@ class Survey:
         first: the `mark_of` its first block.
         groups: their number, or None where the rows are independent.
         writers: its loggers by name, the current one last.
-        constants: the actions that some logger took, and could take in every row.
+        constants: the actions that some logger took, and could take in every row; or if there are
+            very many such that were `tried`, the leading ones.
         uneven: whether what a policy may do differs from row to row.
         tails: those of each block.
     """
@@ -77,6 +81,7 @@ class Survey:
     groups: int | None
     writers: dict[str, Writer]
     constants: np.ndarray
+    tried: int
     uneven: bool
     timed: bool
     tails: list[list[Tails]]
@@ -99,6 +104,8 @@ class Survey:
             )
         constants = np.any([each.everywhere & each.taken for each in writers.values()], axis=0)
         offered = np.all([look.offered for look in looks], axis=0)
+        tried = np.flatnonzero(constants & offered)
+        sums, weights = np.sum([look.totals for look in looks], axis=0)[:, tried]
         starts = np.cumsum([0, *(look.pilot.units.max() + 1 for look in looks[:-1])])
         pilots = [
             look.pilot._replace(units=look.pilot.units + start)
@@ -109,7 +116,8 @@ class Survey:
             first=looks[0].mark,
             groups=sum(look.groups for look in looks) or None,
             writers=writers,
-            constants=np.flatnonzero(constants & offered),
+            constants=tried[_leading(sums / weights, logs)],
+            tried=len(tried),
             uneven=any(look.uneven for look in looks),
             timed=looks[0].timed,
             tails=[look.tails for look in looks],
@@ -140,6 +148,26 @@ def choices_of(block: Logs) -> np.ndarray:
     if table is None:
         return np.ones((1, block.n_actions), bool)
     return table[:1] if table.strides[0] == 0 or (table == table[0]).all() else table
+
+
+def _totals(block: Logs) -> np.ndarray:
+    """2×A×m: the weighted sums of each action's rewards, and the sums of their weights."""
+    weights, A = 1 / block.logged_propensities, block.n_actions
+    sums = np.transpose([np.bincount(block.actions, weights * y, A) for y in block.rewards.T])
+    return np.array(np.broadcast_arrays(sums, np.bincount(block.actions, weights, A)[:, None]))
+
+
+def _leading(means: np.ndarray, logs: Logs) -> np.ndarray:
+    """Of actions with these A×m `means`, those that the fewest beat on an outcome at their cost."""
+    if len(means) <= MOST_CONSTANTS:
+        return np.arange(len(means))
+    gains, known = means * logs.signs, np.isin(logs.names, list(logs.cost_terms))
+    gains[:, known] = gains[:, known].astype(np.float32)
+    beaten = [
+        (gains[(gains >= own)[:, known].all(axis=1)] > own)[:, ~known].sum(axis=0) for own in gains
+    ]
+    ranks = np.min(beaten, axis=1, initial=len(means))
+    return np.sort(ranks.argsort(kind="stable")[:MOST_CONSTANTS])
 
 
 def _look(sampled: float, block: Logs) -> _Look:
@@ -177,5 +205,6 @@ def _look(sampled: float, block: Logs) -> _Look:
         len(choices) > 1,
         block.times is not None,
         tails_of(block),
+        _totals(block),
         pilot,
     )

@@ -14,6 +14,8 @@ NO_LOSS = ["better", "no-worse"]
 def better_than_today(report: Findings) -> Section:
     """The candidate or constant action that is surest to improve on the logger, if any is."""
     costs = [each.name for each in report.objectives if each.known]
+    if len(costs) == len(report.objectives):
+        costs = []
     judged = with_tones(report, report.options)
     dear = judged.policy[judged.objective.isin(costs) & ~judged.tone.isin(NO_LOSS)]
     gains = judged[~judged.policy.isin(dear) & ~judged.objective.isin(costs)]
@@ -55,9 +57,9 @@ def worth_personalising(report: Findings) -> Section:
     rival = f"the best blind policy, which is the best mixture of constant actions{cheap}"
     judged = with_tones(report, report.blind)
     if report.pooled.empty:
-        return Section(
-            title, ["No candidate's decisions depend on the context."], answer="Not tested."
-        )
+        reason = "No candidate's decisions depend on the context."
+        reason = reason if len(judged) else "All objectives are known costs."
+        return Section(title, [reason], answer="Not tested.")
     if report.context_helped:
         row = judged.loc[(judged.gain / (judged.gain - judged.least)).fillna(0).idxmax()]
         finding = (

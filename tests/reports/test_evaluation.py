@@ -301,3 +301,13 @@ def test_a_few_large_claims_leave_their_side_open(world):
     report = evaluate({"p": world.targeted}, logs)
     assert (row(report, "p").lower >= 0, row(report, "p").upper) == (True, np.inf)
     assert "left open" in " ".join(repr(report).split())
+
+
+def test_of_very_many_actions_the_leading_ones_are_judged(world):
+    rng = np.random.default_rng(0)
+    actions = rng.integers(150, size=3000)
+    costs = {"cost": np.sign(np.arange(150))}
+    logs = Logs(rng.random((3000, 1)), actions, actions + rng.random(3000), 1 / 150, costs=costs)
+    report = evaluate([world.always(3, 150)], logs)
+    assert list(report.constants.index) == [0, *range(87, 150)]
+    assert report.select(maximize="y1", at_most={"cost": 0}).name == "always 0"

@@ -113,3 +113,13 @@ def test_parts_of_every_kind_go_together(world):
     assert np.isfinite(report.table.select_dtypes("number")).all(axis=None)
     assert report.table.lower[0] < 0.5 < report.table.upper[0]
     assert report.table.diff_lower[0] < 0 < report.table.diff_upper[0]
+
+
+def test_a_short_part_that_never_calls_for_an_action_does_not_decide_its_worth():
+    rng, rule = np.random.default_rng(0), greedy(1 * (np.arange(20) == 0))
+    means = np.where(rule[:, 1:2] * [0, 1, 0], 1.0, 0.0)
+    short = Logs(np.ones((6, 2)), [0, 1, 2] * 2, np.zeros(6), 1 / 3, bounds={"y1": (0, 1)})
+    logs = Logs.concat([short, draw(rng, UNIFORM, 4000, means)])
+    row = evaluate([ROUNDS["Lookup"](rule)], logs, baseline=0).table.iloc[0]
+    assert 0.03 < row.diff_lower < 0.05 < row.diff_upper < 0.07
+    assert 0.03 < row.lower < 0.05 < row.upper < 0.07
