@@ -138,6 +138,34 @@ def test_several_loggers_by_column_by_file_and_by_concat(tmp_path):
         Logs.concat([reads[0], scans[1]])
 
 
+def test_a_part_of_a_concat_is_known_though_its_categories_change(tmp_path):
+    options = OPTIONS | {"context": "town", "maximize": "y"}
+    frames = table(1, n=1000), table(2, n=100).replace({"town": {"x": "z"}})
+    first, second = (
+        Logs.scan(folder(tmp_path / str(k), each[["town", "offer", "p", "y"]], 1), **options)
+        for k, each in enumerate(frames)
+    )
+    parts = Logs.concat([first, second]).provenance.parts
+    assert [first.provenance.overlaps(part) for part in parts] == [True, False]
+
+
+def test_a_row_number_is_no_time_though_the_rows_checked_are_a_sample(tmp_path):
+    frame = table().drop(columns="day")
+    frame = pd.concat([frame[:1200].sort_values("offer"), frame[1200:]])
+    path = folder(tmp_path / "logs", frame.assign(k=range(N)), 1)
+    assert len(Logs.scan(path, **OPTIONS)) == len(Logs.read(path, **OPTIONS))
+
+
+def test_propensities_are_estimated_in_each_block(tmp_path):
+    path = folder(tmp_path / "logs", table(n=1000), 1)
+    logs = Logs.scan(path, **OPTIONS | {"propensity": "estimate", "context": [], "innocent": "p"})
+    assert logs.propensities_estimated
+    sample = logs.sample()
+    np.testing.assert_allclose(
+        sample.logged_propensities, np.array([0.2, 0.3, 0.5])[sample.actions], atol=0.06
+    )
+
+
 def rows_of(logs):
     blocks = logs.map_blocks(lambda block: block.given_contexts.assign(time=block.times))
     return pd.concat(blocks).sort_index()

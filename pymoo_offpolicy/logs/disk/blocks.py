@@ -11,6 +11,7 @@ import pandas as pd
 
 from pymoo_offpolicy._util.tasks import run
 from pymoo_offpolicy.logs import checks, digests, frames, merging, splitting
+from pymoo_offpolicy.logs.audit import headings
 from pymoo_offpolicy.logs.disk import store
 from pymoo_offpolicy.logs.disk.sources import ROW, Piece, used
 from pymoo_offpolicy.logs.disk.survey import Layout, Logger
@@ -89,15 +90,17 @@ class Builder:
         dealt = store.deal(rows, piece.path.with_suffix(".dealt"), count)
         return dealt, sample, np.bincount(blocks, minlength=count)
 
-    def _audit(self, files: Sequence[Path], number: int) -> Provenance:
+    def _audit(self, files: Sequence[Path], number: int) -> frozenset[str]:
+        """Check a logger's propensities, and give the digests that this adds to those known."""
         logger = self.layout.loggers[number]
         frame, rows, _ = _with_examples(store.gather(files, number), logger.examples)
-        innocent = several(logger.options["innocent"])
+        options = logger.options
         if len(frame) < logger.rows:
-            innocent += [name for name, cells in frame.items() if _counts_rows(cells, rows)]
-        options = logger.options | {"categorical": self.encoding, "innocent": innocent}
+            numbering = [name for name, cells in frame.items() if _counts_rows(cells, rows)]
+            innocent = [*several(options["innocent"]), *numbering]
+            options = options | {"categorical": self.encoding, "innocent": innocent}
         with self._blaming(logger), rows_at(rows):
-            return self.kind.from_frame(frame, **options).provenance
+            return self.kind.from_frame(frame, **options).provenance.within | logger.digests
 
     def _logs(self, table: pd.DataFrame) -> tuple[Any, np.ndarray]:
         """Give a block's rows together with the examples, and which of them are its own."""
@@ -130,7 +133,7 @@ class Builder:
         return Built(path, len(logs), values, sums)
 
     def _provenance(
-        self, built: list[Built], audited: list[Provenance]
+        self, built: list[Built], audited: list[frozenset[str]]
     ) -> dict[str | None, Provenance]:
         """Give the digests that the log has in memory, and those of the audit's other columns."""
         names = [None, *(each.name for each in self.layout.loggers if len(audited) > 1)]
@@ -138,8 +141,8 @@ class Builder:
         tallies = run(_tallies, [(each.path, sums) for each in built], "Taking digests")
         found = {k: frozenset(digests.digests([t[k] for t in tallies if k in t])) for k in names}
         own = {
-            name: Provenance(found[name] | sample.within)
-            for name, sample in zip(names[-len(audited) :], audited, strict=True)
+            name: Provenance(found[name] | more)
+            for name, more in zip(names[-len(audited) :], audited, strict=True)
         }
         return {None: Provenance(found[None], parts=tuple(own.values()))} | own
 
@@ -157,7 +160,7 @@ def _with_examples(frame: pd.DataFrame, examples: pd.DataFrame) -> tuple[Any, ..
 
 def _counts_rows(cells: pd.Series, rows: np.ndarray) -> bool:
     """Recognise a row number, which in a sample would pass for a time."""
-    if cells.dtype.kind not in "iuf":
+    if cells.dtype.kind not in "iuf" or headings.says(cells.name, headings.TIME):
         return False
     steps = np.diff(cells[:100].to_numpy(float, na_value=np.nan)) / np.diff(rows[:100])
     return set(steps) in ({1}, {-1})

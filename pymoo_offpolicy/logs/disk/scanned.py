@@ -101,7 +101,11 @@ class ScannedLogs(Rows):
             raise
         actions = {each.source: each.options["action_names"] for each in layout.loggers}
         sources = [
-            replace(each, options=each.options | {"action_names": actions[k]})
+            replace(
+                each,
+                options=each.options | {"action_names": actions[k]},
+                digests=provenance.get(each.name, provenance[None]).within,
+            )
             for k, each in enumerate(sources)
         ]
         return cls._made(blocks, _Settled(bounds, provenance), folder, sources)
@@ -161,7 +165,8 @@ class ScannedLogs(Rows):
                 if (rows := count if tested else block.rows - count)
             ]
             own = {each.name: each.provenance for each in example._loggers}
-            settled = replace(self._settled, provenance={None: example.provenance, **own})
+            provenance = dict.fromkeys([None, *self._settled.provenance], example.provenance) | own
+            settled = replace(self._settled, provenance=provenance)
             return self._made(blocks, settled, self._scratch, ())
 
         train, test = first._sides(held)

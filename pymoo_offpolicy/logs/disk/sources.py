@@ -27,11 +27,15 @@ _SINGLES = "action", "group", "time", "logger"
 
 @dataclass(frozen=True)
 class Source:
-    """A table in `parts`, and the `options` of `Logs.from_frame` that make logs of it."""
+    """A table in `parts`, and the `options` of `Logs.from_frame` that make logs of it.
+
+    Its `digests` are those of an earlier scan, by which a policy that learned from it is known.
+    """
 
     name: str
     parts: list[Part]
     options: dict[str, Any]
+    digests: frozenset[str] = frozenset()
 
 
 class Piece(NamedTuple):

@@ -36,6 +36,7 @@ class Logger:
     options: dict[str, Any]
     examples: pd.DataFrame
     rows: int
+    digests: frozenset[str]
 
 
 class Layout(NamedTuple):
@@ -131,8 +132,9 @@ def _loggers(sources: Sequence[Source], seen: Sequence[tuple[pd.DataFrame, ...]]
         for j, (name, label) in enumerate(named.items()):
             rows = examples[own == j]
             first = ~column(rows, options["action"], "action").duplicated().to_numpy()
-            shown = rows[first].drop(columns=COUNT)
-            loggers.append(Logger(name, number, label, options, shown, int(rows[COUNT].sum())))
+            shown, count = rows[first].drop(columns=COUNT), int(rows[COUNT].sum())
+            known = source.digests if heading is None else frozenset()
+            loggers.append(Logger(name, number, label, options, shown, count, known))
     return loggers
 
 
