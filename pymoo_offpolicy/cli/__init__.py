@@ -13,6 +13,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn
@@ -52,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parser.parse_args(argv)
         with warnings.catch_warnings(), _interruptible():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            once = cache(partial(_say, "warning"))
+            warnings.showwarning = lambda message, *_, **__: once(str(message))
             status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status

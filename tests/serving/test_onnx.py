@@ -46,7 +46,8 @@ def logs():
     action, price = rng.choice(ACTIONS, n), rng.uniform(0, 2, n)
     wanted = np.where(frame.town.isin(TOWNS[:2]), "call", np.where(frame.spend > 40, *ACTIONS[::2]))
     by_shop = frame.shop.isin(SHOPS[::2]) * (1 + 2 * (action == "call"))
-    y = (action == wanted) + by_shop + rng.normal(0, 0.1, n)
+    by_age = (action == "call") * (frame["age in years"] - 45) / 10
+    y = (action == wanted) + by_shop + by_age + rng.normal(0, 0.1, n)
     return Logs.from_frame(
         frame.assign(action=action, price=price, y=y),
         context=list(frame),
@@ -101,6 +102,7 @@ class Exported:
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_built_in_class_decides_as_in_python(name, logs, rows, tmp_path):
     policy = soft_policy(logs, policy=name)
+    assert name != "forecast" or (policy.rule.model.effects and policy.rule.model.model.effects)
     model = Exported(policy, tmp_path, available=True)
     available = np.random.default_rng(0).random((len(rows), 3)) < [1, 0.8, 0.8]
     expected = policy.predict_proba(rows, available)
