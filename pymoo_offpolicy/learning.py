@@ -101,18 +101,18 @@ def learn(
     if criterion == "ser" and utilities is not None:
         raise ValueError("utilities need criterion='esr'")
     search = _as_algorithm(ALGORITHMS[criterion] if algorithm is None else algorithm, K)
-    if not (split := test is None):
-        check_logs("test", test, esr=criterion == "esr")
+    split = test is None
     with showing_progress(progress):
-        train, test = logs.split(holdout, seed=seed) if test is None else (logs, test)
-    test.check_propensities()
+        sides: tuple[Any, Any] = logs.split(holdout, seed=seed) if split else (logs, test)
+    train, held_out = sides
+    check_logs("test", held_out, esr=criterion == "esr")
     fitted = train.sample(rows_to_fit(train, sample))
     if not split:
-        _check_separate(fitted, test.sample(len(fitted)) if test.on_disk else test)
-    question = Question(test, confidence, baseline, joint, training=train, split=split)
-    check_baseline(baseline, numbered(K), test)
-    as_limits(test.names, at_most, at_least)
-    named = _utilities(utilities, fitted, test) if criterion == "esr" else None
+        _check_separate(fitted, held_out.sample(len(fitted)) if held_out.on_disk else held_out)
+    question = Question(held_out, confidence, baseline, joint, training=train, split=split)
+    check_baseline(baseline, numbered(K), held_out)
+    as_limits(held_out.names, at_most, at_least)
+    named = _utilities(utilities, fitted, held_out) if criterion == "esr" else None
 
     def announce(stage: str) -> None:
         if progress:
@@ -143,12 +143,12 @@ def learn(
     policies = problem.policies(thinned(result.problem, result.X, K, aimed))
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
-    announce(f"Evaluating on {len(test):,} rows\n")
-    sizes = {"fitted_rows": len(fitted), "training_rows": len(train)}
+    announce(f"Evaluating on {len(held_out):,} rows\n")
+    fitted_rows = len(fitted)
     del problem, result, margins, fitted  # The report needs their memory.
     with showing_progress(progress):
         report = report_on({each.name: each for each in policies}, question, named)
-    return replace(report, **sizes)
+    return replace(report, fitted_rows=fitted_rows, training_rows=len(train))
 
 
 class _Bar(Callback):

@@ -166,7 +166,7 @@ def run(arguments: Namespace) -> None:
     results.check(out := arguments.out, overwrite=arguments.overwrite)
     large.make_room()
     limits = {name: values.once(getattr(arguments, name)) for name in ("at_most", "at_least")}
-    options = {name: getattr(arguments, name) for name in OPTIONS} | limits
+    options: dict[str, Any] = {name: getattr(arguments, name) for name in OPTIONS} | limits
 
     from pymoo_offpolicy.learning import learn
 

@@ -46,7 +46,7 @@ def stacked(blocks: Sequence[Block], loggers: Sequence[str]) -> Block:
 
 def _joined(parts: Sequence[Propensities]) -> Propensities:
     """A table of one row that all parts share stays one."""
-    sizes, tables = [len(part.logged) for part in parts], {}
+    sizes, tables = [len(part.logged) for part in parts], dict[str, Any]()
     for name in (field.name for field in fields(Propensities)):
         each = [getattr(part, name) for part in parts]
         if any(table is None for table in each):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from dask.base import is_dask_collection
@@ -14,7 +14,7 @@ from pymoo_offpolicy.tables.files import explained, read_pieces
 from pymoo_offpolicy.tables.parquet import shares_of
 
 PIECE_BYTES = 2**27
-Part = pd.DataFrame | Callable[[], Iterable[pd.DataFrame]]
+Part: TypeAlias = pd.DataFrame | Callable[[], Iterable[pd.DataFrame]]
 
 
 def parts_of(source: Any, **options: Any) -> list[Part]:

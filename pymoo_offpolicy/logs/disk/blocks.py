@@ -49,7 +49,9 @@ class Builder:
         """Give the blocks, and the provenance of each logger's rows and, under None, of all."""
         loggers = self.layout.loggers
         count = self._count(sum(each.rows for each in loggers), self.encoding.width)
-        calls = [(*each, count) for each in zip(pieces, self.layout.starts, strict=True)]
+        calls: list[tuple] = [
+            (*each, count) for each in zip(pieces, self.layout.starts, strict=True)
+        ]
         files, samples, sizes = zip(*run(self._deal, calls, "Shuffling"), strict=True)
         store.discard(piece.path for piece in pieces)
         if (sizes := np.sum(sizes, axis=0)).max() > OVERFLOW * splitting.BLOCK_ROWS:
@@ -109,7 +111,7 @@ class Builder:
             examples = used(logger.examples, logger.options)
             own = table[table[LOGGER].to_numpy() == number].reindex(columns=examples.columns)
             own, rows, belongs = _with_examples(own, examples)
-            options = logger.options | {"categorical": self.encoding}
+            options: dict[str, Any] = logger.options | {"categorical": self.encoding}
             with self._blaming(logger), rows_at(rows):
                 picked = frames.Table(own, options["action"], options["action_names"])
                 named[logger.name] = logs = self.kind(**picked.arguments(options))
@@ -167,7 +169,7 @@ def _counts_rows(cells: pd.Series, rows: np.ndarray) -> bool:
 
 
 def _parts(logs: Rows) -> dict[str | None, Rows]:
-    return {None: logs, **(logs.loggers if logs._loggers else {})}
+    return dict([(None, logs), *(logs.loggers.items() if logs._loggers else ())])
 
 
 def _tallies(path: Path, sums: dict[str | None, np.ndarray]) -> dict[str | None, Any]:

@@ -158,7 +158,7 @@ class ScannedLogs(Rows):
         calls = list(zip(rules, self._blocks, strict=True))
         counts = tasks.run(partial(_count, self._settled), calls, "Splitting")
 
-        def side(example: Rows, tested: bool) -> Self:
+        def side(example: Rows, tested: bool) -> Any:
             blocks = [
                 _Block(block.path, rows, (*block.steps, partial(_side, rule, tested)))
                 for (rule, block), count in zip(calls, counts, strict=True)

@@ -55,7 +55,7 @@ class Layout(NamedTuple):
 def surveyed(sources: Sequence[Source], pieces: Sequence[Piece]) -> tuple[Layout, Encoding]:
     """Go through the pieces twice: for their kinds of rows, and for their contexts' values."""
     options, total = [source.options for source in sources], sum(each.rows for each in pieces)
-    calls = [(piece,) for piece in pieces]
+    calls: list[tuple] = [(piece,) for piece in pieces]
     glances, examples = zip(*run(partial(_glance, options, total), calls, "Surveying"), strict=True)
 
     def of_source(tables: Sequence[pd.DataFrame], number: int) -> pd.DataFrame:
