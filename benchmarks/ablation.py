@@ -66,6 +66,8 @@ VARIANTS = {
     "no curved features": without("kernel-features"),
     "no propensity scores": without("propensity-scores"),
     "no networks": without("networks"),
+    "no baseline and effects": without("baseline"),
+    "no effects": without("effects"),
     "no trees": without("trees"),
     "no importance weights": without("importance-weights"),
     "no margin": without("margin"),

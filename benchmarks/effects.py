@@ -146,9 +146,10 @@ METHODS = {
 }
 
 
-def runs(kinds, methods, repeats):
-    for repeat, (s, source), kind in itertools.product(range(repeats), enumerate(SOURCES), kinds):
-        seed = FIRST_SEED + 1000 * repeat + 100 * s + list(KINDS).index(kind)
+def runs(kinds, sources, methods, repeats):
+    for repeat, source, kind in itertools.product(range(repeats), sources, kinds):
+        place = 100 * list(SOURCES).index(source) + list(KINDS).index(kind)
+        seed = FIRST_SEED + 1000 * repeat + place
         trial = Trial.of(kind, source, seed)
         for method in methods:
             start = time.process_time()
@@ -170,13 +171,15 @@ def summary(table):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS))
+    parser.add_argument("--sources", default=",".join(SOURCES))
     parser.add_argument("--methods", default=",".join(METHODS))
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--out", help="a CSV file for the single runs")
     options, done = parser.parse_args(), []
     warnings.filterwarnings("ignore", module="sklearn")
     with threadpool_limits(1):
-        for run in runs(options.kinds, options.methods.split(","), options.repeats):
+        chosen = options.sources.split(","), options.methods.split(",")
+        for run in runs(options.kinds, *chosen, options.repeats):
             done.append(run)
             table = pd.DataFrame(done, columns=["kind", "seed", "method", "score", "seconds"])
             if options.out:

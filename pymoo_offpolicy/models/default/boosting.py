@@ -30,7 +30,9 @@ class BoostedTrees(Stage):
     name, learns = "trees", True
 
     def __call__(self, stack: Stack) -> None:
-        stack.fit = Booster(stack).stacked_on(stack.fit, stack.relevant[:MAX_FEATURES])
+        enough = len(stack.scores) >= LEAST_ROWS_OF_AN_ACTION * stack.rows.n_actions
+        if enough and len(stack.relevant) and not stack.is_smooth():
+            stack.fit = Booster(stack).stacked_on(stack.fit, stack.relevant[:MAX_FEATURES])
 
 
 class Booster:
@@ -46,10 +48,10 @@ class Booster:
     def stacked_on(self, base: Fit, features: np.ndarray) -> Fit:
         """`base`, blended with trees on the columns `features` if they get any weight."""
         (n, m), d = self.targets.shape, len(features)
-        size = min(n, MAX_ROWS, MAX_BINNED // (FOLDS * m * max(d, 1)))
+        size = min(n, MAX_ROWS, MAX_BINNED // (FOLDS * m * d))
         most = min(MAX_TREES, MAX_LEAVES // self.n_rows)
         rounds = min(MAX_ROUNDS, most // (FOLDS * m * self.n_actions))
-        if d == 0 or rounds < LEAST_ROUNDS or size < LEAST_ROWS_OF_AN_ACTION * self.n_actions:
+        if rounds < LEAST_ROUNDS or size < LEAST_ROWS_OF_AN_ACTION * self.n_actions:
             return base
         columns = self.scores[:size, features].T.contiguous()
         thresholds = torch.stack([_thresholds(column) for column in columns])
@@ -84,16 +86,16 @@ class Booster:
         weights = self.importance[:size] * (folds != torch.arange(FOLDS)[:, None, None])
         weights, row = weights.expand_as(errors), torch.arange(size)
         depth = int(np.clip(np.log2(size / A / ROWS_IN_A_LEAF), *DEPTHS))
+        cells = bins.new_empty(FOLDS, len(targets), *bins.shape)
         while True:
             node, pulls, asked = actions.expand_as(errors), errors * weights, []
+            # As the two parts of one number, both are summed in one pass over the cells.
+            both = torch.complex(pulls.float(), weights.float())[:, :, None]
             for level in range(depth):
-                cells = node[:, :, None] * BINS + bins
-                left, count = (
-                    _sums(values[:, :, None].expand_as(cells), cells, A * 2**level * BINS)
-                    .unflatten(3, (A, -1, BINS))
-                    .cumsum(5)
-                    for values in (pulls, weights)
-                )
+                torch.add(bins, node[:, :, None], alpha=BINS, out=cells)
+                sums = _sums(both.expand_as(cells), cells, A * 2**level * BINS)
+                sums = sums.unflatten(3, (A, -1, BINS)).cumsum_(5)
+                left, count = sums.real.contiguous(), sums.imag.contiguous()
                 gains = left.square() / (count + PRIOR_ROWS)
                 gains += (left[..., -1:] - left).square() / (count[..., -1:] - count + PRIOR_ROWS)
                 asked.append(gains.sum(4).transpose(2, 3).flatten(3).argmax(3))

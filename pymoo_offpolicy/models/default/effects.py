@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from pymoo_offpolicy.models.default.baseline import links_of
@@ -24,6 +25,10 @@ from pymoo_offpolicy.serving.effects import Effects
 
 # This bounds the rows times the features, and so the time and the memory.
 MAX_CELLS = 2**22
+# More actions than this have more effects between them than a sparse regression holds.
+MOST_ACTIONS = 50
+# An effect is strong if its variance is so many times that of a linear regression's errors.
+STRONG = 200
 # A second search for pairs finds those that the first ones hid.
 SEARCHES = 2
 # The prior chances that an effect depends on the baseline itself, and that it adds to the mean of
@@ -46,7 +51,7 @@ class SparseEffects(Stage):
 
     def __call__(self, stack: Stack) -> None:
         baseline, d = stack.baseline, stack.scores.shape[1]
-        if baseline is None:
+        if baseline is None or stack.rows.n_actions > MOST_ACTIONS or _well_known(stack):
             return
         first = slice(MAX_CELLS // min(d, MOST_FEATURES))
         rows, stands_for = stack.judged[first], stack.stands_for[first]
@@ -81,6 +86,15 @@ class SparseEffects(Stage):
             columns, weights = joined(sums, means.shape[:2])
             weights = np.moveaxis(weights, 2, 0) * (shares > 0)[:, None, None]
             stack.effects = Effects(columns, weights, shares, stack.frequencies[None])
+
+
+def _well_known(stack: Stack) -> bool:
+    """Whether the effects of the context are so strong and smooth that the regression has them."""
+    (n, d), A, fit = stack.scores.shape, stack.rows.n_actions, stack.fit
+    effects = pd.DataFrame((fit.held_out - fit.level).numpy())
+    effects -= effects.groupby(stack.rows.actions[stack.judged]).transform("mean")
+    noise = (stack.targets[stack.judged] - fit.held_out).numpy().var(0)
+    return all(n * effects.var() > STRONG * A * d * noise) and stack.is_smooth()
 
 
 def _overlap(stack: Stack) -> np.ndarray:

@@ -100,6 +100,14 @@ class Stack:
         weights = self.importance[self.judged] * torch.from_numpy(self.stands_for)
         return self.targets[self.judged], weights / weights.mean()
 
+    def is_smooth(self) -> bool:
+        """Whether the regression stands alone, and the screening finds nothing in its errors."""
+        if not all(isinstance(term, Regression) for term in self.fit.terms):
+            return False
+        errors = (self.targets[self.judged] - self.fit.held_out).numpy() * self.stands_for[:, None]
+        scores, actions = self.scores.numpy()[self.judged], self.rows.actions[self.judged]
+        return not len(relevant_features(scores, actions, errors))
+
     def first_features(self) -> Tensor:
         """The features of the rows that `rows.blocked` covers."""
         return self.basis.features(self.scores[: len(self.rows.blocked)])
