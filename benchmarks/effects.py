@@ -164,7 +164,7 @@ def summary(table):
     scores = table.groupby(["kind", "method"], sort=False).score.agg(["mean", "sem"])
     cells = scores["mean"].map("{:.2f}".format) + scores["sem"].map(" ± {:.2f}".format)
     cells = cells.unstack().loc[table.kind.unique(), table.method.unique()]
-    cells.loc["seconds"] = table.groupby("method").seconds.mean().round(1)
+    cells.loc["seconds"] = table.groupby("method").seconds.mean().map("{:.1f}".format)
     return cells
 
 
