@@ -103,6 +103,7 @@ def test_separate_logs_may_hold_new_decisions_in_the_same_contexts(logs):
 def test_bad_arguments_are_refused_before_the_search(logs, monkeypatch):
     monkeypatch.delattr(learning, "OffPolicyProblem")
     other = table(500, seed=1)
+    without_region = {"context": ["x"], "action": "action", "maximize": "sale", "propensity": 0.5}
     for options, message in [
         ({"K": 0}, "K must be"),
         ({"seed": -1}, "seed must be"),
@@ -113,7 +114,7 @@ def test_bad_arguments_are_refused_before_the_search(logs, monkeypatch):
         ({"test": other}, "test must be a Logs"),
         ({"test": logs.split(seed=0)[1]}, "test shares rows"),
         ({"test": logs_of(pd.concat([table()[-50:], other]))}, "test shares rows"),
-        ({"test": logs_of(other.assign(region="east"))}, "test: .*'east'"),
+        ({"test": Logs.from_frame(other, **without_region)}, "test: .*'region'"),
         ({"test": logs_of(other.replace("call", "fax"), costs=None)}, "the action 'call'"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -47,6 +47,8 @@ class FiniteChoice(PolicySetAlgorithm, ABC):
         if not finite.all():
             raise ValueError(f"the estimate for candidate {finite.argmin()} is not finite")
         pool = self.completed(pool)
+        # Equal candidates can differ in the rounding of their estimates.
+        pool = pool[np.sort(np.unique(pool.X, axis=0, return_index=True)[1])]
         return self.population(pool[self.choose(pool.gains)])
 
     def _set_optimum(self) -> None:

@@ -71,7 +71,7 @@ def _add_grid(add: Any) -> None:
         "--methods",
         type=values.names,
         help="[LABEL=]ESTIMATOR/POLICY/ALGORITHM, or default, ridge-sweep, pessHVI, meanHVI, EHVI, "
-        "NSGA-II, SMS-EMOA, Random, pessGreedy, meanGreedy",
+        "NSGA-II, NSGA-III, MOEA/D, SMS-EMOA, Random, pessGreedy, meanGreedy",
     )
     add("-n", "--n", help="logged rows (default: 500)", **counts)
     add("-K", "--K", help="policies to find (default: 10)", **counts)

@@ -197,8 +197,9 @@ def _baseline(name: str) -> Any:
 def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
     """Save the policy that is best on the first objective without a limit, and say which it is."""
     goal = min(report.objectives, key=lambda each: any(each.name in own for own in limits.values()))
+    wishes: dict[str, Any] = limits | {"maximize" if goal.maximize else "minimize": goal.name}
     try:
-        policy = report.select(**{"maximize" if goal.maximize else "minimize": goal.name}, **limits)
+        policy = report.select(**wishes)
     except ValueError as error:
         warnings.warn(f"{SELECTED} is not written, since {error}", stacklevel=1)
         return ""

@@ -273,6 +273,6 @@ def _tally(policy: Judged, use: float = 0.0) -> Tally:
         weights = own.weights * (judged / len(part))
         doubted = 0.0 if own.doubt is None else own.doubt.mass.mean() - own.unsupported.mean()
         unsupported = own.unsupported.mean() + own.shortfall
-        sums += weights.sum(), weights @ weights, judged * unsupported, judged * doubted
+        sums += np.r_[weights.sum(), weights @ weights, judged * unsupported, judged * doubted]
         largest = max(largest, weights.max())
     return Tally._make([n, n * policy.table.mean(axis=0), judged, *sums, n * use, largest])

@@ -39,8 +39,8 @@ class Objective:
         """The objective within `bounds` where they are finite, or else the `extremes` `seen`."""
         ends = np.array(bounds or (-np.inf, np.inf))
         declared = np.isfinite(ends)
-        ends = np.where(declared, ends, seen)
-        return cls(name, maximize, *ends.tolist(), declared=tuple(declared.tolist()))
+        low, high = np.where(declared, ends, seen).tolist()
+        return cls(name, maximize, low, high, tuple(declared.tolist()))
 
     @property
     def approximate(self) -> bool:

@@ -42,7 +42,7 @@ class Part:
     @cached_property
     def had(self) -> np.ndarray:
         """A: the actions that its logger could take in some row."""
-        return self.design.supported.any(axis=0)
+        return np.any(self.design.supported, axis=0)
 
     def is_like(self, other: "Part") -> bool:
         """Whether the two loggers are known to be one policy."""

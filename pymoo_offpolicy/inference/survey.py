@@ -176,7 +176,7 @@ def _look(sampled: float, block: Logs) -> _Look:
         name: Writer(
             len(own),
             own.provenance,
-            own.supported.all(axis=0),
+            np.all(own.supported, axis=0),
             np.bincount(own.actions, minlength=own.n_actions) > 0,
         )
         for name, own in loggers.items()
@@ -201,7 +201,7 @@ def _look(sampled: float, block: Logs) -> _Look:
         mark_of(block),
         0 if block.groups is None else len(units),
         writers,
-        choices.all(axis=0),
+        np.all(choices, axis=0),
         len(choices) > 1,
         block.times is not None,
         tails_of(block),

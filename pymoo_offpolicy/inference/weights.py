@@ -97,7 +97,7 @@ class Weighting:
 
     @cached_property
     def ess(self) -> float:
-        return effective_rows(self.weights.sum(), self.weights @ self.weights)
+        return effective_rows(self.weights.sum(), float(self.weights @ self.weights))
 
     @cached_property
     def shortfall(self) -> float:

@@ -59,8 +59,8 @@ def estimated(
     for own, size in codes:
         possible &= _occurring_in(own, size, actions, n_actions, units)
         frequent = np.argsort(-np.bincount(actions))[:MOST_SHARES]
-        shares = [cross_fitted_means(own, size, 1.0 * (actions == a), units) for a in frequent]
-        contexts = np.column_stack([contexts, *np.log(np.clip(shares, 1 / n, 1))])
+        rates = [cross_fitted_means(own, size, 1.0 * (actions == a), units) for a in frequent]
+        contexts = np.column_stack([contexts, *np.log(np.clip(rates, 1 / n, 1))])
     models = []
     for k in range(FOLDS):
         rows = rng.permutation(np.flatnonzero(fold != k))[:MAX_TRAINING_ROWS]

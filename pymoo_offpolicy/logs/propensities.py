@@ -54,10 +54,14 @@ class Propensities:
         given, distribution = cut(self.given), self.distribution
         if distribution is not None:
             distribution = given if distribution is self.given else cut(distribution)
-        logged, supported = self.logged[rows], cut(self.supported)
-        estimates = None if self.estimates is None else self.estimates[rows]
-        tables = {"supported": supported, "distribution": distribution, "estimates": estimates}
-        return replace(self, given=given, logged=logged, **tables)
+        return replace(
+            self,
+            given=given,
+            logged=self.logged[rows],
+            supported=cut(self.supported),
+            distribution=distribution,
+            estimates=None if self.estimates is None else self.estimates[rows],
+        )
 
 
 def stated(

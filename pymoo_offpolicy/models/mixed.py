@@ -43,7 +43,11 @@ class MixedModel(RewardModel):
             Lookup(j, np.array([shrunken_means(codes, size, y, units) for y in surprises]))
             for j, codes, size in columns
         )
-        held_out = [cross_fitted_means(*own, y, units) for _, *own in columns for y in surprises]
+        held_out = [
+            cross_fitted_means(codes, size, y, units)
+            for _, codes, size in columns
+            for y in surprises
+        ]
         gaps, blocked = _gaps(columns, rows.blocked)
         contexts = np.column_stack([rows.contexts[:, kept], *held_out])
         model = self.model.fit(replace(rows, contexts=contexts, blocked=blocked, coded={}), seed)

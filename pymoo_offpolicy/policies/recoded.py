@@ -39,8 +39,8 @@ class WithCategoryScores(PolicyClass):
     def scalarised(self, weights: np.ndarray) -> np.ndarray | None:
         return self.own.scalarised(weights)
 
-    def neighbours(self, x: np.ndarray, *, limited: bool) -> np.ndarray:
-        return self.own.neighbours(x, limited=limited)
+    def neighbours(self, x: np.ndarray) -> np.ndarray:
+        return self.own.neighbours(x)
 
     def rule(self, x: np.ndarray) -> Recoded:
         return Recoded(self.own.rule(x), self.scores)

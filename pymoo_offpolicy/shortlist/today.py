@@ -134,8 +134,8 @@ def _power(problem: OffPolicyProblem, x: np.ndarray, margins: Margins) -> float:
     valuation, rows = problem.valuation, problem.valuation.steady_rows
     sample, forecasts = valuation.sample, problem.forecasts
     table = forecasts.table[..., rows].cpu().numpy()
-    chosen = valuation.choices(valuation.tensor(x[None]).to(sample.dtype), rows).probabilities
-    chosen, logged = chosen[0].cpu().numpy(), (sample.actions[rows], np.arange(table.shape[2]))
+    own = valuation.choices(valuation.tensor(x[None]).to(sample.dtype), rows).probabilities
+    chosen, logged = own[0].cpu().numpy(), (sample.actions[rows], np.arange(table.shape[2]))
     credited = CONTEXT_CREDIT * chosen + (1 - CONTEXT_CREDIT) * chosen.mean(1, keepdims=True)
     gains = ((table * credited).sum(1) - table[:, *logged]).mean(1) * forecasts.scale
     noise = (sample.gains[rows].T - forecasts.scale[:, None] * table[:, *logged]).std(1)

@@ -1,6 +1,7 @@
 """What every registered estimator must do, and each one's formula written out in NumPy."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -66,16 +67,17 @@ def cross_fitted(sample):
     return forecasts
 
 
-def ridge_forecasts(scores, rewards):
-    """The N forecasts of the penalty with the least generalised cross-validation error."""
-    logged = np.column_stack([np.ones(len(scores)), scores])
-    everywhere = np.column_stack([np.ones(N), SCORES])
-    fits = []
-    for penalty in np.logspace(-2, 7, 19):
-        solve = np.linalg.solve(logged.T @ logged + np.diag([0, penalty, penalty]), logged.T)
-        errors = rewards - logged @ solve @ rewards
-        fits.append((errors @ errors / (len(rewards) - np.trace(logged @ solve)) ** 2, solve))
-    return everywhere @ min(fits, key=lambda fit: fit[0])[1] @ rewards
+def ridge_forecasts(rewards):
+    """A×N: the posterior means of the Gaussian process with the highest marginal likelihood."""
+    errors, fits = rewards - rewards.mean(), []
+    logged = np.arange(A)[:, None] == ACTIONS
+    for factor, penalty in product((1, 3, 10, 100), np.logspace(-2, 7, 19)):
+        kernel = (factor**2 + SCORES @ SCORES.T) / penalty
+        covariance = kernel * logged[ACTIONS] + np.eye(N)
+        dual = np.linalg.solve(covariance, errors)
+        loss = N * np.log(errors @ dual) + np.linalg.slogdet(covariance)[1]
+        fits.append((loss, (logged * dual) @ kernel))
+    return rewards.mean() + min(fits, key=lambda fit: fit[0])[1]
 
 
 def by_hand(name, sample):
@@ -98,8 +100,7 @@ def by_hand(name, sample):
             errors = REWARDS - cross_fitted(sample)[np.arange(N), ACTIONS]
             return by_hand("dm", sample) + w @ errors / N
         case "ridge":
-            taken = [action == ACTIONS for action in range(A)]
-            fits = [[ridge_forecasts(SCORES[rows], y[rows]) for rows in taken] for y in REWARDS.T]
+            fits = [ridge_forecasts(y) for y in REWARDS.T]
             return np.einsum("kta,mat->km", PROBABILITIES, fits) / N
         case "pessimistic-model":
             lower = StackedModel().fit(sample.observations, sample.seed).lower(CONTEXTS).T

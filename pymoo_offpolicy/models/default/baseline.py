@@ -42,8 +42,8 @@ class SparseBaseline(Stage):
         for j, outcome in enumerate(outcomes):
             for p, factor in enumerate(outcome.factors):
                 known, logistic[p, j] = factor.known[rows], factor.logistic
-                given = factor.values[rows], stack.balance[rows], stands_for
-                sums[p, j] = _link(values[:, known], *(x[known] for x in given), factor.logistic)
+                given = factor.values[rows][known], stack.balance[rows][known], stands_for[known]
+                sums[p, j] = _link(values[:, known], *given, factor.logistic)
         columns, weights = joined(sums, logistic.shape)
         for j, outcome in enumerate(outcomes):
             weights[len(outcome.factors) :, j, 0] = 1
@@ -86,7 +86,7 @@ def _link(
         if 0 < step < ROUNDS - 1:
             dictionary.add_pairs(errors, precisions, everything)
         (new,) = sparse_regression(
-            dictionary, links + errors, precisions, everything, dense=chances.all()
+            dictionary, links + errors, precisions, everything, dense=bool(chances.all())
         ).weights
         change, rate = np.float32(new) @ dictionary.columns - links, 1.0
         if logistic:

@@ -46,7 +46,7 @@ class Dictionary:
 
     def __init__(self, values: np.ndarray, chances: np.ndarray) -> None:
         singles, shapes, priors, halves = [ONE], [np.zeros((0, 1))], [np.zeros(0)], []
-        for feature in np.flatnonzero(chances):
+        for feature in np.flatnonzero(chances).tolist():
             column = values[feature].astype(float)
             reach = column.mean() + REACH * column.std() * np.array([-1, 1])
             inner = np.quantile(column[:PROBED_ROWS], np.arange(1, PIECES) / PIECES, method="lower")
@@ -67,14 +67,14 @@ class Dictionary:
 
     def sums(self, weights: np.ndarray, blocks: Sequence[slice]) -> np.ndarray:
         """n sums of the columns, by the blocks×C weights of each row's block."""
-        parts = zip(np.float32(weights), blocks, strict=True)
+        parts = zip(weights.astype(np.float32), blocks, strict=True)
         return np.concatenate([own @ self.columns[:, rows] for own, rows in parts])
 
     def sums_at(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         """…×rows sums by …×C weights, at other d×rows values."""
         used = weights.reshape(-1, len(self.table)).any(0)
-        columns, weights = ramps(self.table[used], np.float32), np.float32(weights[..., used])
-        return in_chunks(lambda part: weights @ columns(part.T), values.T, PROBED_ROWS)
+        columns, kept = ramps(self.table[used], np.float32), np.float32(weights[..., used])
+        return in_chunks(lambda part: kept @ columns(part.T), values.T, PROBED_ROWS)
 
     def add_pairs(self, errors: np.ndarray, weights: np.ndarray, blocks: Sequence[slice]) -> None:
         """Add the pairs that best explain the n `errors`, or how they differ between blocks."""

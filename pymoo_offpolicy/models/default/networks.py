@@ -108,7 +108,8 @@ class Trainer:
                 (hidden,), logged = member.hidden(self.scores[rows]), heads[e, self.actions[rows]]
                 level = hidden @ averages[e, :-1] + averages[e, -1]
                 results.append([np.matvec(logged[..., :-1], hidden) + logged[..., -1], level])
-        return torch.from_numpy(np.concatenate(results, axis=1, dtype=float)).unbind()
+        at_logged, on_average = torch.from_numpy(np.concatenate(results, axis=1, dtype=float))
+        return at_logged, on_average
 
     def _fit(self, network: Networks) -> Fit:
         order = np.argsort(np.concatenate(self.members))
