@@ -4,7 +4,9 @@
     python benchmarks/large.py PYTHON_OF_THE_OTHER_RELEASE [--rows N] [--worlds curved shops]
 
 Each job is a fresh process, and its time includes its imports. Value is the true hypervolume of its
-five policies, as a share of that of five chosen from the true means.
+five policies, as a share of that of five chosen from the true means. LightGBM's are chosen by the
+same rule as those, so `behind` also gives the policies' mean distance from the true front, as a
+share of its extent, wherever along it they lie.
 """
 
 import argparse
@@ -85,6 +87,14 @@ def volume(values, reference):
     return moocore.hypervolume(values, ref=reference, maximise=True)
 
 
+def behind(values, gains):
+    """For each row of `values`, its least shortfall from the best on any weighted sum."""
+    weights = WEIGHTS / np.ptp(gains, axis=1).mean(0)
+    front = np.array([value(greedy(gains, w), gains) for w in weights])
+    shortfalls = (front * weights).sum(1) - values @ weights.T
+    return (shortfalls / (weights @ np.ptp(front, axis=0))).min(1)
+
+
 def ours(path, columns):
     from pymoo_offpolicy import Logs, learn
 
@@ -151,10 +161,9 @@ def job(name, world, path):
     table, gains = customers(world, FRESH_ROWS, np.random.default_rng(2))
     weights, reference = sweep(gains)
     best = volume([value(greedy(gains, w), gains) for w in weights], reference)
-    share = volume([value(each, gains) for each in decide(table)], reference) / best
-    print(
-        f"{seconds:.1f} s | {usage.ru_utime + usage.ru_stime:.1f} s | {peak:.2f} GB | {share:.3f}"
-    )
+    values = np.array([value(each, gains) for each in decide(table)])
+    cost = f"{seconds:.1f} s | {usage.ru_utime + usage.ru_stime:.1f} s | {peak:.2f} GB"
+    print(f"{cost} | {volume(values, reference) / best:.3f} | {behind(values, gains).mean():.2%}")
 
 
 def main():
@@ -171,7 +180,8 @@ def main():
         "the other release": (arguments.other, "ours"),
         "LightGBM": (sys.executable, "lightgbm"),
     }
-    print("| world | method | time | processor time | memory | value |", "|---" * 6 + "|", sep="\n")
+    print("| world | method | time | processor time | memory | value | behind |")
+    print("|---" * 7 + "|")
     for world in arguments.worlds:
         with tempfile.TemporaryDirectory() as folder:
             write(world, arguments.rows, path := f"{folder}/logs.csv")

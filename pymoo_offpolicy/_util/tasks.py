@@ -14,9 +14,9 @@ from dask.system import CPU_COUNT
 from tqdm import tqdm
 
 from pymoo_offpolicy._util import memory
+from pymoo_offpolicy._util.cores import THREADS, borrowed_threads
 
 Result = TypeVar("Result")
-THREADS = 3  # More mostly wait for Python's lock, and each takes its memory.
 _SHOWN = ContextVar("progress", default=False)
 
 
@@ -67,7 +67,7 @@ def _in_threads(tasks: list[Any], bar: tqdm) -> list[Any]:
     counting = Callback(posttask=lambda key, *_: bar.update(key in keys))
     options = {"num_workers": dask.config.get("num_workers", None) or fitting}
     memory.release()
-    with counting:
+    with counting, borrowed_threads():
         results = list(dask.compute(*tasks, **options))
     memory.release()
     return results

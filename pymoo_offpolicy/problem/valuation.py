@@ -1,7 +1,6 @@
 """The one numerical path: from rows of X, through the logged rows in chunks, to estimated gains."""
 
 import copy
-from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pymoo_offpolicy._util.cores import keep_freed_memory
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.policies import Choices, PolicyClass
 from pymoo_offpolicy.sample import Sample
@@ -27,16 +27,6 @@ STEADY_BATCHES = 4
 ENOUGH_BATCHES = 64
 # So many rows give a share of 2% of the decisions to within a tenth of itself.
 COMPARED_ROWS = 2**12
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Raise glibc's threshold for handing memory back, once. Other allocators are unaffected.
-
-    It keeps up to twice the largest freed block under 32 MB that it has seen. Without one, every
-    step would fault its chunks in again, which takes half as long as computing them.
-    """
-    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 class Valuation:

@@ -13,7 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace
 
+from pymoo_offpolicy._util.cores import keep_freed_memory, mapped
+
 Array: TypeAlias = Any
+# So many rows repay the start of some threads.
+THREADED_ROWS = 2**12
 # For one row, NumPy's functions spend most of their time on finding these. Give `sum` an axis.
 _METHODS = {name: getattr(np.ndarray, name) for name in ("astype", "clip", "reshape", "take")}
 _NUMPY = SimpleNamespace(**vars(np) | _METHODS | {"sum": np.add.reduce, "max": np.maximum.reduce})
@@ -39,5 +43,7 @@ def in_chunks(function: Callable[[Array], Array], values: Array, step: int) -> A
     n = values.shape[0]
     if n is None or n <= step:
         return function(values)
-    chunks = [function(values[start : start + step]) for start in range(0, n, step)]
+    keep_freed_memory()
+    each = mapped if isinstance(values, np.ndarray) and n >= THREADED_ROWS else map
+    chunks = list(each(function, [values[start : start + step] for start in range(0, n, step)]))
     return namespace(values).concat(chunks, axis=-1)

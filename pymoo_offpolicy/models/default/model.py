@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.default.baseline import SparseBaseline
 from pymoo_offpolicy.models.default.boosting import BoostedTrees
@@ -70,6 +71,7 @@ class StackedModel(RewardModel):
         if not any(stage.learns for stage in self.stages):
             raise ValueError("the model needs a stage that forecasts, such as 'regression'")
 
+    @borrowed_threads()
     def fit(self, rows: Observations, seed: int) -> StackedForecast:
         stack = Stack(rows, self.stages, seed)
         for stage in self.stages:
