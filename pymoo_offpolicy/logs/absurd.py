@@ -12,6 +12,8 @@ Log = TypeVar("Log", bound=Rows)
 # A few values are absurd beyond a gap of the first factor. Up to a share of the rows are so beyond
 # the second: so many are more often a real jackpot.
 FEW, GAP, MOST_SHARE, WIDE_GAP = 10, 10.0, 0.01, 1e4
+# These codes need only the first gap, however many of that share they are. Shorter ones are prices.
+CODES = np.r_[10.0 ** np.arange(5, 16) - 1, 1 - 10.0 ** np.arange(3, 16)]
 # The chance that a Pareto tail has a gap which passes for absurd, and the fewest values from which
 # the weight of that tail is read.
 LEVEL, TAIL_VALUES = 1e-3, 10
@@ -47,10 +49,11 @@ def absurd(values: np.ndarray) -> np.ndarray:
     logs = np.log(top)
     for k in np.flatnonzero(logs[:most] - logs[1 : most + 1] >= math.log(GAP))[::-1] + 1:
         gap, heaviness = logs[k - 1] - logs[k], (logs[k : k + tail] - logs[k + tail]).mean()
-        wide = k <= FEW or gap >= math.log(WIDE_GAP)
+        far = np.flatnonzero(distances > top[k])
+        wide = k <= FEW or gap >= math.log(WIDE_GAP) or np.isin(values[far], CODES).all()
         unexplained = k * gap > heaviness * math.log(k * k / LEVEL)
         if wide and unexplained and k > np.square(sizes[sizes <= top[k]] / top[k - 1]).sum():
-            return np.flatnonzero(distances > top[k])
+            return far
     return np.zeros(0, np.int64)
 
 

@@ -32,6 +32,14 @@ def test_codes_are_found(kind, codes):
     assert absurd(values).tolist() == list(range(100, 100 + len(codes)))
 
 
+@pytest.mark.parametrize("kind", ["yes or no", "normal", "revenue"])
+@pytest.mark.parametrize(("value", "found"), [(99_999, 30), (-9999, 30), (9999, 0)])
+def test_a_code_of_nines_is_found_though_it_recurs(kind, value, found):
+    values = 1.0 * HONEST[kind](np.random.default_rng(0))
+    values[:30] = value
+    assert absurd(values).tolist() == list(range(found))
+
+
 @pytest.fixture
 def frame():
     rng = np.random.default_rng(0)
