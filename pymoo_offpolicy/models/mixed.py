@@ -19,6 +19,8 @@ from pymoo_offpolicy.serving.categories import Lookup, MixedForecast
 VARIANCES = 10.0 ** np.arange(-5, 3.1, 0.25)
 # Twice the log likelihood that an effect must gain. Slopes are many, and have heavier tails.
 CLEAR_EFFECT, CLEAR_SLOPE = 4.0, 20.0
+# The standard errors by which weights must move the categories' means.
+CLEAR_TILT = 3.0
 # So many features are tried for slopes, on so many rows, and one row counts up to so many standard
 # deviations out.
 MOST_SLOPES, PROBED_ROWS, REACH = 64, 2**17, 3.0
@@ -61,11 +63,15 @@ class MixedModel(RewardModel):
         effects = []
         for j, codes, size in columns:
             cells, shape = rows.actions * size + codes, (rows.n_actions, size)
-            for feature in None, *_sloped(rows.contexts, kept, cells, shape, residuals, units):
+            balance = _balance(rows, cells, residuals)
+            sloped = _sloped(rows.contexts, kept, cells, shape, balance, residuals, units)
+            for feature in None, *sloped:
                 centre = 0.0 if feature is None else float(rows.contexts[:, feature].mean())
                 x = np.ones(n) if feature is None else rows.contexts[:, feature] - centre
                 clear = CLEAR_EFFECT if feature is None else CLEAR_SLOPE
-                table = np.array([_effects(cells, shape, x, y, units, clear) for y in residuals])
+                table = np.array(
+                    [_effects(cells, shape, balance, x, y, units, clear) for y in residuals]
+                )
                 if table.any():
                     effects.append(Lookup(j, table, feature, centre))
                     residuals = residuals - table.reshape(len(table), -1)[:, cells] * x
@@ -79,17 +85,44 @@ def category_scores(rows: Observations) -> tuple[Lookup, ...]:
     for j, size in rows.coded.items():
         codes = rows.contexts[:, j].astype(np.int64)
         cells, shape = rows.actions * size + codes, (rows.n_actions, size)
-        ones = np.ones(len(codes))
-        table = np.vstack([_effects(cells, shape, ones, y, units, CLEAR_EFFECT) for y in gains.T])
+        ones, balance = np.ones(len(codes)), _balance(rows, cells, gains.T)
+        table = np.vstack(
+            [_effects(cells, shape, balance, ones, y, units, CLEAR_EFFECT) for y in gains.T]
+        )
         table -= table[:, codes[:PROBED_ROWS]].mean(1, keepdims=True)
         scores = np.linalg.svd(table, full_matrices=False)[0][:, 0] @ table
         lookups.append(Lookup(j, scores / (scores[codes].std() or 1)))
     return tuple(lookups)
 
 
+def _balance(rows: Observations, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """n weights under which a category's actions have like contexts, whatever the logger did.
+
+    They are 1/π₀, or for two actions the steadier 1 − π₀, and a cell's add up to its effective
+    rows. They cost precision, so all are 1 unless they clearly move the cells' means of the m×n
+    `values`.
+    """
+
+    def total(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(cells, terms)
+
+    chances = rows.propensities.clip(least := 1 / len(cells), 1 - least)
+    weights = 1 - chances if rows.n_actions == 2 else 1 / chances
+    counts = np.bincount(cells)[cells]
+    tilts = (weights * counts / total(weights)[cells] - 1).round(6)
+    for y in values:
+        terms = tilts * (y - total(y)[cells] / counts)
+        noise = total(terms**2 * counts / (counts - 1).clip(min=1))
+        excess = (total(terms) ** 2 - noise) / total(tilts**2).clip(min=1)
+        if excess.sum() > CLEAR_TILT * np.linalg.norm(excess):
+            return weights * total(weights)[cells] / total(weights**2)[cells]
+    return np.ones(len(cells))
+
+
 def _effects(
     cells: np.ndarray,
     shape: tuple[int, int],
+    balance: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
     units: Units,
@@ -99,10 +132,13 @@ def _effects(
 
     The prior variance maximises the restricted likelihood. All are 0 unless that is `clear`.
     """
-    noise = noise_within(cells, x * y, x * x, units)
+    weighted = balance * x
+    noise = noise_within(cells, weighted * y, weighted * x, units)
     if not 0 < noise < np.inf:
         return np.zeros(shape)
-    sizes, totals = (np.bincount(cells, x * z, np.prod(shape)).reshape(shape) for z in (x, y))
+    sizes, totals = (
+        np.bincount(cells, weighted * z, np.prod(shape)).reshape(shape) for z in (x, y)
+    )
     slopes = np.divide(totals, sizes, out=np.zeros(shape), where=sizes > 0)
     compared, variances = (sizes > 0).sum(0) > 1, np.r_[0, VARIANCES] / np.mean(x * x)
     if not compared.any():
@@ -137,19 +173,21 @@ def _sloped(
     features: np.ndarray,
     cells: np.ndarray,
     shape: tuple[int, int],
+    balance: np.ndarray,
     residuals: np.ndarray,
     units: Units,
 ) -> list[int]:
     """The features whose effect seems to differ between the categories, in the first rows."""
     first = slice(PROBED_ROWS)
-    cells, found = cells[first], []
+    cells, balance, found = cells[first], balance[first], []
     units = Units(len(cells), None if units.groups is None else units.groups[first])
     for feature in features[:MOST_SLOPES].tolist():
         x = contexts[first, feature] - contexts[first, feature].mean()
         if spread := x.std():
             x = (x / spread).clip(-REACH, REACH)
             if any(
-                _effects(cells, shape, x, y[first], units, CLEAR_SLOPE).any() for y in residuals
+                _effects(cells, shape, balance, x, y[first], units, CLEAR_SLOPE).any()
+                for y in residuals
             ):
                 found.append(feature)
     return found

@@ -59,6 +59,21 @@ def test_categories_that_differ_only_in_their_level_get_no_effects():
     np.testing.assert_allclose(found, 0.3, atol=0.1)
 
 
+def targeted(by_category):
+    """The logger follows x, on which the outcome depends: alike everywhere, or by category."""
+    frame, rng = table(lambda signs, x: 0), np.random.default_rng(2)
+    score = frame.x * (frame.shop.map(dict(zip(SHOPS, SIGNS, strict=True))) if by_category else 1)
+    frame["e"] = np.where(score > 0, 0.85, 0.15)
+    frame["sent"] = 1 * (rng.random(len(frame)) < frame.e)
+    frame["y"] += frame.x * frame.shop.map(dict(zip(SHOPS, LEVELS, strict=True)))
+    return frame
+
+
+@pytest.mark.parametrize("by_category", [False, True])
+def test_a_logger_that_follows_a_category_s_own_slope_makes_no_large_effects(by_category):
+    assert np.abs(effects(logs_of(targeted(by_category)))[0]).mean() < 0.3
+
+
 def test_an_action_that_a_category_never_got_is_not_chosen_there():
     chances = np.where(np.arange(60) < 40, 0.0, 0.5)
     logs = logs_of(table(lambda signs, x: 1.0, chances))
