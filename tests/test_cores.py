@@ -14,9 +14,10 @@ def blas_threads():
 
 def test_threads_are_lent_once_and_come_back_after_an_error():
     with threadpool_limits(2, "blas"):
-        with pytest.raises(KeyError), borrowed_threads() as outer, borrowed_threads() as inner:
+        with borrowed_threads() as outer, borrowed_threads() as inner:
             assert (outer, inner, blas_threads()) == (2, 1, {1})
-            raise KeyError
+        with pytest.raises(ZeroDivisionError):
+            mapped(lambda x: 1 / x, [1, 0])
         assert blas_threads() == {2}
 
 
