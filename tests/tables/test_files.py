@@ -1,3 +1,4 @@
+from decimal import Decimal
 from zipfile import ZipFile
 
 import numpy as np
@@ -266,6 +267,36 @@ def test_parts_go_by_their_numbers_and_may_differ_in_type(tmp_path):
     table = read_table(tmp_path)
     assert table.id.tolist() == (2 * table.x).tolist() == list(range(12))
     assert table.town.count() == 11
+
+
+NOON = pd.Timestamp("2025-01-31 12:00", tz="UTC")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "both"),
+    [
+        ([np.nan], ["Bath"], [None, "Bath"]),
+        ([np.nan], pd.Categorical(["7"]), pd.Categorical([None, "7"])),
+        ([np.nan], [NOON], [None, NOON]),
+        (["York"], pd.Categorical(["Bath"]), pd.Categorical(["York", "Bath"], ["York", "Bath"])),
+        (pd.array([1], "Int64"), [2.5], [1, 2.5]),
+        ([True], [0], [1, 0]),
+        ([7], ["a7"], ["7", "a7"]),
+        ([Decimal("0.5")], [3], [0.5, 3]),
+        ([NOON], [NOON.tz_convert("Asia/Tokyo")], [NOON, NOON]),
+    ],
+)
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_column_may_change_its_type_and_its_case_between_parts(
+    tmp_path, first, second, both, indexed
+):
+    for k, name, cells in (0, "x", first), (1, "x" if indexed else "X ", second):
+        part = pd.DataFrame({name: cells, "k": k})
+        (part.set_index(name) if indexed else part).to_parquet(tmp_path / f"{k}.parquet")
+    table, expected = read_table(tmp_path), pd.Series(both, name="x")
+    assert sorted(table) == ["k", "x"]
+    pd.testing.assert_series_equal(table.x, expected, check_dtype=False, check_categorical=False)
+    assert (table.x.dtype == "category") == (expected.dtype == "category")
 
 
 def test_the_names_of_folders_are_cells_like_any_other(tmp_path):
