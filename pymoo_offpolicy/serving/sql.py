@@ -1,6 +1,7 @@
 """A tree as one SELECT. sqlglot builds and quotes it, so that names and labels stay text."""
 
 import sys
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from pymoo_offpolicy.tables.labels import YES_NO, Labels, by_action, key, numera
 
 ROWS = "t"
 """The table's alias. SQLite takes an unqualified name that it cannot find for a string."""
+# Wide enough to keep a question on one line.
+LINE_WIDTH = 200
 
 
 def select(
@@ -37,12 +40,14 @@ def select(
     if available is not None:
         labels = _if_available(labels, _offers(available, action_names), tree.fallbacks)
     categories = {column.name: column.categories for column, _ in encoding.layout}
+    if output.lower() in {str(name).lower() for name in [*categories, *(available or {}).values()]}:
+        raise ValueError(f"output: the table has a column {output!r} already; choose another name")
     parts = dict(zip(("this", "db", "catalog"), map(_name, names[::-1]), strict=False))
     source = exp.alias_(exp.Table(**parts), ROWS, table=True)
     action = exp.alias_(_case(tree.root, labels, categories, dialect), _name(output))
     action.add_comments([comment])
     query = exp.select(exp.Column(this=exp.Star(), table=exp.to_identifier(ROWS)), action)
-    return query.from_(source).sql(dialect, pretty=True)
+    return query.from_(source).sql(dialect, pretty=True, max_text_width=LINE_WIDTH)
 
 
 def _is_name(name: Any) -> bool:
@@ -103,7 +108,6 @@ def _condition(question: Question, categories: list[Any], dialect: str) -> Any:
 
 def _among(column: exp.Column, labels: Sequence[Any], categories: list[Any]) -> Any:
     """Whether a cell spells one of `labels`, and not another of the `categories`."""
-    text = exp.Lower(this=exp.Trim(this=exp.cast(column, "text")))
     known = Labels(categories)
     forms = {
         form
@@ -111,7 +115,25 @@ def _among(column: exp.Column, labels: Sequence[Any], categories: list[Any]) -> 
         for form in _spellings(label)
         if known.find(form) == known.find(label)
     }
-    return text.isin(*sorted(forms))
+    # Each database lowers letters beyond ASCII in its own way, so those are left to it.
+    spellings = [
+        form if form.isascii() else exp.func("lower", exp.convert(form)) for form in sorted(forms)
+    ]
+    return _folded(column, labels).isin(*spellings)
+
+
+def _folded(column: exp.Column, labels: Sequence[Any]) -> Any:
+    """A cell's text without letter case and stray spaces. SQLite has no regular expressions."""
+    text: Any = exp.cast(column, "text")
+    if any(isinstance(label, str) for label in labels):
+        controls = [exp.Chr(expressions=[exp.convert(ord(c))]) for c in "\t\n\r"]
+        # Halving twice leaves one of up to four spaces between words.
+        runs = ["  "] * 2 * any(" " in key(label) for label in labels)
+        for space in *controls, "\N{NO-BREAK SPACE}", *runs:
+            text = exp.Replace(
+                this=text, expression=exp.convert(space), replacement=exp.convert(" ")
+            )
+    return exp.Lower(this=exp.Trim(this=text))
 
 
 def _compared(number: Any, question: Threshold, dialect: str) -> Any:
@@ -148,9 +170,10 @@ def _are_codes(categories: list[Any]) -> bool:
 
 
 def _spellings(label: Any) -> set[str]:
-    """What a label might be in lower case. SQLite lowers only the letters of ASCII."""
-    text, shared = str(label), key(label)
-    cases = {text, text.lower(), text.upper(), text.title()}
-    forms = {case.lower() for case in cases} | {case.encode().lower().decode() for case in cases}
+    """How a label might be written, with the letters of ASCII in lower case."""
+    text, shared = " ".join(str(label).split()), key(label)
+    cases = text, text.lower(), text.upper(), text.title(), text.capitalize()
+    forms = {unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")}
+    forms = {form.encode().lower().decode() for form in forms}
     number = numeral(label) or YES_NO.get(shared)
     return forms | {shared, *YES_NO, *([number, f"{number}.0"] if number else [])}

@@ -16,7 +16,7 @@ from pymoo_offpolicy import Logs, OffPolicyProblem, Policy
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.logs import Provenance
 from pymoo_offpolicy.serving.rules import Constant
-from pymoo_offpolicy.serving.tree import Branch, Leaf, Threshold, Tree
+from pymoo_offpolicy.serving.tree import Branch, Leaf, Membership, Threshold, Tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.trees.splits import Splits
 
@@ -148,6 +148,27 @@ def test_whole_trees_and_what_is_on_offer(database, questions, encoding, custome
         assert decide(policy, available=columns) == in_python(policy, customers, available=offered)
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["New York", "New  York", "new   york\r\n", "\tNew\xa0York\xa0"],
+        ["New  York", "New York"],
+        ["İzmir", "İZMIR"],
+        ["Café", "Cafe\u0301", "CAFÉ"],
+        ["Нижний Тагил", "Нижний тагил"],
+    ],
+)
+def test_spellings_that_training_took_for_one_label_stay_one(database, spellings):
+    rows = pd.DataFrame({"town": [*spellings, "NewYork", "Cafe"]})
+    encoding = Encoding.fit(rows)
+    (column, _), *_ = encoding.layout
+    j = column.labels.find(spellings[0])
+    question = Membership("town", 0, False, (j,), (column.categories[j],))
+    policy = policy_of(Branch(question, Leaf(0, 0.5), Leaf(1, 0.5)), encoding)
+    expected = [ACTIONS[0]] * len(spellings) + [ACTIONS[1]] * 2
+    assert database(rows)(policy) == in_python(policy, rows) == expected
+
+
 @pytest.mark.parametrize("kind", ["DECIMAL(9, 2)", "TEXT", "REAL"])
 def test_a_number_may_be_stored_in_another_type(database, kind):
     rows = pd.DataFrame({"x": [0.25, 0.5, 0.75, 10.0, np.nan]})
@@ -176,6 +197,8 @@ def test_other_dialects_read_back_with_the_same_words(questions, encoding, diale
         ({"table": None}, "table"),
         ({"dialect": "postgress"}, "dialect"),
         ({"output": ""}, "output"),
+        ({"output": "Shop"}, "has a column 'Shop' already"),
+        ({"available": {"it's": "action"}}, "has a column 'action' already"),
         ({"available": True}, "available"),
         ({"available": {"other": "x"}}, "unknown action"),
     ],
