@@ -5,11 +5,13 @@ would pass it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pymoo.core.result import Result
 
+from pymoo_offpolicy.algorithms.pool import AT_THE_LIMIT, Pool, onto_limits
 from pymoo_offpolicy.inference.margins import Margins
 from pymoo_offpolicy.problem import OffPolicyProblem
 
@@ -58,8 +60,9 @@ def leaving_room(
         ValueError: naming the nearest miss, where not even an estimate meets the limits.
     """
     known = np.array([limit.objective in margins.known for limit in problem.limits])
-    every = np.ones_like(known)
-    first = _need(pilot(problem), np.zeros(len(known)), margins, every)
+    every, piloted = np.ones_like(known), pilot(problem)
+    first = _need(piloted, np.zeros(len(known)), margins, every)
+    search = partial(_reaching, search, np.atleast_2d(piloted.X))
     for wanted in np.unique([every, known], axis=0)[::-1]:
         if wanted.any() and (result := _settled(problem, search, margins, first, wanted)):
             return result
@@ -68,6 +71,30 @@ def leaving_room(
         misses = zip(problem.limits, np.ravel(result.G), strict=True)
         reasons = "; ".join(limit.missed(by) for limit, by in misses if by > 0)
         raise ValueError(f"no policy meets the limits; the nearest miss: {reasons}")
+    return result
+
+
+def _reaching(search: Search, guides: np.ndarray, problem: OffPolicyProblem) -> Result:
+    """The result, carried on to each limit that it stops short of and one of the `guides` passes.
+
+    A small genetic population can stall where no policy spends anything.
+    """
+
+    def evaluated(X: np.ndarray) -> Pool:
+        return Pool(X, problem.valuation.estimate(X))
+
+    result, limits = search(problem), problem.limits
+    X = np.atleast_2d(result.X)
+    short = np.reshape(result.G, (len(X), -1)).max(0) / limits.scales.numpy() < -AT_THE_LIMIT
+    if result.CV.any() or not short.any():
+        return result
+    others = evaluated(guides)
+    beyond = others[np.flatnonzero((limits.scaled(others.gains)[:, short] > 0).any(1))]
+    if len(beyond):
+        pool = onto_limits(problem, evaluated(X) + beyond, 1, evaluated)
+        pool = pool[np.flatnonzero(limits.miss(pool.gains) == 0)]
+        result.X, result.F = pool.X, -pool.gains[:, : problem.n_obj].numpy()
+        result.G, result.CV = limits(pool.gains).numpy(), np.zeros((len(pool), 1))
     return result
 
 

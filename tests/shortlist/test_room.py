@@ -25,6 +25,8 @@ def bounds(report, objective):
         ({"policy": "tree"}, 0.03),
         ({"policy": "per-action"}, 0.02),
         ({"algorithm": "sweep"}, 0.01),
+        ({"algorithm": "nsga2"}, 0.01),
+        ({"algorithm": "smsemoa"}, 0.01),
         ({"criterion": "esr"}, 0.015),
     ],
 )
