@@ -87,9 +87,24 @@ def worth_personalising(report: Findings) -> Section:
                 f" A log of about {needed} rows would show a mean gain of {_two_digits(plausible)}."
             )
         statements.append((objective.name, sentence))
-    return Section(
-        title, [f"No gain from context is shown over {rival}."], statements, answer="Not shown."
-    )
+    finding = f"No gain from context is shown over {rival}."
+    if len(statements) > 1:
+        finding += " Each outcome has its own, whatever that does to the others."
+        if len(eased := _eased(report)):
+            row = eased.loc[(eased.gain / (eased.gain - eased.least)).idxmax()]
+            finding += (
+                f" But context bears on their trade-off: against its own shares of actions dealt "
+                f"out at random, {row.policy} changes {_change(row)}."
+            )
+            return Section(title, [finding], statements, answer="Not for any outcome alone.")
+    return Section(title, [finding], statements, answer="Not shown.")
+
+
+def _eased(report: Findings) -> pd.DataFrame:
+    """The gains shown over a candidate's own shares, where no loss to them is shown."""
+    judged = with_tones(report, report.context)
+    losers = judged.policy[judged.tone == "worse"]
+    return judged[(judged.tone == "better") & ~judged.policy.isin(losers)]
 
 
 def against_the_baseline(report: Findings) -> Section:

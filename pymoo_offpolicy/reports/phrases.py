@@ -29,7 +29,7 @@ def number_style(rows: pd.DataFrame) -> str:
     margins = rows[["diff_lower", "diff_upper"]].sub(rows["diff"], axis=0).abs().to_numpy()
     if "estimate" in rows:
         margins = np.append(margins, rows[["lower", "upper"]].sub(rows.estimate, axis=0).abs())
-    margins = margins[np.isfinite(margins) & (margins > 1e-9 * rows["diff"].abs().max())]
+    margins = margins[np.isfinite(margins) & (margins > 1e-6 * rows["diff"].abs().max())]
     return f"z,.{max(0, 1 - math.floor(math.log10(np.median(margins)))) if len(margins) else 2}f"
 
 

@@ -163,3 +163,21 @@ def test_a_limit_that_only_the_estimate_meets_is_explained(world):
     assert report.select(maximize="y1", at_most={"emails": 0}).name == "always 0"
     with pytest.raises(ValueError, match=r"above -1$"):
         report.select(maximize="y1", at_most={"emails": -1})
+
+
+def test_context_that_only_eases_a_trade_off_is_not_denied(world):
+    def means(x, actions):
+        return 0.2 + 0.3 * (actions > 0)[:, None] * np.column_stack([x[:, 0] > 0, np.ones(len(x))])
+
+    logs = world.draw(means=means, names=["cure", "harm"], maximize=[True, False])
+    report = evaluate({"some": world.targeted}, logs)
+    text = " ".join(repr(report).split())
+    assert not report.context_helped
+    assert "Not for any outcome alone." in text
+    gain = re.search(r"dealt out at random, some changes cure by (\S+)", text)[1]
+    assert float(gain) == pytest.approx(0.075, abs=0.02)
+
+
+def test_rounding_errors_do_not_set_the_digits(world):
+    claims = Logs(np.ones((800, 1)), np.arange(800) % 2, 90.0 * (np.arange(800) == 4), 0.5)
+    assert not re.search(r"\.\d{7}", repr(evaluate([world.always(1, 2)], claims)))
