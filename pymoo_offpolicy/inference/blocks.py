@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from pymoo_offpolicy.inference.habits import Habits
 from pymoo_offpolicy.inference.intervals import Summary
 from pymoo_offpolicy.inference.loggers import Estimate, Judged, Panel
 from pymoo_offpolicy.inference.objectives import Objective
-from pymoo_offpolicy.inference.parts import Part
+from pymoo_offpolicy.inference.parts import Part, noisiness_of
 from pymoo_offpolicy.inference.probabilities import action_probabilities
 from pymoo_offpolicy.inference.scores import Scores
 from pymoo_offpolicy.inference.survey import choices_of, mark_of
@@ -47,15 +48,15 @@ class Plan:
 
     Attributes:
         current, several: the name of the current logger, and whether there are others.
-        latest, apart: the time at which the latest rows begin, or None if they are the current
-            logger's; and whether they are also judged apart from the rest.
+        latest, apart: the times from which ever later rows begin, or none if the latest are the
+            current logger's; and whether they are also judged apart from the rest.
     """
 
     rows: int
     forecaster: Forecaster
     current: str
     several: bool
-    latest: float | None = None
+    latest: tuple[float, ...] = ()
     apart: bool = False
     habits: Habits = field(default_factory=Habits)
 
@@ -119,18 +120,24 @@ class Block:
         def part(name: str, rows: np.ndarray | slice, design: Design) -> Part:
             whole = len(design.actions) == len(logs)
             outcomes = {o: o if whole else o.within(rows, design) for o in self.outcomes}
-            return Part(name, rows, design, outcomes, habits[name])
+            return Part(name, rows, design, outcomes, habits[name], noisiness[name])
 
-        parts, latest, habits, start = [], [], {}, 0
-        for name, own in logs.loggers.items():
-            rows, design = slice(start, start := start + len(own)), Design.of(own, self.share)
+        loggers = logs.loggers
+        ends = accumulate(map(len, loggers.values()), initial=0)
+        spans = [slice(start, stop) for start, stop in pairwise(ends)]
+        designs = [Design.of(own, self.share) for own in loggers.values()]
+        sizes = [(rows, design.units) for rows, design in zip(spans, designs, strict=True)]
+        noisiness = dict(zip(loggers, noisiness_of(sizes, self.outcomes), strict=True))
+        parts, habits = [], {}
+        latest: list[list[Part]] = [[] for _ in plan.latest]
+        for (name, own), rows, design in zip(loggers.items(), spans, designs, strict=True):
             habits[name] = cache(partial(plan.habits.table, name, design, logs))
             parts.append(part(name, rows, design))
-            if plan.latest is None:
-                latest += parts[-1:] * (name == plan.current)
-            elif (late := np.asarray(own.times) >= plan.latest).any():
-                latest.append(part(name, rows.start + np.flatnonzero(late), design.within(late)))
-        periods = [parts, latest] if plan.apart else [parts]
+            for time, each in zip(plan.latest, latest, strict=True):
+                if (late := np.asarray(own.times) >= time).any():
+                    each.append(part(name, rows.start + np.flatnonzero(late), design.within(late)))
+        latest = latest or [[each for each in parts if each.name == plan.current]]
+        periods = [parts, *latest] if plan.apart else [parts]
         self.panels = [Panel(each, self.units, plan.current, plan.several) for each in periods]
 
     def summary(self, scores: Scores) -> Summary:

@@ -13,18 +13,30 @@ from pymoo_offpolicy.inference.joint import error_among
 from pymoo_offpolicy.inference.survey import Pilot
 from pymoo_offpolicy.tables.encoding import Encoding
 
-LATEST_SHARE = 1 / 3
-GAIN_ALARMS, CONTEXT_ALARMS, OTHER_ALARMS = 0.03, 0.005, 0.001
+LATEST_SHARE, LEAST_SHARE = 1 / 3, 0.02
+GAIN_ALARMS, CONTEXT_ALARMS, OTHER_ALARMS = 0.025, 0.005, 0.001
 """The chances of a false alarm in a steady log. The last is for what no time was given to test."""
+CLOSER_ALARMS = 0.005, 0.05
+"""The same for the very latest rows against the latest: at first, and once a gain has changed."""
 GAINS = "change", "diff", "context"
 RANKED_CELLS = 2**20
 
 
-def latest_time(times: np.ndarray) -> float | None:
-    """The time from which about a third of the `times` follow; None if they are all one."""
+def latest_times(times: np.ndarray) -> tuple[float, ...]:
+    """Where the latest third of the `times` begins, and its own latest third; none if all are one.
+
+    Where rows have grown scarce, the second is the last third of the time that they span.
+
+    >>> latest_times(np.arange(90.0)), latest_times(np.repeat([0.0, 1, 2, 9], [60, 20, 15, 5]))
+    ((60.0, 80.0), (1.0, 9.0))
+    """
     values, counts = np.unique(times, return_counts=True)
     later = 1 - counts.cumsum()[:-1] / len(times)
-    return float(values[1 + np.abs(later - LATEST_SHARE).argmin()]) if len(later) else None
+    if not len(later):
+        return ()
+    recent = np.mean(times >= values[-1] - LATEST_SHARE * np.ptp(values))
+    shares = LATEST_SHARE, np.clip(recent, LEAST_SHARE, LATEST_SHARE**2)
+    return tuple(sorted({float(values[1 + np.abs(later - share).argmin()]) for share in shares}))
 
 
 def differing(
@@ -56,16 +68,17 @@ def spanned(overall: Summaries, latest: Summaries, changed: Collection[Key]) -> 
     """The `overall` summaries, of which those that the `changed` put in question span the `latest`.
 
     A change in a gain or a cost concerns all of its objective. One in an outcome's level concerns
-    only the values, since differences are taken within the same rows.
+    only the values, since differences are taken within the same rows. An outcome's values are the
+    latest alone, or the level of earlier rows would decide which policy has the best bound.
     """
     levels = {key.objective for key in changed}
     gains = {key.objective for key in changed if key.kind != "value" or key.objective.known}
-    return {
-        key: summary.spanning(latest[key])
-        if key in latest and key.objective in (levels if key.kind == "value" else gains)
-        else summary
-        for key, summary in overall.items()
-    }
+    summaries = dict(overall)
+    for key, summary in latest.items():
+        if summary.weight and key.objective in (levels if key.kind == "value" else gains):
+            alone = key.kind == "value" and not key.objective.known
+            summaries[key] = summary if alone else overall[key].spanning(summary)
+    return summaries
 
 
 def moved_columns(pilot: Pilot, late: np.ndarray, encoding: Encoding) -> tuple[Any, ...]:

@@ -59,8 +59,8 @@ class Evidence:
             Forecaster.fit(logs, self.measures, *source),
             survey.current,
             several=len(survey.writers | (earlier.writers if earlier else {})) > 1,
-            latest=(time := drift.latest_time(survey.pilot.times)),
-            apart=time is not None or len(survey.writers) > 1,
+            latest=(times := drift.latest_times(survey.pilot.times)),
+            apart=bool(times) or len(survey.writers) > 1,
             habits=Habits.fit(logs, survey),
         )
 
@@ -78,9 +78,7 @@ class Evidence:
         self.held_out, self.descriptions = constants.summaries[0], scored.descriptions
         if training and earlier:
             forecaster = Forecaster.fit(training, self.measures, logs, survey.pilot)
-            plan = replace(
-                plan, rows=len(training), forecaster=forecaster, latest=None, apart=False
-            )
+            plan = replace(plan, rows=len(training), forecaster=forecaster, latest=(), apart=False)
             blocks = training.map_blocks(partial(score_constants, plan, tables))
             constants = Scored.merged(
                 [replace(constants, summaries=[self.held_out]), Scored.merged(blocks)]
@@ -92,8 +90,8 @@ class Evidence:
     @property
     def latest(self) -> str | None:
         """The rows that are compared with the rest, in words."""
-        if (time := self._plan.latest) is not None:
-            return f"the rows from {self._question.logs.time_label(time)} on"
+        if self._plan.latest:
+            return self._since(self._plan.latest[0])
         if len(self.survey.writers) > 1:
             return f"the rows of {self.survey.current}"
         return "the held-out rows" if self._earlier and self.survey.timed else None
@@ -101,10 +99,10 @@ class Evidence:
     @property
     def moved(self) -> tuple[Any, ...]:
         """The columns that differ in the latest rows, or in all held-out ones of a split."""
-        pilot, time = self.survey.pilot, self._plan.latest
+        pilot, times = self.survey.pilot, self._plan.latest
         if self.latest is None:
             return ()
-        late = pilot.loggers == self.survey.current if time is None else pilot.times >= time
+        late = pilot.times >= times[0] if times else pilot.loggers == self.survey.current
         if self._earlier and self.survey.timed:
             before = self._earlier.pilot
             before = before._replace(units=before.units + pilot.units.max() + 1)
@@ -140,28 +138,34 @@ class Evidence:
         }
         return BlindRivals(self.survey.constants, values, self.survey.uneven)
 
-    def _steadied(
-        self, constants: Summaries, held_out: Summaries, latest: Summaries | None = None
-    ) -> Summaries:
-        """The `held_out` summaries with the `constants` of all rows, spanning whatever changed."""
-        timed, comparisons = self.survey.timed, []
-        if self._earlier and timed:
-            comparisons.append((constants, held_out, "the held-out rows"))
-        if latest is not None:
-            comparisons.append((held_out, latest, str(self.latest)))
-        summaries = held_out | constants
-        for overall, part, rows in comparisons:
-            gains = [k for k in overall if k.kind in drift.GAINS and not k.objective.known]
+    def _since(self, time: float) -> str:
+        return f"the rows from {self._question.logs.time_label(time)} on"
+
+    def _steadied(self, constants: Summaries, held_out: Summaries, *latest: Summaries) -> Summaries:
+        """The `held_out` summaries with the `constants` of all rows, spanning whatever changed.
+
+        Each stretch of rows is compared with the one that holds it.
+        """
+        stretches = [*map(self._since, self._plan.latest)] or [str(self.latest)]
+        steps = list(zip([held_out, *latest], latest, stretches, strict=False))
+        if self._earlier and self.survey.timed:
+            # Values compare only within one time, so earlier rows serve for the changes alone.
+            constants = {key: each for key, each in constants.items() if key.kind != "value"}
+            steps.insert(0, (constants, held_out, "the held-out rows"))
+        summaries = overall = held_out | constants
+        tests, alarmed = len(steps) - len(latest[1:]), False
+        for step, (whole, part, rows) in enumerate(steps):
+            gains = [k for k in whole if k.kind in drift.GAINS and not k.objective.known]
             values = [
-                k
-                for k in overall
-                if k.kind == "value" and (k.objective.known or self._plan.several)
+                k for k in whole if k.kind == "value" and (k.objective.known or self._plan.several)
             ]
-            error = drift.GAIN_ALARMS / len(comparisons) if timed else drift.OTHER_ALARMS
-            changed = drift.differing(overall, part, gains, error)
-            changed += drift.differing(overall, part, values, drift.OTHER_ALARMS)
-            summaries = drift.spanned(summaries, {key: part[key] for key in overall}, changed)
-            self.unsteady += [
+            error = drift.GAIN_ALARMS / tests if self.survey.timed else drift.OTHER_ALARMS
+            error = error if step < tests else drift.CLOSER_ALARMS[alarmed]
+            changed = drift.differing(whole, part, gains, error)
+            alarmed |= bool(changed)
+            changed += drift.differing(whole, part, values, drift.OTHER_ALARMS)
+            summaries = drift.spanned(summaries, {key: part[key] for key in whole}, changed)
+            self.unsteady[:0] = [
                 (k.policy, k.objective.name, k.kind, overall[k].value, part[k].value, rows)
                 for k in changed
             ]

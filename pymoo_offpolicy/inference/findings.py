@@ -36,7 +36,8 @@ class Findings:
             effective number of rows.
         against_logging: as `table`, with the `diff` from the logging policy whatever the baseline.
         constant_table: as `against_logging`, for always taking one `action`. It rests on
-            `constant_rows` rows, which for `learn` include those of training.
+            `constant_rows` rows, which for `learn` include those of training. With times,
+            those serve only for the `diff`.
         constants: actions × objectives, the estimates of `constant_table`.
         blind: for each candidate and estimated objective, the `diff`, with bounds, from the best
             mixture of constant actions whose known costs are no higher.
@@ -55,7 +56,8 @@ class Findings:
             times, or else the current one of several loggers. None if there are no such rows.
         unsteady: each `policy`, `objective` and `kind` of figure whose `overall` estimate differs
             beyond chance from the `latest` one, which is that of the `rows` named. The estimates
-            that this concerns are then the latest ones, and their intervals hold for both.
+            that this concerns are then the latest ones. The intervals of differences and of known
+            costs hold for both.
         moved: the context columns whose values differ beyond chance in the latest rows.
         fitted_rows, training_rows: for `learn`, the rows that it fitted on, and all that it might
             have; they differ where it took a sample.

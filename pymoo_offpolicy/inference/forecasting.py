@@ -18,6 +18,8 @@ TREE_VISITS, FEWEST_TREES = 10_000_000, 10
 """Rows times trees stay under the first, so that a million rows take half a second."""
 CHUNK = 2**14
 """So many rows are forecast at a time, and stay in the processor's cache."""
+SEASONS = 12
+"""A log with times is cut into so many stretches, each with a level of its own."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,22 @@ class Forecaster:
 
     def outcomes(self, block: Logs, units: Units) -> list[Outcome]:
         forecasts, outcomes = self._forecasts(block, units), []
+        seasons = _seasons(block)
         for objective, measure in self.measures.items():
-            values, costs = measure(block.rewards), None
+            values, costs, season = measure(block.rewards), None, None
             if (forecast := forecasts.get(objective)) is None:
                 forecast = Forecast(values.mean(keepdims=True), np.zeros((1, block.n_actions)))
             else:
                 _add_categories(forecast, values, block, units)
+                if seasons.any():
+                    residuals = _residuals(forecast, values, block)
+                    season = cross_fitted_means(seasons, seasons.max() + 1, residuals, units)
+                    forecast = Forecast(forecast.level + season, forecast.effects)
             if objective.known:
                 costs = np.asfortranarray(np.atleast_2d(block.costs[objective.name]))
-            outcomes.append(Outcome(objective, values, block.actions, units, forecast, costs))
+            outcomes.append(
+                Outcome(objective, values, block.actions, units, forecast, costs, season)
+            )
         return outcomes
 
     def _forecasts(self, block: Logs, units: Units) -> dict[Objective, Forecast]:
@@ -97,8 +106,22 @@ class Forecaster:
 
 def _add_categories(forecast: Forecast, values: np.ndarray, block: Logs, units: Units) -> None:
     """Raise the level by each category's mean in other units, of which a pilot has too few."""
-    level, effects = forecast
+    level = forecast.level
     for feature, size in block.encoding.coded.items():
-        residuals = values - level - effects[np.arange(len(level)), block.actions]
+        residuals = _residuals(forecast, values, block)
         codes = block.contexts[:, feature].astype(int)
         level += cross_fitted_means(codes, size, residuals, units) - residuals.mean()
+
+
+def _residuals(forecast: Forecast, values: np.ndarray, block: Logs) -> np.ndarray:
+    return values - forecast.level - forecast.effects[np.arange(len(values)), block.actions]
+
+
+def _seasons(block: Logs) -> np.ndarray:
+    """n codes from 0, one for each logger and stretch of time."""
+    sizes = [len(own) for own in block.loggers.values()]
+    loggers = np.repeat(np.arange(len(sizes)), sizes)
+    if block.times is None:
+        return loggers
+    cuts = np.quantile(block.times, np.arange(1, SEASONS) / SEASONS)
+    return SEASONS * loggers + cuts.searchsorted(block.times)

@@ -75,8 +75,6 @@ class Summary:
 
     def spanning(self, other: "Summary") -> "Summary":
         """With the `other`'s value, and an interval that holds for both."""
-        if not other.weight:
-            return self
         below, above = self.below + other.below, self.above + other.above
         ends = np.sort([*self.ends, *other.ends])[[0, -1]]
         return replace(self, value=other.value, below=below, above=above, ends=ends)

@@ -1,16 +1,16 @@
 """A policy's scores from the rows of one logger or of several.
 
 Each logger's rows estimate a share of what the policy gets from each action. The shares follow the
-precision that the propensities allow, and no outcome's value, so a poor part adds a little and
-costs nothing. For loggers that ignore the context this is weighting by their mixture: the balance
-heuristic of Veach and Guibas. No logger is ever asked about another's rows, since it may have been
-learned from them.
+precision that the propensities allow, and the outcomes only where a part's are clearly noisier, so
+a poor part adds a little and costs nothing. For loggers that ignore the context this is weighting
+by their mixture: the balance heuristic of Veach and Guibas. No logger is ever asked about another's
+rows, since it may have been learned from them.
 
 A difference gives each logger one share for all actions. It then compares like with like, and
 holds even if all outcomes were higher under one logger.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,6 +26,9 @@ from pymoo_offpolicy.logs.units import Units
 Terms = Sequence[tuple[Part, Callable[[Outcome], Scores]]]
 LEAST_NOISE = 1e-9
 """For each row. Parts that add no noise at all then count by their rows."""
+LEAST_IN_DOUBT = 0.2
+"""Weights in doubt widen a bound in proportion to their share, while a small share hardly narrows
+it. So parts that have such weights are left out, unless together they merit this much."""
 
 
 @dataclass(frozen=True)
@@ -206,7 +209,7 @@ class Judged:
     @cached_property
     def _shares(self) -> np.ndarray:
         """parts × A: how much of each action's contribution a part estimates."""
-        return _shared(list(self.scorers), self._noise)
+        return _shared({p: s.weighting for p, s in self.scorers.items()}, self._noise)
 
     @cached_property
     def _partial(self) -> dict[Part, Scorer]:
@@ -232,7 +235,7 @@ class _Forecasting:
     table: np.ndarray
 
     def __call__(self, outcome: Outcome) -> Scores:
-        level, effects = outcome.forecast
+        level, effects = outcome.common_level, outcome.forecast.effects
         direct = self.table.sum(axis=1) * level + (self.table * effects).sum(axis=1)
         return self.scorer(outcome).shifted(direct)
 
@@ -242,22 +245,25 @@ class _Balanced(Contrast):
 
     def __call__(self, outcome: Outcome) -> Scores:
         lack = self.second.weighting.mass - self.first.weighting.mass
-        return super().__call__(outcome).shifted(lack * outcome.forecast.level)
+        return super().__call__(outcome).shifted(lack * outcome.common_level)
 
 
-def _shared(parts: Sequence[Part], noise: np.ndarray) -> np.ndarray:
+def _shared(parts: Mapping[Part, Weighting], noise: np.ndarray) -> np.ndarray:
     """parts × A shares, by the `noise` (parts × A or 1) of those that had each action."""
     had = np.array([part.had for part in parts])
     floor = np.array([[LEAST_NOISE / len(part)] for part in parts])
     precision = (had | ~had.any(axis=0)) / (noise + floor)
+    doubted = precision * np.array([[own.doubt is not None] for own in parts.values()])
+    precision -= doubted * (doubted.sum(axis=0) < LEAST_IN_DOUBT * precision.sum(axis=0))
     return precision / precision.sum(axis=0)
 
 
 def _by_part(parts: Sequence[Part], gap: np.ndarray) -> tuple[np.ndarray, float]:
     """parts × A shares of a difference that has the size `gap`, and the noise that they leave."""
-    noise = np.array([_noise_of(part, gap) for part in parts])
+    weightings = {part: part.scorer(gap).weighting for part in parts}
+    noise = np.array([part.noise(own, gap) for part, own in weightings.items()])
     common = np.all([part.had for part in parts], axis=0)
-    shares = _shared(parts, noise[:, common].sum(axis=1, keepdims=True))
+    shares = _shared(weightings, noise[:, common].sum(axis=1, keepdims=True))
     return shares, float((shares**2 * noise).sum())
 
 

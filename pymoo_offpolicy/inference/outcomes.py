@@ -21,6 +21,7 @@ class Outcome:
     """An `objective`'s `values` (n), for the logged `actions` (n) in these `units`.
 
     A known one has `costs` (n×A or 1×A). Any other has a `forecast` that saw no row's own unit.
+    Of its level, the `season` (n) is what the row's logger and time add, if there are any.
     """
 
     objective: Objective
@@ -29,6 +30,7 @@ class Outcome:
     units: Units
     forecast: Forecast
     costs: np.ndarray | None = None
+    season: np.ndarray | None = None
 
     @classmethod
     def plain(cls, objective: Objective, values: np.ndarray, design: Design) -> "Outcome":
@@ -40,13 +42,20 @@ class Outcome:
     def within(self, rows: np.ndarray | slice, design: Design) -> "Outcome":
         """In some `rows`, which have this `design`. How far values go is still read off all."""
         forecast = Forecast(*(rows_of(each, rows) for each in self.forecast))
-        costs = None if self.costs is None else rows_of(self.costs, rows)
+        costs, season = (
+            None if each is None else rows_of(each, rows) for each in (self.costs, self.season)
+        )
         part = Outcome(
-            self.objective, self.values[rows], design.actions, design.units, forecast, costs
+            self.objective, self.values[rows], design.actions, design.units, forecast, costs, season
         )
         if costs is None:
             vars(part).update(band=[rows_of(end, rows) for end in self.band], _tails=self._tails)
         return part
+
+    @property
+    def common_level(self) -> np.ndarray:
+        """n: the level as one function for all loggers, so that it can cancel between them."""
+        return self.forecast.level - (0 if self.season is None else self.season)
 
     @cached_property
     def surprises(self) -> np.ndarray:

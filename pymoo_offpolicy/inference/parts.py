@@ -12,6 +12,10 @@ from pymoo_offpolicy.inference.scores import Scorer, Scores, farthest
 from pymoo_offpolicy.inference.weights import Weighting
 from pymoo_offpolicy.logs.units import Units
 
+CLEARLY = 3
+"""A part counts as noisier only beyond so many standard errors, and so many unseen outliers.
+Otherwise the one that by chance had fewer of a rare outcome would count for more."""
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -20,6 +24,7 @@ class Part:
     Attributes:
         outcomes: its own of each of the block's.
         habit: gives for the block's rows (n×A or 1×A) a policy that is like its logger.
+        noisiness: as `noisiness_of` gives it.
     """
 
     name: str
@@ -27,6 +32,7 @@ class Part:
     design: Design
     outcomes: dict[Outcome, Outcome]
     habit: Callable[[], np.ndarray]
+    noisiness: float
 
     def __len__(self) -> int:
         return len(self.design.actions)
@@ -66,13 +72,30 @@ class Part:
 
     @cached_property
     def design_effect(self) -> float:
-        """How many rows are worth an independent one, for the outcome where that is most."""
-        estimated = [each for each in self.outcomes.values() if each.costs is None]
-        return max((self.design.units.design_effect(o.residuals) for o in estimated), default=1.0)
+        """How many rows are worth an independent one of the quietest part, at the most."""
+        residuals = [each.residuals for each in self.outcomes.values() if each.costs is None]
+        return self.noisiness * max(map(self.design.units.design_effect, residuals), default=1.0)
 
     @cached_property
     def _stakes(self) -> float:
         return max((outcome.stakes for outcome in self.outcomes), default=1.0)
+
+
+def noisiness_of(parts: Sequence[tuple[slice, Units]], outcomes: Sequence[Outcome]) -> np.ndarray:
+    """For the rows and units of some `parts`: at least how many times the variance of the quietest
+    each has, in all the estimated `outcomes`."""
+    ratios = []
+    for outcome in outcomes:
+        if outcome.costs is not None or len(parts) == 1:
+            continue
+        squares, least, most = outcome.residuals**2, [], []
+        for rows, units in parts:
+            variance = squares[rows].mean()
+            error = np.linalg.norm(units.totals(squares[rows] - variance)) / units.rows
+            least.append(variance - CLEARLY * error)
+            most.append(variance + CLEARLY * (error + squares.max() / len(units)))
+        ratios.append(np.divide(least, min(most) or 1).clip(1))
+    return np.min(ratios, axis=0) if ratios else np.ones(len(parts))
 
 
 def joined(terms: Sequence[tuple[Part, Scores]], units: Units, ends: np.ndarray) -> Scores:

@@ -17,7 +17,8 @@ def steadiness(report: Findings) -> Section:
     title = "Is the gain steady over time?"
     if report.latest is None:
         return Section(title)
-    clearest = report.unsteady.groupby("objective", sort=False).head(1)
+    gains_first = report.unsteady.sort_values("kind", key=lambda k: k == "value", kind="stable")
+    clearest = gains_first.groupby("objective", sort=False).head(1)
     findings = [_difference(report, row) for _, row in clearest.iterrows()]
     if report.steady:
         findings.insert(
@@ -26,7 +27,7 @@ def steadiness(report: Findings) -> Section:
     if len(clearest):
         findings.append(
             f"So the estimates of {listed(clearest.objective)} that this concerns rest on the "
-            "latest rows, and their intervals hold both for those and for all."
+            "latest rows, and a change's interval holds both for those and for all."
         )
     if report.moved:
         findings.append(f"The contexts have moved, in {_some(report.moved)}.")

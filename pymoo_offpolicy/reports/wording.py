@@ -49,9 +49,7 @@ def _estimates(report: Findings) -> Section:
         f"{together} with {100 * report.confidence:g}% confidence."
     )
     if len(constants) and report.constant_rows > report.rows:
-        note += (
-            f" Constant actions need no training, and are judged on all {report.constant_rows:,}."
-        )
+        note += f" Constant actions need no training, and draw on all {report.constant_rows:,}."
     if len(constants) < len(report.constant_table):
         note += (
             f" Of the {len(report.constants)} constant actions, only the leading ones are listed."

@@ -123,3 +123,23 @@ def test_a_short_part_that_never_calls_for_an_action_does_not_decide_its_worth()
     row = evaluate([ROUNDS["Lookup"](rule)], logs, baseline=0).table.iloc[0]
     assert 0.03 < row.diff_lower < 0.05 < row.diff_upper < 0.07
     assert 0.03 < row.lower < 0.05 < row.upper < 0.07
+
+
+def normal_part(seed, level=0.0, noise=1.0):
+    rng = np.random.default_rng(seed)
+    kinds, actions = rng.integers(20, size=(3000, 2)), rng.integers(3, size=3000)
+    y = MEANS[kinds[:, 0], actions] + level + noise * rng.normal(size=3000)
+    return Logs(1.0 * kinds, actions, y, 1 / 3)
+
+
+def test_a_far_noisier_round_does_not_drown_a_quiet_one():
+    parts = [normal_part(0, noise=4.0), normal_part(1)]
+    merged, alone = (evaluate(POLICIES, each).table for each in (Logs.concat(parts), parts[1]))
+    assert (widths(merged) < 1.25 * widths(alone)).all()  # By rows alone it would be 2.06.
+
+
+def test_a_round_at_another_level_narrows_differences_and_leaves_values_to_today():
+    parts = [normal_part(2, level=5.0), normal_part(3)]
+    merged, alone = (evaluate(POLICIES, each).table for each in (Logs.concat(parts), parts[1]))
+    assert (widths(merged) < [[1.05], [0.8]] * widths(alone)).all()
+    assert ROUNDS["holds"](merged, UNIFORM, MEANS).all()

@@ -72,3 +72,37 @@ def test_without_times_nothing_is_said(world):
         report = evaluate([world.targeted], world.draw(300, times=times))
         assert report.steady is None
         assert "steady" not in repr(report)
+
+
+def by_day(day, effect, level=0.0):
+    rng = np.random.default_rng(0)
+    call = rng.integers(2, size=len(day))
+    y = call * effect + level + rng.normal(size=len(day))
+    return Logs(rng.normal(size=(len(day), 1)), call, y, 0.5, names=["y"], times=day)
+
+
+@pytest.mark.parametrize(
+    ("day", "end"),
+    [(np.linspace(0, 90, 12_000), 80), (90 - 90 * np.cbrt(np.linspace(1, 0, 12_000)), 60)],
+    ids=["late", "where rows have grown scarce"],
+)
+def test_a_reversal_in_few_rows_is_no_win(day, end):
+    report = evaluate([Calling()], by_day(day, np.where(day < end, 0.8, -0.4)))
+    assert report.steady is False
+    assert report.table["diff"][0] == pytest.approx(-0.2, abs=0.1)
+    assert "Yes." not in words(report)
+
+
+def test_a_rising_level_neither_hides_a_reversal_from_select_nor_widens_a_difference():
+    day = np.linspace(0, 90, 6000)
+    flat, rising = (evaluate([Calling()], by_day(day, reversing(day), k * day)) for k in (0, 0.05))
+    assert rising.select(maximize="y").name == "always 0"
+    assert rising.table.diff_upper[0] == pytest.approx(flat.table.diff_upper[0], abs=0.015)
+
+
+def test_constant_actions_are_valued_at_the_time_of_the_candidates():
+    day = np.linspace(0, 100, 4000)
+    report = learn(by_day(day, 0.0, level=2.0 * (day < 70)), K=1, seed=0)
+    assert report.constants.y.tolist() == pytest.approx([0, 0], abs=0.12)
+    with pytest.raises(ValueError, match="no policy meets"):
+        report.select(maximize="y", at_least={"y": 1})
