@@ -144,6 +144,19 @@ def test_a_job_that_cannot_fit_is_refused(folder, tmp_path, monkeypatch, capsys,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_limit_on_addresses_must_leave_room_for_threads(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MIMALLOC_ARENA_RESERVE", "64MiB")
+    monkeypatch.setattr(memory, "spare", lambda: 3e8)
+    monkeypatch.setattr(memory, "limits_address_space", lambda: True)
+    assert main(command(folder, tmp_path / "out")) == 2
+    assert "needs about 0.5" in capsys.readouterr().err
+
+
+def test_a_scratch_folder_that_is_missing_is_named(folder, tmp_path):
+    with pytest.raises(ValueError, match=r"scratch: there is no folder .*gone$"):
+        Logs.scan(folder, **OPTIONS, scratch=tmp_path / "gone")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
 def test_spare_memory_follows_the_limit_of_the_process():
     code = """import resource; from pymoo_offpolicy._util.memory import spare

@@ -12,6 +12,7 @@ from typing import Any
 MOST_ROWS, MOST_CELLS = 2_000_000, 50_000_000
 CELL_BYTES = 30  # at the peak of reading
 LOADED_BYTES, MAPPED_BYTES = 600e6, 1300e6  # the libraries and a short log: in use, and in all
+READING_BYTES, SCANNING_BYTES = 100e6, 300e6  # what their threads map, and never use
 ACTIONS = 4  # a stand-in, since the actions are not known before the table is read
 
 
@@ -51,11 +52,12 @@ def scans(arguments: Namespace) -> bool:
     paths = [*arguments.logs, *filter(None, [arguments.test])]
     rows, cells = map(sum, zip(*(size_of(path, arguments.encoding) for path in paths), strict=True))
     forecasts = ACTIONS * len(arguments.maximize + arguments.minimize + arguments.cost)
+    mapped = memory.limits_address_space()
 
     def fitting(default: int) -> float:
         return fit_bytes(min(rows, arguments.sample or default), len(arguments.context), forecasts)
 
-    whole = CELL_BYTES * cells + fitting(rows)
+    whole = CELL_BYTES * cells + fitting(rows) + READING_BYTES * mapped
     if esr or asked is False:
         remedy = "take fewer rows, since esr cannot scan them" if esr else "leave out --no-scan"
         memory.require(whole, f"learning from {rows:,} rows in memory", f"allow more, or {remedy}")
@@ -65,7 +67,7 @@ def scans(arguments: Namespace) -> bool:
         blocks = 0 if arguments.scheduler else min(memory.TASK_BYTES, CELL_BYTES * cells)
         remedy = "allow more" + ", or give a smaller --sample" * bool(arguments.sample)
         job = f"learning from {rows:,} rows, even if they stay on disk,"
-        memory.require(blocks + fitting(LEAST_ROWS), job, remedy)
+        memory.require(blocks + fitting(LEAST_ROWS) + SCANNING_BYTES * mapped, job, remedy)
     return scanned
 
 

@@ -31,6 +31,8 @@ class Scratch:
     def __init__(self, parent: str | PathLike[str] | None) -> None:
         self.parent = parent
         parent = parent or dask.config.get("temporary-directory", None)
+        if parent and not Path(parent).is_dir():
+            raise ValueError(f"scratch: there is no folder {parent}")
         self.path = Path(tempfile.mkdtemp(prefix="pymoo-offpolicy-", dir=parent)).absolute()
         self.remove = weakref.finalize(self, _remove, self.path)
 
