@@ -97,6 +97,13 @@ class Evidence:
         return "the held-out rows" if self._earlier and self.survey.timed else None
 
     @property
+    def rows_by_logger(self) -> dict[str, int]:
+        """The rows that may judge a policy: none of a logger that a split left to training."""
+        own = {name: each.rows for name, each in self.survey.writers.items()}
+        earlier = self._earlier.writers if self._earlier else {}
+        return {name: 0 for name in earlier if name not in own} | own
+
+    @property
     def moved(self) -> tuple[Any, ...]:
         """The columns that differ in the latest rows, or in all held-out ones of a split."""
         pilot, times = self.survey.pilot, self._plan.latest

@@ -121,14 +121,12 @@ def _intervals(evidence: Evidence, question: Question, share: float) -> dict[Key
 
 
 def _rows_used(evidence: Evidence) -> pd.DataFrame:
-    writers = evidence.survey.writers
+    writers = evidence.rows_by_logger
     rows = {
-        name: [0 if logger in subject.learned else each.rows for logger, each in writers.items()]
+        name: [0 if logger in subject.learned else each for logger, each in writers.items()]
         for name, subject in evidence.subjects.items()
     }
-    rows[LOGGING] = [
-        each.rows * (name == evidence.survey.current) for name, each in writers.items()
-    ]
+    rows[LOGGING] = [each * (name == evidence.survey.current) for name, each in writers.items()]
     return _by_policy(rows, writers).rename_axis(columns="logger")
 
 

@@ -74,8 +74,8 @@ def test_without_times_nothing_is_said(world):
         assert "steady" not in repr(report)
 
 
-def by_day(day, effect, level=0.0):
-    rng = np.random.default_rng(0)
+def by_day(day, effect, level=0.0, seed=0):
+    rng = np.random.default_rng(seed)
     call = rng.integers(2, size=len(day))
     y = call * effect + level + rng.normal(size=len(day))
     return Logs(rng.normal(size=(len(day), 1)), call, y, 0.5, names=["y"], times=day)
@@ -106,3 +106,11 @@ def test_constant_actions_are_valued_at_the_time_of_the_candidates():
     assert report.constants.y.tolist() == pytest.approx([0, 0], abs=0.12)
     with pytest.raises(ValueError, match="no policy meets"):
         report.select(maximize="y", at_least={"y": 1})
+
+
+def test_a_logger_that_served_only_for_learning_is_named():
+    day = np.arange(1000.0)
+    parts = {"may": by_day(day, 0.3), "june": by_day(1000 + day, 0.3, seed=1)}
+    report = learn(Logs.concat(parts), K=1, seed=0)
+    assert report.rows_used.loc["policy-1"].to_dict() == {"may": 0, "june": 600}
+    assert "The rows of may served for learning" in words(report)
