@@ -56,6 +56,8 @@ def run_study(
         rows = store.read_rows(folder)
         done = {key for key, row in rows.items() if not (retry_failed and "error" in row)}
         left = [run for run in runs if run.key not in done]
+        if done and left:
+            store.warn_of_other_release(folder)
         bar = tqdm(total=len(runs), initial=len(runs) - len(left), unit="run", disable=not progress)
         with bar, closing(_outcomes(task, left, workers, scheduler)) as outcomes:
             for run, outcome in outcomes:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -42,6 +43,17 @@ def read_rows(folder: Path) -> dict[tuple[Any, ...], Row]:
                 f"{folder / RUNS} is damaged in line {number}; delete that line to repeat its run"
             ) from error
     return rows
+
+
+def warn_of_other_release(folder: Path) -> None:
+    """A method's name stays when its defaults change, so a mean could mix two methods."""
+    first = json.loads((folder / DESIGN).read_bytes()).get("version")
+    if first != (now := version("pymoo-offpolicy")):
+        warnings.warn(
+            f"{folder} was begun by release {first}, and {now} makes the remaining runs. A method "
+            "may have changed in between: for results of one release, choose another folder",
+            stacklevel=4,
+        )
 
 
 @contextmanager

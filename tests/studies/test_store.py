@@ -19,7 +19,8 @@ def test_format_1_is_read_and_resumed(folder):
     assert stored.table["log_seed"].tolist() == [228167369, 228167369, 3249447837]
     assert stored.failures["error"].tolist() == ["MemoryError: "]
     study = Study(Grid("zdt1", ["pessHVI", "Random"], n=50, K=2, seeds=2), generations=5)
-    table = run_study(study, folder, workers=1).table
+    with pytest.warns(UserWarning, match=r"begun by release 0\.1\.0"):
+        table = run_study(study, folder, workers=1).table
     assert table["share"].notna().tolist() == [True, True, False, True]
     assert table["seconds"][:2].tolist() == stored.table["seconds"][:2].tolist()
 
