@@ -1,5 +1,6 @@
 """Limits on the objectives, as pymoo's constraints G ≤ 0."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,9 +29,15 @@ class Limit(NamedTuple):
         return self._replace(value=self.value - self.side * by)
 
     def missed(self, by: float) -> str:
-        """What is wrong with a policy whose G is `by`."""
+        """What is wrong with a policy whose G is `by`, without the trace that a softmax leaves.
+
+        >>> Limit("calls", 1, -0.1).missed(0.1 + 2e-12)
+        'its estimate of calls is 0, above -0.1'
+        """
+        digits = -math.floor(math.log10(ROUNDING * max(abs(self.value), by)))
+        estimate = round(self.value + self.side * by, digits) + 0.0
         return (
-            f"its estimate of {self.objective} is {self.value + self.side * by:.6g}, "
+            f"its estimate of {self.objective} is {estimate:.6g}, "
             f"{'above' if self.side > 0 else 'below'} {self.value:.6g}"
         )
 
