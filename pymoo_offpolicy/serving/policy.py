@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -54,9 +55,7 @@ class Policy:
         try:
             rule = describe(self.rule, arrays)
         except ValueError:  # It follows a user's own model.
-            import joblib
-
-            rule = joblib.hash(self.rule)
+            rule = _digest_of_code(self.rule)
         described = json.dumps([self.action_names, self.encoding.to_dict(), rule]).encode()
         digest = hashlib.sha256(described + b"".join(a.tobytes() for a in arrays.values()))
         # With a letter first, no reader takes it for a number.
@@ -177,3 +176,13 @@ class Policy:
             from pymoo_offpolicy.serving.onnx import traced
         with replacing(path) as draft:
             draft.write_bytes(traced(self.rule, self.encoding, about, available=bool(available)))
+
+
+def _digest_of_code(rule: Rule) -> str:
+    """What cannot be pickled, such as a lambda, stays in this process: any fresh text will do."""
+    import joblib
+
+    try:
+        return joblib.hash(rule)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return os.urandom(16).hex()

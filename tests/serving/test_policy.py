@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.serving.format import PARTS
@@ -200,3 +203,13 @@ load_policy({str(VERSION_1)!r}).sample({{"age": 30, "spend": 5.0, "region": "nor
 print({{"torch", "sklearn", "pymoo", "matplotlib", "scipy", "pandas"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_model_that_cannot_be_pickled_has_an_id_and_says_why_it_is_not_saved(tmp_path):
+    logs = Logs(np.arange(200.0), np.arange(200) % 2, np.arange(200.0) % 3, 0.5)
+    model = make_pipeline(FunctionTransformer(lambda x: x**2), Ridge())
+    problem = OffPolicyProblem(logs=logs, model=model)
+    first, second = problem.policies(np.eye(2, problem.n_var))
+    assert first.id == first.id != second.id
+    with pytest.raises(ValueError, match="reward model of your own"):
+        first.save(tmp_path / "policy.npz")
