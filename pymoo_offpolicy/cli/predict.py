@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 from argparse import Namespace, RawDescriptionHelpFormatter
@@ -32,6 +33,7 @@ example:
       --policy-id --out decisions.csv"""
 # Where standard error is no terminal, progress is one line for so many rows.
 ROWS_PER_LINE = 500_000
+WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
 def add_parser(subparsers: Any) -> None:
@@ -114,12 +116,20 @@ def _decisions(policy: Policy, arguments: Namespace) -> Iterator[pd.DataFrame]:
         for table in tables:
             written = next(copies)
             result = {name: _copied(column(written, name, "--keep")) for name in arguments.keep}
-            keys = arguments.keys and column(written, arguments.keys, "--keys").to_numpy(object)
+            keys = arguments.keys and _keys(column(written, arguments.keys, "--keys"))
             with rows_at(range(batch.rows, batch.rows + len(table))):
                 available = from_columns(table, arguments.available, policy.action_names)
                 drawn, propensities = batch.sample(table, available, keys)
             result |= {"action": policy.labels[drawn], "propensity": propensities}
             yield pd.DataFrame(result | ({"policy_id": policy.id} if arguments.policy_id else {}))
+
+
+def _keys(cells: pd.Series) -> list[Any]:
+    """As they are written, but 12.0 is how a column of floats writes the whole number 12."""
+    return [
+        cell[:-2] if type(cell) is str and WHOLE_FLOAT.fullmatch(cell) else cell
+        for cell in cells.to_numpy(object)
+    ]
 
 
 def _copied(cells: pd.Series) -> Any:

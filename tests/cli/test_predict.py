@@ -96,6 +96,16 @@ def test_keys_are_read_as_written_and_the_policy_is_named(predict, saved, offers
     assert set(decisions.policy_id) == {policy.id}
 
 
+def test_a_whole_number_is_the_same_key_when_written_as_a_float(saved, tmp_path):
+    table = pd.DataFrame({"id": range(50), "age": 40})
+    source, out = tmp_path / "floats.csv", tmp_path / "decisions.csv"
+    table.astype(float).to_csv(source, index=False)
+    options = "--keys=id", "--explore=1", f"--out={out}"
+    assert main(["predict", str(saved), str(source), *options]) == 0
+    drawn, _ = load_policy(saved).sample(table, explore=1, keys=table.id)
+    assert list(read_table(out, verbatim=True).action) == list(drawn)
+
+
 def test_rows_in_another_unit_are_reported(saved, tmp_path, capsys):
     (tmp_path / "months.csv").write_text("age\n480\n600\n")
     assert main(["predict", str(saved), str(tmp_path / "months.csv")]) == 0
