@@ -27,7 +27,8 @@ def number(name: str, value: object, *, at_least: float = 0.0, at_most: float = 
     if not (
         isinstance(value, Real) and math.isfinite(value) and at_least <= float(value) <= at_most
     ):
-        raise ValueError(f"{name} must be a number in [{at_least:g}, {at_most:g}], not {value!r}")
+        span = f"in [{at_least:g}, {at_most:g}]" if math.isfinite(at_least) else "that is finite"
+        raise ValueError(f"{name} must be a number {span}, not {value!r}")
     return float(value)
 
 

@@ -22,7 +22,8 @@ class Objective:
 
     The intervals allow for an unseen value as far out as `low` and `high`. An end that was not
     `declared` is extrapolated from the log, and is infinite where the log cannot bound it.
-    A `known` objective is a cost that is computed for each action, and not estimated.
+    A `known` objective is a cost that is computed for each action, and not estimated. The actions
+    `by_row` are those whose cost is a column.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Objective:
     high: float
     declared: tuple[bool, bool] = (True, True)
     known: bool = False
+    by_row: frozenset[int] = frozenset()
 
     @classmethod
     def observed(
@@ -97,7 +99,8 @@ def measures_from(logs: Logs, blocks: Sequence[list[Tails]]) -> Measures:
         tails = [block[j] for block in blocks]
         if name in logs.cost_terms:
             costs = np.concatenate([each.outermost for each in tails]).tolist()
-            objective = Objective(name, maximize, min(costs), max(costs), known=True)
+            by_row = frozenset(np.flatnonzero(logs.cost_terms[name].slopes.any(1)).tolist())
+            objective = Objective(name, maximize, min(costs), max(costs), known=True, by_row=by_row)
         else:
             objective = Objective.observed(name, maximize, extremes(*tails), logs.bounds.get(name))
         measures[objective] = partial(_column, j)

@@ -88,10 +88,11 @@ class Scorer:
 
 
 def _computed_scores(policy: Weighting, outcome: Outcome) -> Scores:
-    """A known cost varies only with the contexts, and not at all for a policy that ignores them."""
+    """A known cost is exact if neither the policy nor its prices depend on the context."""
     assert outcome.costs is not None
     rows = outcome.values if policy.table is None else policy.expected(outcome.costs)
-    if len(rows) == 1:
+    blind = policy.table is not None and len(policy.table) == 1
+    if len(rows) == 1 or (blind and outcome.objective.by_row.isdisjoint(policy.used)):
         return Scores.exact(float(rows[0]), len(outcome.values))
     ends = outcome.objective.ends
     value = float(rows.mean().clip(*ends))

@@ -84,6 +84,20 @@ def test_known_costs_vary_only_with_the_contexts(world):
     assert row(report, "logging", "cost").estimate == pytest.approx(5 / 3)
 
 
+def test_a_fixed_price_is_exact_beside_one_that_differs_by_row():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"price": rng.lognormal(size=600), "y": rng.random(600)})
+    table["a"] = rng.choice(["call", "mail", "none"], 600)
+    costs = {"cost": {"call": "price", "mail": 0.2, "none": 0}}
+    logs = Logs.from_frame(
+        table, context=["price"], action="a", propensity=1 / 3, maximize="y", costs=costs
+    )
+    report = evaluate({"fit": LogisticRegression().fit(table[["price"]], table.a)}, logs)
+    call, mail, none = report.constant_table.query("objective == 'cost'")[["lower", "upper"]].values
+    assert (mail.tolist(), none.tolist()) == ([0.2, 0.2], [0, 0])
+    assert call[0] < table.price.mean() < call[1]
+
+
 @pytest.mark.parametrize("logged_only", [False, True])
 @pytest.mark.parametrize("maximize", [True, False])
 def test_actions_that_the_logger_could_not_take_earn_nothing(world, logged_only, maximize):
