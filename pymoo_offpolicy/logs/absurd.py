@@ -12,7 +12,7 @@ Log = TypeVar("Log", bound=Rows)
 # A few values are absurd beyond a gap of the first factor. Up to a share of the rows are so beyond
 # the second: so many are more often a real jackpot.
 FEW, GAP, MOST_SHARE, WIDE_GAP = 10, 10.0, 0.01, 1e4
-# These codes need only the first gap, however many of that share they are. Shorter ones are prices.
+# Up to that share, these codes need only the first gap, on their own side. Shorter ones are prices.
 CODES = np.r_[10.0 ** np.arange(5, 16) - 1, 1 - 10.0 ** np.arange(3, 16)]
 # The chance that a Pareto tail has a gap which passes for absurd, and the fewest values from which
 # the weight of that tail is read.
@@ -32,13 +32,20 @@ def absurd(values: np.ndarray) -> np.ndarray:
     """The positions of the absurd ones among n values.
 
     They lie beyond a gap that even the tail of the others cannot explain, taken as Pareto's with
-    Hill's index, and they hold most of the variance.
+    Hill's index, and they hold most of the variance. Or they are a code of nines.
 
     >>> absurd(np.array([0, 1, 1, -999, 0] * 2 + [0, 1] * 50))
     array([3, 8])
     >>> absurd(np.random.default_rng(0).pareto(1.2, 10_000))
     array([], dtype=int64)
     """
+    found = np.zeros(len(values), bool)
+    found[_beyond_a_gap(values)] = True
+    found[~found] = _nines(values[~found])
+    return np.flatnonzero(found)
+
+
+def _beyond_a_gap(values: np.ndarray) -> np.ndarray:
     distances = np.abs(values - np.median(values))
     sizes = distances[distances > 0]
     tail = max(TAIL_VALUES, math.isqrt(len(sizes)))
@@ -49,12 +56,22 @@ def absurd(values: np.ndarray) -> np.ndarray:
     logs = np.log(top)
     for k in np.flatnonzero(logs[:most] - logs[1 : most + 1] >= math.log(GAP))[::-1] + 1:
         gap, heaviness = logs[k - 1] - logs[k], (logs[k : k + tail] - logs[k + tail]).mean()
-        far = np.flatnonzero(distances > top[k])
-        wide = k <= FEW or gap >= math.log(WIDE_GAP) or np.isin(values[far], CODES).all()
+        wide = k <= FEW or gap >= math.log(WIDE_GAP)
         unexplained = k * gap > heaviness * math.log(k * k / LEVEL)
         if wide and unexplained and k > np.square(sizes[sizes <= top[k]] / top[k - 1]).sum():
-            return far
+            return np.flatnonzero(distances > top[k])
     return np.zeros(0, np.int64)
+
+
+def _nines(values: np.ndarray) -> np.ndarray:
+    """n booleans: a rare code at either end, unless it could be a refund or the only event."""
+    found = np.zeros(len(values), bool)
+    for sign, end in (-1, values.min()), (1, values.max()):
+        if end in CODES and (own := values == end).mean() <= MOST_SHARE and -end not in values:
+            others, median = values[~own], np.median(values)
+            if np.ptp(others) and abs(end - median) >= GAP * (sign * (others - median)).max():
+                found |= own
+    return found
 
 
 def plausible_rewards(logs: Rows) -> np.ndarray:

@@ -33,11 +33,18 @@ def test_codes_are_found(kind, codes):
 
 
 @pytest.mark.parametrize("kind", ["yes or no", "normal", "revenue"])
-@pytest.mark.parametrize(("value", "found"), [(99_999, 30), (-9999, 30), (9999, 0)])
+@pytest.mark.parametrize(("value", "found"), [(99_999, 30), (-999, 30), (9999, 0)])
 def test_a_code_of_nines_is_found_though_it_recurs(kind, value, found):
     values = 1.0 * HONEST[kind](np.random.default_rng(0))
     values[:30] = value
     assert absurd(values).tolist() == list(range(found))
+
+
+def test_nines_that_are_a_refund_or_the_only_event_stay_but_not_among_a_few_sales():
+    few = HONEST["three sales"](None)
+    assert absurd(np.r_[999_999, few]).tolist() == [0]
+    assert not len(absurd(np.r_[99_999, 0 * few]))
+    assert not len(absurd(np.r_[-999, 999, few]))
 
 
 @pytest.fixture
