@@ -5,6 +5,7 @@ fitted to what the model leaves, and shrunk as far as the category's rows are fe
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,8 @@ VARIANCES = 10.0 ** np.arange(-5, 3.1, 0.25)
 CLEAR_EFFECT, CLEAR_SLOPE = 4.0, 20.0
 # The standard errors by which weights must move the categories' means.
 CLEAR_TILT = 3.0
+# No category's noise counts as less than this share of the average.
+LEAST_NOISE = 0.01
 # So many features are tried for slopes, on so many rows, and one row counts up to so many standard
 # deviations out.
 MOST_SLOPES, PROBED_ROWS, REACH = 64, 2**17, 3.0
@@ -119,6 +122,16 @@ def _balance(rows: Observations, cells: np.ndarray, values: np.ndarray) -> np.nd
     return np.ones(len(cells))
 
 
+def _noisiness(cells: np.ndarray, size: int, y: np.ndarray, units: Units) -> np.ndarray:
+    """C: each category's shrunken variance of y within its actions, against that of all."""
+    counts = np.bincount(cells)[cells]
+    squares = np.square(y - np.bincount(cells, y)[cells] / counts) * counts / (counts - 1).clip(1)
+    if not squares.any():
+        return np.ones(size)
+    squares = np.where(counts > 1, squares / squares[counts > 1].mean(), 1)
+    return shrunken_means(cells % size, size, squares, units).clip(min=LEAST_NOISE)
+
+
 def _effects(
     cells: np.ndarray,
     shape: tuple[int, int],
@@ -130,9 +143,11 @@ def _effects(
 ) -> np.ndarray:
     """A×C posterior means of each action's slope of y on x, beyond what a category's actions share.
 
-    The prior variance maximises the restricted likelihood. All are 0 unless that is `clear`.
+    The prior variance maximises the restricted likelihood. It is the same in all categories, or
+    else grows with their noise, as that of revenue does. All are 0 unless the gain is `clear`.
     """
-    weighted = balance * x
+    noisiness = _noisiness(cells, shape[1], y, units)
+    weighted = balance * x / noisiness[cells % shape[1]]
     noise = noise_within(cells, weighted * y, weighted * x, units)
     if not 0 < noise < np.inf:
         return np.zeros(shape)
@@ -140,32 +155,42 @@ def _effects(
         np.bincount(cells, weighted * z, np.prod(shape)).reshape(shape) for z in (x, y)
     )
     slopes = np.divide(totals, sizes, out=np.zeros(shape), where=sizes > 0)
-    compared, variances = (sizes > 0).sum(0) > 1, np.r_[0, VARIANCES] / np.mean(x * x)
+    compared, table = (sizes > 0).sum(0) > 1, np.zeros(shape)
     if not compared.any():
-        return np.zeros(shape)
-    sizes, slopes, best, null = sizes[:, compared], slopes[:, compared], -np.inf, None
-    table, means = np.zeros(shape), np.zeros((shape[0], 1))
-    for variance in variances:
-        weights = sizes / (1 + variance * sizes)
-        shares = weights / weights.sum(0)
-        # The actions' own means, by generalised least squares.
-        normal = np.diag(weights.sum(1)) - weights @ shares.T
-        means = np.linalg.lstsq(normal, (weights * (slopes - (shares * slopes).sum(0))).sum(1))[0]
-        errors = slopes - means[:, None]
-        errors -= (shares * errors).sum(0)
-        likelihood = -(
-            (weights * errors**2).sum() / noise
-            + np.log1p(variance * sizes).sum()
-            + np.log(weights.sum(0)).sum()
-        )
-        null = likelihood if null is None else null
-        if likelihood < best - clear:
-            break
-        if likelihood > max(best, null + clear):
-            table[:] = means[:, None]
-            table[:, compared] += variance * weights * errors
-        best = max(best, likelihood)
+        return table
+    fit = partial(_shrunk, sizes[:, compared], slopes[:, compared], noise)
+    null = fit(0.0)[0]
+    needed = null + clear
+    for scales in [1.0, noisiness[compared]][: 1 + (np.ptp(noisiness) > 0)]:
+        best = null
+        for variance in VARIANCES / np.mean(x * x):
+            likelihood, means, own = fit(variance * scales)
+            if likelihood < best - clear:
+                break
+            if likelihood > needed:
+                table[:], needed = means[:, None], likelihood
+                table[:, compared] += own
+            best = max(best, likelihood)
     return table
+
+
+def _shrunk(
+    sizes: np.ndarray, slopes: np.ndarray, noise: float, variances: np.ndarray | float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Twice the restricted log likelihood of A×C `slopes`, their A means, and the A×C effects."""
+    weights = sizes / (1 + variances * sizes)
+    shares = weights / weights.sum(0)
+    # The actions' own means, by generalised least squares.
+    normal = np.diag(weights.sum(1)) - weights @ shares.T
+    means = np.linalg.lstsq(normal, (weights * (slopes - (shares * slopes).sum(0))).sum(1))[0]
+    errors = slopes - means[:, None]
+    errors -= (shares * errors).sum(0)
+    likelihood = -(
+        (weights * errors**2).sum() / noise
+        + np.log1p(variances * sizes).sum()
+        + np.log(weights.sum(0)).sum()
+    )
+    return likelihood, means, variances * weights * errors
 
 
 def _sloped(

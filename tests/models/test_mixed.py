@@ -59,6 +59,13 @@ def test_categories_that_differ_only_in_their_level_get_no_effects():
     np.testing.assert_allclose(found, 0.3, atol=0.1)
 
 
+def test_a_few_noisy_categories_hide_no_effect_in_the_others():
+    frame, noisy = table(lambda signs, x: 0.4 * signs), SHOPS[:6]
+    frame["y"] += frame.shop.isin(noisy) * np.random.default_rng(2).normal(0, 15, len(frame))
+    right = np.sign(effects(logs_of(frame))[0]) == np.repeat(SIGNS, 2)
+    assert right[~GRID.shop.isin(noisy)].mean() > 0.9
+
+
 def targeted(by_category):
     """The logger follows x, on which the outcome depends: alike everywhere, or by category."""
     frame, rng = table(lambda signs, x: 0), np.random.default_rng(2)
