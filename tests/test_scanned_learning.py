@@ -164,9 +164,13 @@ resource.setrlimit(resource.RLIMIT_AS, (10**9, -1)); print(spare())"""
     assert 5e8 < int(subprocess.check_output([sys.executable, "-c", code])) < 1e9
 
 
-def test_a_terminated_command_leaves_nothing(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("ending", [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")])
+def test_a_terminated_command_leaves_nothing(folder, tmp_path, monkeypatch, request, ending):
+    before = signal.signal(ending, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(ending, before))
+
     def terminate(report, path):
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.raise_signal(ending)
         time.sleep(10)
 
     monkeypatch.setattr("pymoo_offpolicy.reports.Report.to_html", terminate)

@@ -33,11 +33,13 @@ def _say(kind: str, message: object) -> None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Clean up after a request to terminate, as after Ctrl-C."""
+    """Clean up after a request to terminate or a hang-up, as after Ctrl-C. `nohup` still holds."""
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            undo.callback(signal.signal, signal.SIGTERM, before)
+            for each in signal.Signals:
+                if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) != signal.SIG_IGN:
+                    before = signal.signal(each, signal.default_int_handler)
+                    undo.callback(signal.signal, each, before)
         yield
 
 
