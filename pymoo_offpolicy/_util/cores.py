@@ -30,7 +30,7 @@ def keep_freed_memory() -> None:
 def borrowed_threads() -> Iterator[int]:
     """Run BLAS on one thread, and give the number that it had: 1, if they are already borrowed.
 
-    Its idle threads spin, and so take the cores from torch's and from ours.
+    Its idle threads spin, and so take the cores from those of torch and scikit-learn, and ours.
     """
     if not _BORROWED.acquire(blocking=False):
         yield 1

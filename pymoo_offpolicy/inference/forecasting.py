@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy.inference.objectives import Measures, Objective
 from pymoo_offpolicy.inference.outcomes import Outcome
 from pymoo_offpolicy.inference.probabilities import action_columns
@@ -34,6 +35,7 @@ class Forecaster:
     encoding: Encoding | None
 
     @classmethod
+    @borrowed_threads()
     def fit(
         cls, logs: Logs, measures: Measures, source: Logs, pilot: Pilot, *, curved: bool = True
     ) -> "Forecaster":
@@ -86,6 +88,7 @@ class Forecaster:
             )
         return outcomes
 
+    @borrowed_threads()
     def _forecasts(self, block: Logs, units: Units) -> dict[Objective, Forecast]:
         contexts = block.contexts
         if self.encoding is not None:
