@@ -2,13 +2,14 @@
 
     python benchmarks/answers.py context [--seeds 1]
     python benchmarks/answers.py blind [--seeds 400]
-    python -P benchmarks/answers.py econml
+    python benchmarks/answers.py econml
     python benchmarks/answers.py speed
 
-The last also runs under release 0.1.0. With -P, econml does not take coverage.py for the package.
+The last also runs under release 0.1.0.
 """
 
 import argparse
+import sys
 import time
 from dataclasses import dataclass
 
@@ -73,6 +74,8 @@ def blind(seeds: int) -> None:
 
 def econml(seeds: int) -> None:
     """The average effect and its interval, beside EconML's doubly robust learner."""
+    # The peer's numba would take the coverage.py in this folder for the package of that name.
+    sys.modules["coverage"] = None
     from econml.dr import LinearDRLearner
 
     rng, rows = np.random.default_rng(0), []

@@ -10,6 +10,7 @@ scored on the ten policies that it returns. Time is the processor's, with tuning
 
 import argparse
 import itertools
+import sys
 import time
 import warnings
 
@@ -176,6 +177,8 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--out", help="a CSV file for the single runs")
     options, done = parser.parse_args(), []
+    # The peer's numba would take the coverage.py in this folder for the package of that name.
+    sys.modules["coverage"] = None
     warnings.filterwarnings("ignore", module="sklearn")
     with threadpool_limits(1):
         chosen = options.sources.split(","), options.methods.split(",")
