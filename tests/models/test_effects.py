@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.models import StackedModel
@@ -131,3 +131,18 @@ def test_the_gradient_of_the_networks_is_autograds():
     (loss + networks.GATE_PENALTY * traced.gates.abs().sum()).backward()
     for name, gradient in vars(found).items():
         np.testing.assert_allclose(gradient, getattr(traced, name).grad, atol=1e-10)
+
+
+def test_slopes_on_all_features_are_left_to_the_regression():
+    rng = np.random.default_rng(0)
+    contexts, slopes = rng.normal(size=(3000, 30)), rng.normal(0, 0.1, (30, 3))
+    chances = softmax(contexts[:, :3], axis=1)
+    actions = rng.multinomial(1, chances).argmax(1)
+    means = contexts @ slopes
+    logs = Logs(contexts, actions, rng.normal(means[np.arange(3000), actions]), chances)
+
+    def error(model):
+        fitted = model.fit(Sample(logs).observations, seed=0)
+        return (fitted.mean(contexts)[0].T - means).std(axis=1).mean()
+
+    assert error(QUICK) < 1.02 * error(StackedModel(without=["networks", "trees", "effects"]))

@@ -39,7 +39,10 @@ OF_THE_BASELINE, ADDITIVE, UNLIKELY = 0.1, 0.3, 0.02
 VARIANCE_FLOOR = 0.2
 # The shares that the effects may take, and the slope of their log prior. The rows can hardly tell
 # two faint effects apart. Sparse ones are usually better, but do not use the actions' features.
-SHARES, LEANING, LEANING_IF_DESCRIBED = np.linspace(0, 1, 11), 3.0, -10.0
+SHARES, LEANING, LEANING_AWAY = np.linspace(0, 1, 11), 3.0, -10.0
+# A linear fit with this share of its freedom in slopes on all features is the regression again,
+# but for weights that cost precision.
+DENSE = 0.8
 # The relative error of a sparse regression's degrees of freedom.
 DOUBT = 0.5
 
@@ -61,6 +64,7 @@ class SparseEffects(Stage):
         means, level = baseline.means(links), stack.fit.level.numpy()[first].T
         values = np.concatenate([scores.T, *links], dtype=np.float32)
         fitted, sums = np.stack([means] * 3, axis=2), {}
+        repeats = np.full(len(level), True)
         for j, outcome in enumerate(stack.outcomes):
             for p, factor in enumerate(outcome.factors):
                 used = weights * factor.known[rows]
@@ -73,15 +77,16 @@ class SparseEffects(Stage):
                 chances[:d] = (1 - OF_THE_BASELINE) / d
                 chances[d + p * len(level) + j] = OF_THE_BASELINE
                 left = _Residuals(actions, factor.values[rows] - known, slopes, used, stands_for)
-                sums[p, j], changes = left.effects(values, chances, stack.frequencies)
+                sums[p, j], changes, dense = left.effects(values, chances, stack.frequencies)
+                repeats[j] &= dense and not factor.logistic
                 fitted[p, j, :2] += changes
 
         own, held_out, plain = baseline.gains(fitted).swapaxes(0, 1)
         theirs = stack.fit.held_out.numpy()[first].T
         errors, weights = stack.targets.numpy()[rows].T - theirs, stack.balance[rows] * stands_for
-        leaning = LEANING_IF_DESCRIBED if stack.described else LEANING
+        leanings = np.where(repeats | stack.described, LEANING_AWAY, LEANING)
         given = zip(held_out - plain + level - theirs, own - held_out, errors, strict=True)
-        shares = np.array([_share(*each, weights, leaning) for each in given])
+        shares = np.array([_share(*each, weights, leanings[j]) for j, each in enumerate(given)])
         if sums and shares.any():
             columns, weights = joined(sums, means.shape[:2])
             weights = np.moveaxis(weights, 2, 0) * (shares > 0)[:, None, None]
@@ -118,8 +123,8 @@ class _Residuals:
 
     def effects(
         self, values: np.ndarray, chances: np.ndarray, frequencies: np.ndarray
-    ) -> tuple[Sum, np.ndarray]:
-        """2×A×C weights on the odds and on the mean, and 2×n effects: fitted and held out."""
+    ) -> tuple[Sum, np.ndarray, bool]:
+        """2×A×C weights on odds and mean, 2×n effects (fitted, held out), and if they are dense."""
         rows = np.flatnonzero(self.weights)
         rows = rows[np.argsort(self.actions[rows], kind="stable")]
         taken, counts = np.unique(self.actions[rows], return_counts=True)
@@ -160,7 +165,7 @@ class _Residuals:
             on_odds, on_mean = dictionary.sums_at(result[:, action], values[:, others])
             slopes = 0 if self.slopes is None else self.slopes[others]
             each[:, others] = on_mean + slopes * on_odds
-        return (dictionary.table, result), each
+        return (dictionary.table, result), each, fits[1].dense > DENSE * fits[1].freedom
 
 
 def _share(

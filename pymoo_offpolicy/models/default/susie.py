@@ -33,6 +33,7 @@ class Posterior:
     weights: np.ndarray  # blocks×C, on the dictionary's columns
     evidence: float  # a lower bound on its logarithm, beside that of forecasting 0
     freedom: float  # how far the fit follows the noise, as a number of free coefficients
+    dense: float  # how many of those are the slopes on all features
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def sparse_regression(
     kept = variance / (variance + 1 / totals)
     weights[:, 0] = overall + kept * (levels - overall) - weights @ centre
     freedom = sum(effect.freedom for effect in effects) + kept.sum() - kept.mean()
-    return Posterior(weights, evidence - sum(effect.cost for effect in effects), freedom)
+    evidence -= sum(effect.cost for effect in effects)
+    return Posterior(weights, evidence, freedom, effects[-1].freedom if effects else 0.0)
 
 
 def precisions_of(
