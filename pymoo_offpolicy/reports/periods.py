@@ -44,7 +44,8 @@ def rows_by_logger(report: Findings) -> Section:
     current, candidates = used.columns[-1], used.drop(LOGGING)
     note = (
         f"The log has {len(used.columns)} loggers, whose rows count by how much they can say about "
-        f"each policy. The logging policy is the current one, {current}."
+        f"each policy. The logging policy is the current one, {current}. A value assumes that "
+        "outcomes were at one level under all loggers; a difference does not."
     )
     statements = []
     for _, alike in candidates.groupby(list(candidates.to_numpy().T), sort=False):
