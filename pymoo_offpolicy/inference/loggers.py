@@ -53,9 +53,9 @@ class Panel:
         own = [part for part in self.parts if part.name == self.current]
         return [part for part in self.parts if own and part.is_like(own[0])]
 
-    @cached_property
+    @property
     def logging(self) -> "Estimate":
-        """The current logger's own value."""
+        """The current logger's own value. Kept, it would hold the block in a circle."""
         return self.by_rows([(part, part.logger) for part in self.today])
 
     def by_rows(self, terms: Terms) -> "Estimate":

@@ -1,5 +1,6 @@
 """A report rests on summaries of blocks, and says the same however the log is cut."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from pymoo_offpolicy import Logs, evaluate
 from pymoo_offpolicy.inference.findings import Question
+from pymoo_offpolicy.inference.parts import Part
 from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.reports.evaluation import report_on
 
@@ -86,3 +88,17 @@ def test_a_baseline_by_one_of_many_categories_is_subtracted():
 
     row = evaluate([First()], logs, joint=False).table.iloc[0]
     assert row.diff_upper - row.diff_lower < 1.3 * 2 * 1.96 * np.sqrt(2 / 6000)
+
+
+@pytest.mark.parametrize("loggers", [1, 2])
+def test_a_block_is_freed_without_the_garbage_collector(loggers, request):
+    rng = np.random.default_rng(0)
+    parts = [
+        Logs(rng.normal(size=(600, 2)), rng.integers(3, size=600), rng.random(600), 1 / 3)
+        for _ in range(loggers)
+    ]
+    gc.collect()
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    evaluate([Targeted()], Logs.concat(parts), baseline=0)
+    assert not [each for each in gc.get_objects() if type(each) is Part]
