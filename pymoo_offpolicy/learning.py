@@ -14,11 +14,11 @@ from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
-from pymoo_offpolicy.inference.candidates import LOGGING, check_baseline, numbered
-from pymoo_offpolicy.inference.findings import Question
-from pymoo_offpolicy.inference.margins import Margins
-from pymoo_offpolicy.inference.objectives import measures_of
-from pymoo_offpolicy.inference.probabilities import action_columns
+from pymoo_offpolicy.evaluation.candidates import LOGGING, check_baseline, numbered
+from pymoo_offpolicy.evaluation.findings import EvaluationConfig
+from pymoo_offpolicy.evaluation.margins import Margins
+from pymoo_offpolicy.evaluation.objectives import measures_of
+from pymoo_offpolicy.evaluation.probabilities import action_columns
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
@@ -34,9 +34,9 @@ from pymoo_offpolicy.returns import default_utilities
 from pymoo_offpolicy.returns.expected_utility import Utilities, as_objective, named_utilities
 from pymoo_offpolicy.returns.findings import MEANS_SHARE
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
-from pymoo_offpolicy.shortlist.room import leaving_room
-from pymoo_offpolicy.shortlist.thinning import thinned
-from pymoo_offpolicy.shortlist.today import better_than_today
+from pymoo_offpolicy.selection.improvement import better_than_today
+from pymoo_offpolicy.selection.thinning import thinned
+from pymoo_offpolicy.selection.tightening import leaving_room
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
@@ -109,7 +109,7 @@ def learn(
     fitted = train.sample(rows_to_fit(train, sample))
     if not split:
         _check_separate(fitted, held_out.sample(len(fitted)) if held_out.on_disk else held_out)
-    question = Question(held_out, confidence, baseline, joint, training=train, split=split)
+    question = EvaluationConfig(held_out, confidence, baseline, joint, training=train, split=split)
     check_baseline(baseline, numbered(K), held_out)
     as_limits(held_out.names, at_most, at_least)
     named = _utilities(utilities, fitted, held_out) if criterion == "esr" else None

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from pymoo_offpolicy._util.spread import centre_and_spread, varies
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.logs.absurd import plausible_rewards
 from pymoo_offpolicy.logs.costs import Cost
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.logs.outliers import plausible_rewards
 from pymoo_offpolicy.models import Observations
+from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.spread import centre_and_spread, varies
 
 # 4 GB in single precision.
 MAX_TABLE_CELLS = 2**30
@@ -187,7 +187,7 @@ class Sample:
             self.gains,
             self.propensities,
             self.signs[: self.gains.shape[1]],
-            Units(self.n, self.groups).codes,
+            Clusters(self.n, self.groups).codes,
             self.action_features,
             self.distribution(first) if self.has_distribution else None,
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),

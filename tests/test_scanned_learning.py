@@ -79,7 +79,7 @@ def test_a_short_log_is_learned_from_as_in_memory(folder):
 
 
 def test_it_fits_on_a_sample_and_reports_on_all_held_out_rows(folder, small_blocks, monkeypatch):
-    monkeypatch.setattr("pymoo_offpolicy.inference.margins.HELD_OUT_ROWS", 600)
+    monkeypatch.setattr("pymoo_offpolicy.evaluation.margins.HELD_OUT_ROWS", 600)
     logs, budget = Logs.scan(folder, **OPTIONS), {"mails": 0.4}
     report = learn(logs, sample=2000, at_most=budget, **QUICK)
     assert report.fitted_rows == 2000

@@ -9,9 +9,9 @@ from torch import Tensor
 from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.gradient import GradientAscent
 from pymoo_offpolicy.estimators.ips import IPS
-from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.stats.clusters import Clusters
 
 
 class EHVI(GradientAscent):
@@ -83,7 +83,7 @@ class ResampledIPS(IPS):
     def fit(self, sample: Sample) -> None:
         super().fit(sample)
         sample.check_size("the resamples", self.n_resamples * sample.gains.shape[1])
-        rng, units = np.random.default_rng(self.seed), Units(sample.n, sample.groups)
+        rng, units = np.random.default_rng(self.seed), Clusters(sample.n, sample.groups)
         resamples = []
         for _ in range(self.n_resamples):
             drawn = rng.integers(len(units), size=len(units))

@@ -5,13 +5,13 @@ This is target encoding, with the shrinkage of a one-way random-effects model.
 
 import numpy as np
 
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 
 # With more folds, a row's mean is nearer to the one that is served.
 FOLDS = 10
 
 
-def shrunken_means(codes: np.ndarray, size: int, values: np.ndarray, units: Units) -> np.ndarray:
+def shrunken_means(codes: np.ndarray, size: int, values: np.ndarray, units: Clusters) -> np.ndarray:
     """Give the mean of the n `values` for each of `size` codes; the overall one for the unseen."""
     mean, counts = values.mean(), np.bincount(codes, minlength=size)
     totals = np.bincount(codes, values - mean, size)
@@ -19,7 +19,7 @@ def shrunken_means(codes: np.ndarray, size: int, values: np.ndarray, units: Unit
 
 
 def cross_fitted_means(
-    codes: np.ndarray, size: int, values: np.ndarray, units: Units
+    codes: np.ndarray, size: int, values: np.ndarray, units: Clusters
 ) -> np.ndarray:
     """Give each row its category's shrunken mean, from rows of other units only."""
     cells = codes * FOLDS + units.folds(FOLDS, np.random.default_rng(0))
@@ -32,7 +32,9 @@ def cross_fitted_means(
     return values.mean() + (totals / (counts + _prior_rows(codes, centred, units))).flat[cells]
 
 
-def noise_within(cells: np.ndarray, products: np.ndarray, sizes: np.ndarray, units: Units) -> float:
+def noise_within(
+    cells: np.ndarray, products: np.ndarray, sizes: np.ndarray, units: Clusters
+) -> float:
     """Give the variance that one row's worth adds to a cell's total, or infinity if none shows.
 
     A cell's estimate is its total of the n `products` over its total of the n `sizes`. Rows of one
@@ -48,7 +50,7 @@ def noise_within(cells: np.ndarray, products: np.ndarray, sizes: np.ndarray, uni
     return float(errors @ errors / spare) if spare > 1e-6 * sizes.sum() else np.inf
 
 
-def _prior_rows(codes: np.ndarray, centred: np.ndarray, units: Units) -> float:
+def _prior_rows(codes: np.ndarray, centred: np.ndarray, units: Clusters) -> float:
     """Give the number of rows that the overall mean is worth, by the analysis of variance."""
     noise = noise_within(codes, centred, np.ones(len(codes)), units)
     counts, totals = np.bincount(codes), np.bincount(codes, centred)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pymoo_offpolicy.logs.categories import cross_fitted_means
 from pymoo_offpolicy.logs.propensities import Propensities
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 
 FOLDS = 5
 MIN_UNITS = 20
@@ -42,7 +42,7 @@ def estimated(
     deterministic is refused. The models see a `coded` category as the actions' shares in it.
     """
     n = len(actions)
-    if len(units := Units(n, groups)) < MIN_UNITS:
+    if len(units := Clusters(n, groups)) < MIN_UNITS:
         kind = "rows" if groups is None else "groups"
         raise ValueError(f'propensity: "estimate" needs at least {MIN_UNITS} {kind}')
     if n < MIN_ROWS_PER_ACTION * (logged_actions := len(np.unique(actions))):
@@ -95,7 +95,7 @@ def estimated(
 
 
 def occurring(
-    contexts: np.ndarray, actions: np.ndarray, n_actions: int, units: Units
+    contexts: np.ndarray, actions: np.ndarray, n_actions: int, units: Clusters
 ) -> np.ndarray:
     """Give n×A booleans: false where a feature lies clearly beyond an action's range."""
     possible = np.ones((len(actions), n_actions), dtype=bool)
@@ -111,7 +111,7 @@ def occurring(
 
 
 def _occurring_in(
-    codes: np.ndarray, size: int, actions: np.ndarray, n_actions: int, units: Units
+    codes: np.ndarray, size: int, actions: np.ndarray, n_actions: int, units: Clusters
 ) -> np.ndarray:
     """Give n×A booleans: false where an action is clearly absent from the row's category."""
     cells = np.bincount(codes * n_actions + actions, minlength=size * n_actions).reshape(size, -1)

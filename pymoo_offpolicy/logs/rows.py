@@ -14,7 +14,7 @@ from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.digests import log_digests
 from pymoo_offpolicy.logs.propensities import Propensities
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.cells import numbers
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import in_library
@@ -181,7 +181,7 @@ class Rows:
         stays on one side. Both sides keep the actions, the encoding and the bounds.
         """
         return self._sides(
-            splitting.held_out(Units(len(self), self.groups), self.times, holdout, seed)
+            splitting.held_out(Clusters(len(self), self.groups), self.times, holdout, seed)
         )
 
     def _sides(self, held: np.ndarray) -> tuple[Self, Self]:
@@ -214,7 +214,7 @@ class Rows:
         """Give the rows to fit on: all, or about so many `rows` at random, with whole groups."""
         if rows is None or whole("rows", rows) >= len(self):
             return self
-        units = Units(len(self), self.groups)
+        units = Clusters(len(self), self.groups)
         order = np.random.default_rng(0).permutation(len(units))
         chosen = order[: 1 + units.sizes[order].cumsum().searchsorted(rows)]
         return self._take(np.isin(units.codes, chosen, kind="table"))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.cells import as_text
 
 # The most rows of a block, and rows × (actions + features): its work then takes about 400 MB.
@@ -14,7 +14,7 @@ BLOCK_ROWS, BLOCK_CELLS = 2**19, 2**24
 LEEWAY = 0.2
 
 
-def held_out(units: Units, times: np.ndarray | None, holdout: float, seed: Any) -> np.ndarray:
+def held_out(units: Clusters, times: np.ndarray | None, holdout: float, seed: Any) -> np.ndarray:
     """Give n booleans: whole units, at random, or those whose last row is the latest."""
     if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
         raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
@@ -38,18 +38,18 @@ class Cut(NamedTuple):
     share: float
 
     @classmethod
-    def of(cls, units: Units, times: np.ndarray | None, held: np.ndarray) -> "Cut":
+    def of(cls, units: Clusters, times: np.ndarray | None, held: np.ndarray) -> "Cut":
         """Give the rule by which these rows were `held_out`, to apply it to other blocks."""
         last = _last_times(units, times)[units.codes]
         return cls(time := last[held].min(), held[last == time].mean())
 
-    def held(self, units: Units, times: np.ndarray | None, seed: Any) -> np.ndarray:
+    def held(self, units: Clusters, times: np.ndarray | None, seed: Any) -> np.ndarray:
         last = _last_times(units, times)
         drawn = np.random.default_rng(seed).random(len(units)) < self.share
         return ((last > self.time) | (last == self.time) & drawn)[units.codes]
 
 
-def _last_times(units: Units, times: np.ndarray | None) -> np.ndarray:
+def _last_times(units: Clusters, times: np.ndarray | None) -> np.ndarray:
     last = np.full(len(units), -np.inf)
     if times is not None:
         np.maximum.at(last, units.codes, times)

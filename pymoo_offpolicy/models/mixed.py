@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from pymoo_offpolicy.logs.categories import cross_fitted_means, noise_within, shrunken_means
-from pymoo_offpolicy.logs.units import Units
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.categories import Lookup, MixedForecast
+from pymoo_offpolicy.stats.clusters import Clusters
 
 # The variances that are tried, as shares of one row's noise.
 VARIANCES = 10.0 ** np.arange(-5, 3.1, 0.25)
@@ -122,7 +122,7 @@ def _balance(rows: Observations, cells: np.ndarray, values: np.ndarray) -> np.nd
     return np.ones(len(cells))
 
 
-def _noisiness(cells: np.ndarray, size: int, y: np.ndarray, units: Units) -> np.ndarray:
+def _noisiness(cells: np.ndarray, size: int, y: np.ndarray, units: Clusters) -> np.ndarray:
     """C: each category's shrunken variance of y within its actions, against that of all."""
     counts = np.bincount(cells)[cells]
     squares = np.square(y - np.bincount(cells, y)[cells] / counts) * counts / (counts - 1).clip(1)
@@ -138,7 +138,7 @@ def _effects(
     balance: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
-    units: Units,
+    units: Clusters,
     clear: float,
 ) -> np.ndarray:
     """A×C posterior means of each action's slope of y on x, beyond what a category's actions share.
@@ -200,12 +200,12 @@ def _sloped(
     shape: tuple[int, int],
     balance: np.ndarray,
     residuals: np.ndarray,
-    units: Units,
+    units: Clusters,
 ) -> list[int]:
     """The features whose effect seems to differ between the categories, in the first rows."""
     first = slice(PROBED_ROWS)
     cells, balance, found = cells[first], balance[first], []
-    units = Units(len(cells), None if units.groups is None else units.groups[first])
+    units = Clusters(len(cells), None if units.groups is None else units.groups[first])
     for feature in features[:MOST_SLOPES].tolist():
         x = contexts[first, feature] - contexts[first, feature].mean()
         if spread := x.std():
@@ -235,9 +235,9 @@ def _gaps(
     return tuple(gaps), blocked
 
 
-def _units(rows: Observations) -> Units:
+def _units(rows: Observations) -> Clusters:
     present, codes = np.unique(rows.units, return_inverse=True)
-    return Units(len(codes), codes if len(present) < len(codes) else None)
+    return Clusters(len(codes), codes if len(present) < len(codes) else None)
 
 
 def _action_means(values: np.ndarray, rows: Observations) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Observations:
     @strict_keywords
     def folds(self, n_folds: int) -> np.ndarray:
         """n fold numbers, as even as can be with each unit in one fold."""
-        return Units(len(self.units), self.units).folds(n_folds)
+        return Clusters(len(self.units), self.units).folds(n_folds)
 
     @strict_keywords
     def take(self, keep: np.ndarray) -> Self:

@@ -1,4 +1,4 @@
-"""Findings as people read them: text, plots and a page, and the choice of a policy."""
+"""EvaluationResult as people read them: text, plots and a page, and the choice of a policy."""
 
 import lazy_loader
 

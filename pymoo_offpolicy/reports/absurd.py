@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from pymoo_offpolicy.logs.absurd import AbsurdReward
+from pymoo_offpolicy.logs.outliers import AbsurdReward
 from pymoo_offpolicy.reports.phrases import listed
 from pymoo_offpolicy.reports.rendering import Section
 

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
 from pymoo_offpolicy.reports.phrases import change_cell, listed, number_style, with_tones
 from pymoo_offpolicy.reports.rendering import Section
 
 NO_LOSS = ["better", "no-worse"]
 
 
-def better_than_today(report: Findings) -> Section:
+def better_than_today(report: EvaluationResult) -> Section:
     """The candidate or constant action that is surest to improve on the logger, if any is."""
     costs = [each.name for each in report.objectives if each.known]
     if len(costs) == len(report.objectives):
@@ -50,7 +50,7 @@ def better_than_today(report: Findings) -> Section:
     return Section(title, [finding], answer="In part." if unclear else "Yes.")
 
 
-def worth_personalising(report: Findings) -> Section:
+def worth_personalising(report: EvaluationResult) -> Section:
     """What the pooled test shows, or else what is ruled out and what would settle it."""
     title = "Is personalising worth it?"
     cheap = " that costs no more" * any(each.known for each in report.objectives)
@@ -100,14 +100,14 @@ def worth_personalising(report: Findings) -> Section:
     return Section(title, [finding], statements, answer="Not shown.")
 
 
-def _eased(report: Findings) -> pd.DataFrame:
+def _eased(report: EvaluationResult) -> pd.DataFrame:
     """The gains shown over a candidate's own shares, where no loss to them is shown."""
     judged = with_tones(report, report.context)
     losers = judged.policy[judged.tone == "worse"]
     return judged[(judged.tone == "better") & ~judged.policy.isin(losers)]
 
 
-def against_the_baseline(report: Findings) -> Section:
+def against_the_baseline(report: EvaluationResult) -> Section:
     """A verdict on each candidate."""
     judged, baseline = with_tones(report, report.table), baseline_name(report)
     names = [name for name in (*report.policies, LOGGING) if name != report.baseline]
@@ -115,7 +115,7 @@ def against_the_baseline(report: Findings) -> Section:
     return Section(f"How does each compare with {baseline}?", statements=statements)
 
 
-def baseline_name(report: Findings) -> str:
+def baseline_name(report: EvaluationResult) -> str:
     return "the logging policy" if report.baseline == LOGGING else str(report.baseline)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import number
-from pymoo_offpolicy.inference.objectives import Objective
+from pymoo_offpolicy.evaluation.objectives import Objective
 
 BOUNDS = {
     "lower": "lower bound",

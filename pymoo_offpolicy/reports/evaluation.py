@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.inference import candidates
-from pymoo_offpolicy.inference.findings import Findings, Question
-from pymoo_offpolicy.inference.measurement import measure
+from pymoo_offpolicy.evaluation import candidates
+from pymoo_offpolicy.evaluation.findings import EvaluationConfig, EvaluationResult
+from pymoo_offpolicy.evaluation.measurement import measure
 from pymoo_offpolicy.logs import Logs, Provenance
-from pymoo_offpolicy.logs.absurd import absurd_rewards, plausible
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
+from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant
@@ -49,12 +49,14 @@ def evaluate(
             contradict the logged actions.
     """
     check_logs("logs", logs, esr=utilities is not None)
-    question = Question(logs, confidence, baseline, joint)
+    question = EvaluationConfig(logs, confidence, baseline, joint)
     policies = candidates.named(policies)
     return report_on(policies, question, utilities)
 
 
-def report_on(policies: dict[str, Any], question: Question, utilities: Any = None) -> Report:
+def report_on(
+    policies: dict[str, Any], question: EvaluationConfig, utilities: Any = None
+) -> Report:
     """The report on checked `policies`."""
     if utilities is None:
         report = Report(**_fields(measure(policies, question), question))
@@ -69,7 +71,7 @@ def report_on(policies: dict[str, Any], question: Question, utilities: Any = Non
     return ESRReport(**_fields(measure_returns(policies, question, utilities), question))
 
 
-def _fields(findings: Findings, question: Question) -> dict[str, Any]:
+def _fields(findings: EvaluationResult, question: EvaluationConfig) -> dict[str, Any]:
     """Those of the `findings`, a policy for each constant action, and the absurd rewards."""
     logs = question.logs
     blocks = [found for part in question.parts for found in part.map_blocks(absurd_rewards)]

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
 from pymoo_offpolicy.reports.phrases import listed
 from pymoo_offpolicy.reports.rendering import Section
 
 MOST_NAMED = 6
 
 
-def steadiness(report: Findings) -> Section:
+def steadiness(report: EvaluationResult) -> Section:
     """Whether the latest rows are like the rest. It is empty for one logger without times."""
     title = "Is the gain steady over time?"
     if report.latest is None:
@@ -36,7 +36,7 @@ def steadiness(report: Findings) -> Section:
     return Section(title, [" ".join(findings)], answer="It seems so." if report.steady else "No.")
 
 
-def rows_by_logger(report: Findings) -> Section:
+def rows_by_logger(report: EvaluationResult) -> Section:
     """Which rows judged which policy. It is empty for one logger."""
     title, used = "Which rows were used", report.rows_used
     if len(used.columns) < 2:
@@ -59,7 +59,7 @@ def rows_by_logger(report: Findings) -> Section:
     return Section(title, [note], statements)
 
 
-def _difference(report: Findings, row: pd.Series) -> str:
+def _difference(report: EvaluationResult, row: pd.Series) -> str:
     rivals = {"change": "the logging policy", "diff": report.baseline, "context": "its own shares"}
     name = "the logging policy" if row.policy == LOGGING else row.policy
     if row.kind == "value":

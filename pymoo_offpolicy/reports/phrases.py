@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
 from pymoo_offpolicy.reports.rendering import Cell
 
 
-def with_tones(report: Findings, differences: pd.DataFrame) -> pd.DataFrame:
+def with_tones(report: EvaluationResult, differences: pd.DataFrame) -> pd.DataFrame:
     """The differences, with the `tone` that their bounds support.
 
     `gain`, `least` and `most` are the difference and its bounds, turned so that larger is better.

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.findings import Findings
-from pymoo_offpolicy.inference.objectives import Objective
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.reports.labels import for_plot
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ CONSTANT: dict[str, Any] = {"color": "0.45", "ecolor": "0.7", "mfc": "white", "e
 CONSTANT_MARKERS = "s^v<>ph8"
 
 
-def draw_front(report: Findings, figure: Figure | None) -> Figure:
+def draw_front(report: EvaluationResult, figure: Figure | None) -> Figure:
     """A panel for each pair of two to four objectives, and otherwise one for each objective."""
     figure, constants = canvas(figure), leading_constants(report)
     looks = styles(report) | {
@@ -39,7 +39,7 @@ def draw_front(report: Findings, figure: Figure | None) -> Figure:
     return figure
 
 
-def leading_constants(report: Findings) -> pd.DataFrame:
+def leading_constants(report: EvaluationResult) -> pd.DataFrame:
     """The rows of `constant_table` that there is room for: the surest on any outcome."""
     table = report.constant_table
     maximize = table.objective.isin([each.name for each in report.objectives if each.maximize])
@@ -62,7 +62,9 @@ def blind_front(gains: np.ndarray) -> np.ndarray:
     return np.array(corners)
 
 
-def _draw_pairs(report: Findings, figure: Figure, table: pd.DataFrame, looks: Looks) -> None:
+def _draw_pairs(
+    report: EvaluationResult, figure: Figure, table: pd.DataFrame, looks: Looks
+) -> None:
     pairs = list(combinations(report.objectives, 2))
     rows, columns, size = {1: (1, 1, (8.5, 5)), 3: (2, 2, (9, 7.5)), 6: (2, 3, (13, 7))}[len(pairs)]
     figure.set_size_inches(size)
@@ -93,7 +95,9 @@ def _draw_pairs(report: Findings, figure: Figure, table: pd.DataFrame, looks: Lo
         figure.legend(handles, labels, loc="outside right center", **options)
 
 
-def _draw_singles(report: Findings, figure: Figure, table: pd.DataFrame, looks: Looks) -> None:
+def _draw_singles(
+    report: EvaluationResult, figure: Figure, table: pd.DataFrame, looks: Looks
+) -> None:
     columns = min(len(report.objectives), 3)
     rows = -(-len(report.objectives) // columns)
     figure.set_size_inches(5 + 2.5 * columns, 0.4 + rows * (0.9 + 0.28 * len(looks)))
@@ -139,7 +143,7 @@ def canvas(figure: Figure | None) -> Figure:
     return figure
 
 
-def styles(report: Findings) -> Looks:
+def styles(report: EvaluationResult) -> Looks:
     """Each policy's marker and colour, which it keeps in every plot."""
     looks = cycle((marker, colour) for marker in "oX*P" for colour in COLOURS)
     chosen = dict(zip(report.policies, looks, strict=False)) | {LOGGING: ("D", "black")}

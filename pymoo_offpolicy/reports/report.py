@@ -11,8 +11,8 @@ import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
-from pymoo_offpolicy.inference.findings import Findings
-from pymoo_offpolicy.logs.absurd import AbsurdReward
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.logs.outliers import AbsurdReward
 from pymoo_offpolicy.reports import rendering, wording
 from pymoo_offpolicy.reports.absurd import warning
 from pymoo_offpolicy.reports.choice import admissible, known_objective
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report(Findings):
-    """`Findings`, with the choice of a policy and the forms in which people read them.
+class Report(EvaluationResult):
+    """`EvaluationResult`, with the choice of a policy and the forms in which people read them.
 
     Attributes:
         constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.

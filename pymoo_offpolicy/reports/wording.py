@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.findings import Findings
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.findings import EvaluationResult
 from pymoo_offpolicy.reports import answers, periods
 from pymoo_offpolicy.reports.phrases import (
     change_cell,
@@ -22,13 +22,13 @@ FEW_ROWS = 100
 """The effective sample size under which a policy is said to be poorly covered by the log."""
 
 
-def sections(report: Findings) -> list[Section]:
+def sections(report: EvaluationResult) -> list[Section]:
     questions = answers.better_than_today, answers.worth_personalising, answers.against_the_baseline
     figures = _estimates, _context, _behaviour, periods.rows_by_logger, _basis
     return [part(report) for part in (*questions, periods.steadiness, *figures)]
 
 
-def _estimates(report: Findings) -> Section:
+def _estimates(report: EvaluationResult) -> Section:
     constants = leading_constants(report)
     table = pd.concat([report.table, constants], ignore_index=True)
     rows = [[*map(Cell, ["objective", "policy", "estimate", f"change from {report.baseline}"])]]
@@ -62,7 +62,7 @@ def _estimates(report: Findings) -> Section:
     return Section("What each would achieve", [note], table=rows, draw=partial(draw_front, report))
 
 
-def _context(report: Findings) -> Section:
+def _context(report: EvaluationResult) -> Section:
     rows = [[Cell("objective"), Cell("policy"), Cell("change from the best blind policy")]]
     for name, block in with_tones(report, report.blind).groupby("objective", sort=False):
         style, heading = number_style(block), Cell(name)
@@ -72,7 +72,7 @@ def _context(report: Findings) -> Section:
     return Section("What context adds", table=() if report.pooled.empty else rows)
 
 
-def _behaviour(report: Findings) -> Section:
+def _behaviour(report: EvaluationResult) -> Section:
     statements, rules = [], report.explanations
     for name, shares in report.shares.iterrows():
         caption = f" {rules[name].caption}" if name in rules else ""
@@ -87,7 +87,7 @@ def _behaviour(report: Findings) -> Section:
     return Section("What each does", [" ".join(notes)], statements, rules=rules)
 
 
-def _basis(report: Findings) -> Section:
+def _basis(report: EvaluationResult) -> Section:
     notes = [
         "The effective sample size is the number of logged decisions, in effect, behind a "
         "candidate's estimates. A mean weight far from 1 shows that the log covers it poorly."

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pymoo_offpolicy.esr.atoms import merge, orthant_mass
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.returns.betting import Bets
+from pymoo_offpolicy.stats.betting import Bets
 
 # The CDF, the survival function and the attainment function, each from below and from above.
 _CLAIMS_PER_CORNER = 6

@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
-from pymoo_offpolicy.inference.weights import capped
+from pymoo_offpolicy.evaluation.probabilities import action_probabilities, weight_ceilings
+from pymoo_offpolicy.evaluation.weights import capped
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.returns.betting import Bets
 from pymoo_offpolicy.returns.lattice import Lattice
+from pymoo_offpolicy.stats.betting import Bets
 
 
 @strict_keywords

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import ReturnDistribution
-from pymoo_offpolicy.inference.probabilities import action_probabilities, weight_ceilings
-from pymoo_offpolicy.inference.weights import capped
+from pymoo_offpolicy.evaluation.probabilities import action_probabilities, weight_ceilings
+from pymoo_offpolicy.evaluation.weights import capped
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.band import OrthantBounds
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
-from pymoo_offpolicy.inference.intervals import Interval, Summary, error_of_a_bound
-from pymoo_offpolicy.inference.objectives import Objective, Tails, extremes
-from pymoo_offpolicy.inference.outcomes import Outcome
-from pymoo_offpolicy.inference.scores import estimated_scores
-from pymoo_offpolicy.inference.weights import Weighting
+from pymoo_offpolicy.evaluation.intervals import Interval, Summary, error_of_a_bound
+from pymoo_offpolicy.evaluation.objectives import Objective, Tails, extremes
+from pymoo_offpolicy.evaluation.outcomes import Outcome
+from pymoo_offpolicy.evaluation.scores import estimated_scores
+from pymoo_offpolicy.evaluation.weights import Weighting
 
 Utilities = Sequence[Utility] | Mapping[str, Utility]
 FAR = 1e100

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility, utility_values
-from pymoo_offpolicy.inference.design import Design
-from pymoo_offpolicy.inference.findings import Findings, Question
-from pymoo_offpolicy.inference.measurement import measure
-from pymoo_offpolicy.inference.objectives import Measures, measures_of
-from pymoo_offpolicy.inference.probabilities import action_probabilities
-from pymoo_offpolicy.inference.weights import Weighting
+from pymoo_offpolicy.evaluation.design import Design
+from pymoo_offpolicy.evaluation.findings import EvaluationConfig, EvaluationResult
+from pymoo_offpolicy.evaluation.measurement import measure
+from pymoo_offpolicy.evaluation.objectives import Measures, measures_of
+from pymoo_offpolicy.evaluation.probabilities import action_probabilities
+from pymoo_offpolicy.evaluation.weights import Weighting
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 from pymoo_offpolicy.returns.distribution import ReturnEstimate, estimate_returns
 from pymoo_offpolicy.returns.expected_utility import (
@@ -28,8 +28,8 @@ MEANS_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ReturnFindings(Findings):
-    """`Findings` on whole distributions. They hold the logged rewards, but no context.
+class ReturnFindings(EvaluationResult):
+    """`EvaluationResult` on whole distributions. They hold the logged rewards, but no context.
 
     All its bounds hold together at its `confidence`. `blind`, `context`, `context_helped` and
     `matched_by_mixture` take in the utilities as well as the objectives.
@@ -54,7 +54,7 @@ class ReturnFindings(Findings):
 
 
 def measure_returns(
-    policies: dict[str, Any], question: Question, given: Utilities
+    policies: dict[str, Any], question: EvaluationConfig, given: Utilities
 ) -> ReturnFindings:
     """The findings on checked `policies`, the `given` utilities and their distributions.
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymoo_offpolicy._util import spread
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, monotone_utilities
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.stats import spread
 
 TAIL = 0.2
 """On each side of an objective's median, the share of the values that lie beyond its scale."""

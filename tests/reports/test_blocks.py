@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, evaluate
-from pymoo_offpolicy.inference.findings import Question
-from pymoo_offpolicy.inference.parts import Part
+from pymoo_offpolicy.evaluation.findings import EvaluationConfig
+from pymoo_offpolicy.evaluation.parts import Part
 from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.reports.evaluation import report_on
 
@@ -59,7 +59,9 @@ def test_rows_are_touched_only_in_blocks(world, monkeypatch):
     parts = [world.draw(1000, seed=k, times=k + np.arange(1000) / 1000) for k in range(2)]
     train, test = Logs.concat(parts).split(0.6)
     here, there = (
-        report_on({"p": Targeted()}, Question(where(test), training=where(train), split=True))
+        report_on(
+            {"p": Targeted()}, EvaluationConfig(where(test), training=where(train), split=True)
+        )
         for where in (lambda logs: logs, Remote)
     )
     assert there.table.equals(here.table)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy.logs.propensities import Propensities
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 
 LEVEL = 2e-5  # The chance that one of the audit's five tests refuses an honest log.
 ROUNDING = 1.011  # 0.33 may stand for 1/3.
@@ -32,8 +32,8 @@ class Decisions:
     times: np.ndarray | None = None
 
     @cached_property
-    def units(self) -> Units:
-        return Units(len(self.actions), self.groups)
+    def units(self) -> Clusters:
+        return Clusters(len(self.actions), self.groups)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class Decisions:
         return np.sort(rows[: min(MAX_ROWS, MAX_CELLS // len(self.action_names))])
 
 
-def evidence(gains: np.ndarray, units: Units | None = None) -> float:
+def evidence(gains: np.ndarray, units: Clusters | None = None) -> float:
     """Give the log evidence, at the best bet, that gains of at least −1 have a positive mean."""
     totals = gains if units is None else units.totals(gains) / units.largest
     if totals.sum() <= 0:

@@ -14,7 +14,7 @@ from sklearn.dummy import DummyClassifier
 
 from pymoo_offpolicy.logs.audit.decisions import BETS, ROUNDING, Decisions, evidence, significant
 from pymoo_offpolicy.logs.estimation import forest, occurring, predict
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 
 FOREST_ROWS = 10_000
 POLICIES = 4  # the kinds that share the level
@@ -55,7 +55,7 @@ def imitated(decisions: Decisions, contexts: np.ndarray, misread: Callable[[], A
     )
     rows, imitation = _imitation(contexts, decisions, supported)
     weights = imitation / p[rows]
-    units = Units(len(rows), None if decisions.groups is None else decisions.groups[rows])
+    units = Clusters(len(rows), None if decisions.groups is None else decisions.groups[rows])
     if significant(evidence(weights / ROUNDING - 1, units), POLICIES):
         return (
             f"the context predicts the action {weights.mean():.3g} times as well as they allow; "
@@ -111,7 +111,7 @@ def repeats_decisions(
     )
     replayed = now.map(pd.Series(known_actions, before)[~before.duplicated(keep=False).to_numpy()])
     gains = np.where(replayed.isna(), 0, (replayed == actions) / propensities / ROUNDING - 1)
-    return significant(evidence(gains, Units(len(actions), groups)))
+    return significant(evidence(gains, Clusters(len(actions), groups)))
 
 
 def are_even(p: np.ndarray) -> bool:

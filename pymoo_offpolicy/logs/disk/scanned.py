@@ -22,7 +22,7 @@ from pymoo_offpolicy.logs.rows import Result, Rows
 from pymoo_offpolicy.logs.sizing import SAMPLE_ROWS
 from pymoo_offpolicy.logs.splitting import Cut, held_out
 from pymoo_offpolicy.logs.stacking import stacked
-from pymoo_offpolicy.logs.units import Units
+from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.provenance import Provenance
 
 # What all blocks have in common.
@@ -152,7 +152,7 @@ class ScannedLogs(Rows):
     def split(self, holdout: float = 0.3, seed: Any = None) -> tuple[Self, Self]:
         """Split as `Logs` do. The first block, a fair sample, says from what time to hold out."""
         rng, first = np.random.default_rng(seed), self._settled.load(self._blocks[0])
-        held = held_out(units := Units(len(first), first.groups), first.times, holdout, rng)
+        held = held_out(units := Clusters(len(first), first.groups), first.times, holdout, rng)
         cut, seeds = Cut.of(units, first.times, held), rng.integers(2**63, size=len(self._blocks))
         rules = [partial(_given, held), *(partial(_held, cut, each) for each in seeds[1:])]
         calls = list(zip(rules, self._blocks, strict=True))
@@ -215,7 +215,7 @@ def _given(held: np.ndarray, logs: Rows) -> np.ndarray:
 
 
 def _held(cut: Cut, seed: int, logs: Rows) -> np.ndarray:
-    return cut.held(Units(len(logs), logs.groups), logs.times, seed)
+    return cut.held(Clusters(len(logs), logs.groups), logs.times, seed)
 
 
 def _side(rule: Callable[[Rows], np.ndarray], tested: bool, logs: Rows) -> np.ndarray:

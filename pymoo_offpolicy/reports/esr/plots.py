@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr import ReturnDistribution
-from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.reports.labels import for_plot
 from pymoo_offpolicy.reports.plots import axis_label, canvas, styles, tidy
 from pymoo_offpolicy.returns.findings import ReturnFindings

@@ -10,8 +10,8 @@ import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.distribution import Utility
-from pymoo_offpolicy.inference.candidates import LOGGING
-from pymoo_offpolicy.inference.intervals import Interval
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.intervals import Interval
 from pymoo_offpolicy.reports.absurd import warning
 from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.esr import plots, wording

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, ReturnDistribution
-from pymoo_offpolicy.inference.candidates import LOGGING
+from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.reports import wording
 from pymoo_offpolicy.reports.esr.plots import alone, draw_joint, draw_marginals
 from pymoo_offpolicy.reports.phrases import (

@@ -1,0 +1,139 @@
+"""All that held-out logs show about some policies, in numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy._util.arguments import error_chance
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.trees.explanation import Explanation
+
+TABLE_SHARE = 0.9
+"""Of the chance of an error, the share of `table`, by which policies are chosen. The constant
+actions have more rows, and context has a test of its own, so their intervals do with the rest."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EvaluationResult:
+    """What policies would achieve, in the user's units and signs. It holds no logged row.
+
+    A bound that the log cannot give is infinite.
+
+    Attributes:
+        policies: each candidate, by name.
+        objectives: what was measured.
+        confidence: the probability that all intervals hold, or if they are not `joint`, that each
+            one does.
+        baseline: the name of what `table` compares with.
+        rows, groups: the size of the log; `groups` is None where the rows are independent.
+        rows_used: policies × loggers, the rows that judge each. The current one is last.
+        table: a row for each objective and policy, "logging" included, with the `estimate` and its
+            `lower` and `upper` bounds, the same for the `diff` from the baseline, and `ess`, the
+            effective number of rows.
+        against_logging: as `table`, with the `diff` from the logging policy whatever the baseline.
+        constant_table: as `against_logging`, for always taking one `action`. It rests on
+            `constant_rows` rows, which for `learn` include those of training. With times,
+            those serve only for the `diff`.
+        constants: actions × objectives, the estimates of `constant_table`.
+        blind: for each candidate and estimated objective, the `diff`, with bounds, from the best
+            mixture of constant actions whose known costs are no higher.
+        context: the same, from dealing out the candidate's own shares of actions at random.
+        context_helped: whether one test, pooled over the candidates, shows a gain over `blind`'s
+            rivals. It errs with a chance of its own, 1 − `confidence`.
+        pooled: by objective, that test's mean `diff`, a gain that is `plausible`, and the `rows`
+            that would show it.
+        shares: policies × actions, how often each is taken.
+        diagnostics: for each candidate, `ess`, `mean_weight`, `largest_weight`, the `unsupported`
+            share of its decisions, and whether its estimates are `matched_by_mixture` of constants.
+        drivers: candidates × features, each feature's share in the candidate's decisions.
+        explanations: for each candidate, its own rule or the nearest short one.
+        weights_unlimited: whether the log leaves some candidate's weights without a useful limit.
+        latest: the rows that were compared with the rest, in words: the last third of a log with
+            times, or else the current one of several loggers. None if there are no such rows.
+        unsteady: each `policy`, `objective` and `kind` of figure whose `overall` estimate differs
+            beyond chance from the `latest` one, which is that of the `rows` named. The estimates
+            that this concerns are then the latest ones. The intervals of differences and of known
+            costs hold for both.
+        moved: the context columns whose values differ beyond chance in the latest rows.
+        fitted_rows, training_rows: for `learn`, the rows that it fitted on, and all that it might
+            have; they differ where it took a sample.
+    """
+
+    policies: dict[str, Any]
+    objectives: tuple[Objective, ...]
+    confidence: float
+    joint: bool
+    baseline: Any
+    rows: int
+    groups: int | None
+    rows_used: pd.DataFrame
+    propensities_estimated: bool
+    table: pd.DataFrame
+    against_logging: pd.DataFrame
+    constant_table: pd.DataFrame
+    constant_rows: int
+    constants: pd.DataFrame
+    blind: pd.DataFrame
+    context: pd.DataFrame
+    context_helped: bool
+    pooled: pd.DataFrame
+    shares: pd.DataFrame
+    diagnostics: pd.DataFrame
+    drivers: pd.DataFrame
+    explanations: dict[str, Explanation]
+    weights_unlimited: bool
+    latest: str | None
+    unsteady: pd.DataFrame
+    moved: tuple[Any, ...]
+    fitted_rows: int | None = None
+    training_rows: int | None = None
+
+    @property
+    def steady(self) -> bool | None:
+        """Whether no gain was found to differ in the `latest` rows; None if there are none."""
+        return None if self.latest is None else bool((self.unsteady.kind == "value").all())
+
+    @property
+    def options(self) -> pd.DataFrame:
+        """All that can be chosen, candidates and then constant actions, as in `against_logging`."""
+        candidates = self.against_logging[self.against_logging.policy != LOGGING]
+        return pd.concat([candidates, self.constant_table[list(candidates)]], ignore_index=True)
+
+    @property
+    def approximate(self) -> tuple[str, ...]:
+        """The objectives whose intervals rest on a range or propensities read off the log."""
+        return tuple(
+            objective.name
+            for objective in self.objectives
+            if objective.approximate or (self.propensities_estimated and not objective.known)
+        )
+
+
+@dataclass(frozen=True)
+class EvaluationConfig:
+    """What to judge policies on and against, and how surely.
+
+    The `training` logs, on which they were fitted, supply the forecasts. If both were `split` from
+    one log, constant actions are judged on the two together.
+    """
+
+    logs: Logs
+    confidence: float = 0.95
+    baseline: Any = LOGGING
+    joint: bool = True
+    training: Logs | None = None
+    split: bool = False
+
+    def __post_init__(self) -> None:
+        error_chance(self.confidence)
+        if not isinstance(self.joint, bool | np.bool_):
+            raise ValueError(f"joint must be True or False, not {self.joint!r}")
+
+    @property
+    def parts(self) -> list[Logs]:
+        """The logs on which constant actions are judged, the held-out ones first."""
+        return [self.logs, self.training] if self.split and self.training else [self.logs]
