@@ -26,6 +26,13 @@ class TrueValues:
     def __init__(self, truth: Truth, contexts: np.ndarray) -> None:
         self._truth, self._contexts = truth, contexts
 
+    @cached_property
+    def context_free(self) -> "TrueValues":
+        """The truth for policies that ignore the context: the mixtures of constant actions."""
+        averaged = TrueValues(self._truth, self._contexts)
+        averaged.means = self.means.mean(0, keepdims=True)
+        return averaged
+
     def __deepcopy__(self, memo: dict) -> Self:
         return self
 

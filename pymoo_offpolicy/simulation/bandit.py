@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from pymoo.core.problem import Problem
 
+SPLITS = ("interleaved", "shifted", "paper")
 N_FRESH_CONTEXTS = 4096
 POINTS_AT_ONCE = 2**16
 
@@ -22,11 +23,12 @@ class BenchmarkBandit:
     ) -> None:
         _check(benchmark)
         variables = np.arange(benchmark.n_var)
-        splits = {"interleaved": variables % 2 == 0, "paper": variables >= benchmark.n_var // 2}
-        if split not in splits:
-            raise ValueError(f"split must be one of {list(splits)}, not {split!r}")
-        self.benchmark = copy.deepcopy(benchmark)
-        self.is_action = splits[split]
+        if split not in SPLITS:
+            raise ValueError(f"split must be one of {list(SPLITS)}, not {split!r}")
+        self.benchmark, self.split = copy.deepcopy(benchmark), split
+        self.is_action = (
+            variables >= len(variables) // 2 if split == "paper" else variables % 2 == 0
+        )
         self.action_features = rng.random((n_actions, self.is_action.sum()))
         self._fresh = rng.random((N_FRESH_CONTEXTS, (~self.is_action).sum()))
 
@@ -62,9 +64,16 @@ class BenchmarkBandit:
         for part in np.split(contexts, range(step, len(contexts), step)):
             points = np.empty((len(part), A, d))
             points[..., ~self.is_action] = part[:, None]
-            points[..., self.is_action] = self.action_features
+            points[..., self.is_action] = self._action_variables(part)
             parts.append(_evaluate(self.benchmark, points.reshape(-1, d)).reshape(len(part), A, -1))
         return np.concatenate(parts)
+
+    def _action_variables(self, contexts: np.ndarray) -> np.ndarray:
+        """The q variables that the action sets: A×q, or rows×A×q where the context shifts them."""
+        if self.split != "shifted":
+            return self.action_features
+        shifts = contexts[:, np.arange(self.action_features.shape[1]) % contexts.shape[1]]
+        return 1 - np.abs(1 - (self.action_features + shifts[:, None]))
 
 
 def _evaluate(benchmark: Problem, unit_points: np.ndarray) -> np.ndarray:

@@ -37,7 +37,9 @@ def simulate_logs(
         epsilon: The share of decisions that are uniformly random (ε in equation 12).
         sigma: The standard deviation of the Gaussian noise on rewards in [0, 1]; by default 1 for
             a problem, and 0 for a table.
-        split: "interleaved" makes a problem's variables 0, 2, 4, … the action. "paper" makes the
+        split: "interleaved" makes a problem's variables 0, 2, 4, … the action, and the others the
+            context. "shifted" also adds a context variable to each of the action's, reflected at
+            the bound, so that the best action depends on the context. "paper" makes the
             second half the action, which leaves ZDT and DTLZ problems without a trade-off.
         logger: Otherwise, "pareto" picks among the actions that no other strictly dominates in
             this context, and "misleading" among those that dominate no other.

@@ -6,7 +6,7 @@ from pymoo_offpolicy import simulate_logs
 from pymoo_offpolicy._util import registry
 
 
-@pytest.mark.parametrize("split", ["interleaved", "paper"])
+@pytest.mark.parametrize("split", ["interleaved", "shifted", "paper"])
 @pytest.mark.parametrize(
     "name", [n for n in registry.registered("problems") if n[:3] in "zdt dtl wfg"]
 )
@@ -34,6 +34,17 @@ def test_the_interleaved_action_holds_the_first_variable():
     f1 = logs.action_features[:, 0]
     expected = (f1.max() - f1) / np.ptp(f1)
     np.testing.assert_allclose(logs.truth.mean_rewards(logs.contexts)[3, :, 0], expected)
+
+
+def test_the_shifted_split_adds_the_context_to_the_action_and_reflects_it():
+    benchmark = get_problem("dtlz2", n_var=5, n_obj=2)
+    logs = simulate_logs(benchmark, 1, split="shifted", seed=0)
+    (x0, x1), points = logs.contexts[0], np.empty((20, 5))
+    points[:, 1::2] = x0, x1
+    points[:, ::2] = 1 - abs(1 - (logs.action_features + np.array([x0, x1, x0])))
+    rewards, F = logs.truth.mean_rewards(logs.contexts)[0], benchmark.evaluate(points)
+    for j in range(2):
+        assert np.corrcoef(rewards[:, j], F[:, j])[0, 1] == pytest.approx(-1)
 
 
 @pytest.mark.parametrize(("logger", "sign"), [("pareto", 1), ("misleading", -1)])
