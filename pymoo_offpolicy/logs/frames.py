@@ -12,7 +12,7 @@ from pymoo_offpolicy.logs.costs import cost_columns, cost_entries
 from pymoo_offpolicy.tables.cells import codes, distinct, refuse
 from pymoo_offpolicy.tables.dates import moments
 from pymoo_offpolicy.tables.frames import as_frame, column, simplified
-from pymoo_offpolicy.tables.labels import folded, listed, several
+from pymoo_offpolicy.tables.labels import by_action, folded, listed, several
 from pymoo_offpolicy.tables.masks import from_columns
 
 INDEX = "index"  # what an index without a name is called
@@ -48,6 +48,13 @@ class Table:
             "action_names": self.action_names,
             **{name: options[name] for name in same},
         }
+
+    def available_columns(self, given: Any) -> dict[Any, Any]:
+        """Give each action's column of availability, where `given` names columns."""
+        if not isinstance(given, Mapping):
+            return {}
+        names = by_action(given, self.action_names, "available", optional=len(self.action_names))
+        return dict(zip(self.action_names, names, strict=True))
 
     def rewards(self, maximize: Any, minimize: Any) -> tuple[pd.DataFrame, list[bool]]:
         """Give the outcomes' columns, and whether each is maximised."""

@@ -155,6 +155,7 @@ class Logs(Rows):
                 "truth": truth,
                 "_frame": frame,
                 "_library": library,
+                "_available_columns": {},
                 "_innocent": several(innocent),
                 "_action_names": action_names,
                 "_costs": costs,
@@ -229,6 +230,7 @@ class Logs(Rows):
                 raise ValueError(ids)
         logs = cls(**arguments)
         vars(logs).update(_library=library_of(frame), _contradiction=logs._audit(suspects))
+        vars(logs)["_available_columns"] = table.available_columns(available)
         logs.check_propensities()
         # The columns that were not picked help to recognise the table when others are.
         found = logs._digests() | column_digests(logs.actions, table.numeric_columns())

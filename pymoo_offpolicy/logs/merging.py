@@ -118,6 +118,7 @@ def loggers(
         "_propensities": pooled,
         "_library": last._library,
         "_dated": last._dated,
+        "_available_columns": last._available_columns,
     }
 
 

@@ -62,6 +62,7 @@ class Rows:
     truth: Truth | None
     _frame: pd.DataFrame | None
     _library: str | None
+    _available_columns: dict[Any, Any]
     _innocent: list[Any]
     _action_names: list[Any]
     _costs: dict[str, Cost]
@@ -75,6 +76,22 @@ class Rows:
     def given_contexts(self) -> Any:
         """The contexts before encoding: a copy of the frame, in its library, or the n×d array."""
         return self.contexts if self._frame is None else in_library(self._frame, self._library)
+
+    @property
+    def available_columns(self) -> dict[Any, Any]:
+        """Action label → the column that says where it is available, or None if none was named."""
+        return {name: self._available_columns.get(name) for name in self._action_names}
+
+    @property
+    def contexts_and_availability(self) -> Any:
+        """`given_contexts`, followed by those of the `available_columns` that are no contexts."""
+        if self._frame is None or self.available is None:
+            return self.given_contexts
+        frame = self._frame.copy()
+        for mask, name in zip(self.available.T, self.available_columns.values(), strict=True):
+            if name is not None and name not in frame:
+                frame[name] = mask
+        return in_library(frame, self._library)
 
     @property
     def action_names(self) -> list[Any]:

@@ -115,6 +115,9 @@ class Builder:
             with self._blaming(logger), rows_at(rows):
                 picked = frames.Table(own, options["action"], options["action_names"])
                 named[logger.name] = logs = self.kind(**picked.arguments(options))
+            logs.__setstate__(
+                {"_available_columns": picked.available_columns(options["available"])}
+            )
             keep.append(belongs)
         if len(named) > 1:
             logs = self.kind(**merging.arguments(named) | {"categorical": self.encoding})

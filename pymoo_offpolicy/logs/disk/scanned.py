@@ -28,7 +28,7 @@ from pymoo_offpolicy.tables.provenance import Provenance
 # What all blocks have in common.
 _SHARED = (
     *("names", "maximize", "encoding", "action_features", "truth", "provenance"),
-    *("_action_names", "_costs", "_bounds", "_dated"),
+    *("_action_names", "_costs", "_bounds", "_dated", "_available_columns"),
 )
 
 
