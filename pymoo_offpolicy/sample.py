@@ -15,7 +15,7 @@ from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.outliers import plausible_rewards
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
-from pymoo_offpolicy.stats.spread import centre_and_spread, varies
+from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
 
 # 4 GB in single precision.
 MAX_TABLE_CELLS = 2**30

@@ -64,7 +64,7 @@ class BlindRivals:
             self.standings[objective] = _Standing(
                 objective.sign * np.array([summary.value for summary in each]),
                 -np.array([side.mean for side in sides]),
-                np.array([min(side.pull, 1e100) for side in sides]),
+                np.array([min(side.influence, 1e100) for side in sides]),
                 sketches @ sketches.T,
             )
 
@@ -125,7 +125,7 @@ class Comparison:
         threats = mixtures @ most + LUCK * (errors + moves.clip(0) @ pulls)
         chosen = [best := (mixtures @ values).argmax()]
         threats[np.abs(mixtures - mixtures[best]).max(axis=1) < 1e-9] = -np.inf
-        if threats.max() > mixtures[best] @ values - LUCK * min(self.share * ours.pull, 1e100):
+        if threats.max() > mixtures[best] @ values - LUCK * min(self.share * ours.influence, 1e100):
             chosen.append(threats.argmax())
         return [(mixtures[vertex], prices[vertex] / units) for vertex in chosen]
 

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from pymoo_offpolicy.evaluation.blocks import Key, Summaries
 from pymoo_offpolicy.evaluation.survey import Pilot
 from pymoo_offpolicy.stats.bounds import sketches_of
-from pymoo_offpolicy.stats.joint import error_among
+from pymoo_offpolicy.stats.joint import max_t_level_of_sketches
 from pymoo_offpolicy.tables.encoding import Encoding
 
 LATEST_SHARE, LEAST_SHARE = 1 / 3, 0.02
@@ -54,13 +54,13 @@ def differing(
         for whole, part in zip(overall[key].sides, latest[key].sides[::-1], strict=True):
             sketch = sketches_of([whole, part]).sum(axis=0)
             spread = np.linalg.norm(sketch)
-            if spread > 1e-9 * abs(whole.mean) and np.isfinite(part.pull):
-                scores.append((whole.mean + part.mean) / np.hypot(spread, part.pull))
+            if spread > 1e-9 * abs(whole.mean) and np.isfinite(part.influence):
+                scores.append((whole.mean + part.mean) / np.hypot(spread, part.influence))
                 sketches.append(sketch)
                 tested.append(key)
     length = max(map(len, sketches), default=0)
     table = np.array([np.pad(each, (0, length - len(each))) for each in sketches])
-    threshold = -ndtri(error_among(table, error))
+    threshold = -ndtri(max_t_level_of_sketches(table, error))
     return list(dict.fromkeys(tested[i] for i in np.argsort(scores)[::-1] if scores[i] > threshold))
 
 

@@ -9,10 +9,10 @@ from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.outcomes import Outcome
 from pymoo_offpolicy.evaluation.probabilities import action_columns
 from pymoo_offpolicy.evaluation.regression import Forecast, Regression
-from pymoo_offpolicy.evaluation.survey import FOLDS, Pilot, folds_of
+from pymoo_offpolicy.evaluation.survey import Pilot
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.logs.categories import cross_fitted_means
-from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.categories import cross_fitted_means
+from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
 from pymoo_offpolicy.tables.encoding import Encoding
 
 TREE_VISITS, FEWEST_TREES = 10_000_000, 10
@@ -95,7 +95,7 @@ class Forecaster:
             contexts = self.encoding.transform(block.given_contexts)
         forecasts = {each: Forecast.empty(len(block), block.n_actions) for each in self.models}
         by_fold = list(zip(*self.models.values(), strict=True))
-        folds = folds_of(units) % max(len(by_fold), 1)
+        folds = units.folds() % max(len(by_fold), 1)
         for fold, models in enumerate(by_fold):
             held = np.flatnonzero(folds == fold)
             for start in range(0, len(held), CHUNK):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_offpolicy.evaluation.scores import Scores
-from pymoo_offpolicy.stats.bounds import Side
+from pymoo_offpolicy.stats.bounds import OneSidedStatistic
 from pymoo_offpolicy.stats.clusters import Clusters
-from pymoo_offpolicy.stats.joint import error_of_each
+from pymoo_offpolicy.stats.joint import max_t_level
 
 
 class Interval(NamedTuple):
@@ -28,8 +28,8 @@ class Summary:
     """
 
     value: float
-    below: tuple[Side, ...]
-    above: tuple[Side, ...]
+    below: tuple[OneSidedStatistic, ...]
+    above: tuple[OneSidedStatistic, ...]
     ends: np.ndarray
     weight: float
     tries: int = 1
@@ -41,14 +41,16 @@ class Summary:
         value = float(np.clip(scores.value, *ends))
         down, up = scores.reach * units.largest / size
 
-        def side(rows: np.ndarray) -> Side:
+        def side(rows: np.ndarray) -> OneSidedStatistic:
             mean = value if ends[0] == ends[1] else float(rows.mean())
-            return Side.of(mean, units.totals(rows - mean) / size, share)
+            return OneSidedStatistic.of(mean, units.totals(rows - mean) / size, share)
 
         below = side(scores.below)
         above = -(below if scores.above is scores.below else side(scores.above))
         weight = scores.weight * units.rows
-        return cls(value, (below.reaching(down),), (above.reaching(-up),), ends, weight)
+        return cls(
+            value, (below.with_support_bound(down),), (above.with_support_bound(-up),), ends, weight
+        )
 
     @classmethod
     def merged(cls, *blocks: "Summary") -> "Summary":
@@ -61,7 +63,8 @@ class Summary:
         ends = np.array([ends.min(), ends.max()])
         value = float(np.clip(weights @ [each.value for each in blocks], *ends))
         below, above = (
-            Side.merged(sides, weights) for sides in zip(*(b.sides for b in blocks), strict=True)
+            OneSidedStatistic.merged(sides, weights)
+            for sides in zip(*(b.sides for b in blocks), strict=True)
         )
         return cls(value, (below,), (above,), ends, total)
 
@@ -80,18 +83,18 @@ class Summary:
         return replace(self, value=other.value, below=below, above=above, ends=ends)
 
     @property
-    def sides(self) -> list[Side]:
+    def sides(self) -> list[OneSidedStatistic]:
         return [self.below[0], self.above[0]]
 
     def lower(self, alpha: float) -> float:
-        return min(side.bound(alpha) for side in self.below)
+        return min(side.lower_bound(alpha) for side in self.below)
 
     def interval(self, alpha: float) -> Interval:
         """The value and its bounds, each of which fails with probability `alpha`."""
         if self.ends[0] == self.ends[1]:
             return Interval(*[self.value + 0.0] * 3)
         lower = self.lower(alpha)
-        upper = -min(side.bound(alpha / self.tries) for side in self.above)
+        upper = -min(side.lower_bound(alpha / self.tries) for side in self.above)
         if lower > upper:
             lower, upper = self.ends
         ends = [self.value, min(lower, self.value), max(upper, self.value)]
@@ -100,4 +103,4 @@ class Summary:
 
 def error_of_a_bound(summaries: Sequence[Summary], error: float) -> float:
     """The `alpha` at which any of the intervals fails with the chance `error`."""
-    return min(error_of_each([side for each in summaries for side in each.sides], error), error / 2)
+    return min(max_t_level([side for each in summaries for side in each.sides], error), error / 2)

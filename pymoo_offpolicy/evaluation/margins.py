@@ -105,7 +105,7 @@ class Margins:
         factor = self._rows / len(self._train.logs)
         seen = summary.sides[side > 0]
         allowance = ndtri(success) * seen.standard_error * np.sqrt(1 + 1 / factor)
-        bound = seen.resized(factor).bound(self._alpha)
+        bound = seen.resized(factor).lower_bound(self._alpha)
         return float(allowance), max(-side * summary.value - bound, 0.0)
 
 

@@ -1,19 +1,13 @@
 """What a report measures, and how far its values may reach."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from pymoo_offpolicy.logs import Logs
-
-TAIL_VALUES = 10
-"""The fewest values from which a tail's weight is read; its index is then known to a third."""
-KEPT_VALUES = 1024
-"""Of each tail of a block: more than the root of its rows."""
+from pymoo_offpolicy.stats.tails import Tails, extremes
 
 
 @dataclass(frozen=True)
@@ -65,21 +59,6 @@ Measures = dict[Objective, Callable[[np.ndarray], np.ndarray]]
 """Each objective, with the function that gives its values (n) from a log's rewards (n×m)."""
 
 
-class Tails(NamedTuple):
-    """Of some values: their `median`, the `counts` below and above it, and the `outermost`."""
-
-    median: float
-    counts: tuple[int, int]
-    outermost: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Tails":
-        ordered = np.sort(values)
-        median = ordered[len(ordered) // 2]
-        counts = int((ordered < median).sum()), int((ordered > median).sum())
-        return cls(median, counts, np.delete(ordered, slice(KEPT_VALUES, -KEPT_VALUES)))
-
-
 def measures_of(logs: Logs, *others: Logs) -> Measures:
     """The objectives of `logs`, in their order. The `others` are further parts of the same log."""
     return measures_from(logs, [b for each in (logs, *others) for b in each.map_blocks(tails_of)])
@@ -109,33 +88,3 @@ def measures_from(logs: Logs, blocks: Sequence[list[Tails]]) -> Measures:
 
 def _column(index: int, rewards: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rewards[:, index])
-
-
-def extremes(*blocks: Tails) -> np.ndarray:
-    """The mean of a value below all those of some `blocks`, and of one above them all.
-
-    Each tail is taken as Pareto's, with Hill's estimate of its index. A side is infinite if its
-    tail has too few values, or is so heavy that it has no mean. A side on which nothing passes the
-    median, as with the zeros of a rare reward, ends there, unless nothing varies at all.
-
-    >>> block = Tails.of(np.repeat([0.0, 200.0], [990, 6]))
-    >>> extremes(block), extremes(block, block)
-    (array([ 0., inf]), array([  0., 200.]))
-    """
-    median = sorted(each.median for each in blocks)[len(blocks) // 2]
-    values = np.concatenate([each.outermost for each in blocks])
-    lower, higher = np.sum([each.counts for each in blocks], axis=0)
-    below, above = median - values[values < median], values[values > median] - median
-    if not len(below) + len(above):
-        return np.array([-np.inf, np.inf])
-    return np.array([median - _beyond(below, lower), median + _beyond(above, higher)])
-
-
-def _beyond(excesses: np.ndarray, among: int) -> float:
-    """From the largest `excesses` `among` so many."""
-    if len(excesses) <= TAIL_VALUES:
-        return np.inf if len(excesses) else 0.0
-    count = min(max(TAIL_VALUES, math.isqrt(among)), len(excesses) - 1)
-    tail = np.partition(excesses, -count - 1)[-count - 1 :]
-    heaviness = np.log(tail[1:] / tail[0]).mean()
-    return tail.max() / (1 - heaviness) if heaviness < 1 else np.inf

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from pymoo_offpolicy.evaluation.design import Design, rows_of
-from pymoo_offpolicy.evaluation.objectives import Objective, Tails, extremes
+from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.regression import Forecast
 from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.tails import Tails, extremes
 
 SETTLED = 30
 """The effective number of units at which a normal tail is half trusted to need no allowance."""

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from pymoo_offpolicy.evaluation.intervals import Summary
 from pymoo_offpolicy.evaluation.objectives import Objective
-from pymoo_offpolicy.stats.joint import error_of_each
+from pymoo_offpolicy.stats.joint import max_t_level
 
 POOL_SHARE = 0.85
 """The pool's share of the error. The rest finds a good candidate among others that drag it down."""
@@ -35,7 +35,9 @@ def pooled_test(
         spread = pool.below[0].standard_error
         plausible = max(pool.value, spread)
         margin = (
-            pool.value - pool.below[0].bound(share * error / len(pools)) + ndtri(POWER) * spread
+            pool.value
+            - pool.below[0].lower_bound(share * error / len(pools))
+            + ndtri(POWER) * spread
         )
         needed = rows * (margin / plausible) ** 2 if plausible else np.inf
         table[objective.name] = objective.sign * pool.value, plausible, needed
@@ -44,5 +46,5 @@ def pooled_test(
 
 
 def _any_gain(summaries: Sequence[Summary], error: float) -> bool:
-    alpha = error_of_each([each.below[0] for each in summaries], error)
+    alpha = max_t_level([each.below[0] for each in summaries], error)
     return any(each.lower(alpha) > 0 for each in summaries)

@@ -11,14 +11,13 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from pymoo_offpolicy.logs.categories import shrunken_means
+from pymoo_offpolicy.stats.categories import shrunken_means
 from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.ridge import ridge
 
 PROBE_ROWS, LEAST_ROWS = 4000, 300
 """The most rows for the probing tree, and the fewest for any tree."""
 MOST_FEATURES, MOST_TREES = 64, 150
-PENALTIES = np.geomspace(1e-6, 1e4, 21)
-"""For each row, on standardised features: from least squares to the mean alone."""
 
 
 class Forecast(NamedTuple):
@@ -106,22 +105,13 @@ def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray
     return x
 
 
-def _ridge(x: np.ndarray, y: np.ndarray, unit_size: float) -> np.ndarray:
-    """Weights whose penalty minimises generalised cross-validation, with so many rows as a case."""
-    weights, products = np.zeros(x.shape[1]), y @ x
-    if len(y) < 2 * unit_size:
-        return weights
-    kept = np.abs(products).argsort()[-MOST_FEATURES:]
-    x = x[:, kept]
-    sizes, axes = np.linalg.eigh(x.T @ x)
-    along = products[kept] @ axes
-    inverse = 1 / (sizes + len(y) * PENALTIES[:, None])
-    errors = y @ y - (inverse * (2 - sizes * inverse)) @ along**2
-    # Degrees of freedom count half as much again, since a chance fit only adds noise.
-    spare = 1 - 1.5 * unit_size * (inverse @ sizes) / len(y)
-    best = np.where(spare > 0.1, errors / spare.clip(0.1) ** 2, np.inf).argmin()
-    weights[kept] = axes @ (inverse[best] * along)
-    return weights
+def _ridge(x: np.ndarray, y: np.ndarray, design_effect: float) -> np.ndarray:
+    """Regress on the features that correlate most with `y`. The others get a coefficient of 0."""
+    coefficients = np.zeros(x.shape[1])
+    if len(y) >= 2 * design_effect:
+        kept = np.abs(y @ x).argsort()[-MOST_FEATURES:]
+        coefficients[kept] = ridge(x[:, kept], y, intercept=False, design_effect=design_effect)
+    return coefficients
 
 
 def _curved(x: np.ndarray, residuals: np.ndarray, units: np.ndarray) -> bool:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.evaluation.objectives import Tails, tails_of
+from pymoo_offpolicy.evaluation.objectives import tails_of
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.tails import Tails
 
-FOLDS = 3
 PILOT_ROWS, PILOT_CELLS = 45_000, 2**24
 """The most rows on which forecasts are fitted, and the most rows times features."""
 MOST_CONSTANTS = 64
@@ -134,11 +134,6 @@ def mark_of(block: Logs) -> bytes:
     return len(block).to_bytes(8) + block.actions[:256].tobytes()
 
 
-def folds_of(units: Clusters) -> np.ndarray:
-    """n: each row's fold, which keeps the units whole."""
-    return (np.random.default_rng(0).permutation(len(units)) + units.rows)[units.codes] % FOLDS
-
-
 def choices_of(block: Logs) -> np.ndarray:
     """n×A or 1×A: what a policy that ignores the context may do in each row.
 
@@ -192,7 +187,7 @@ def _look(sampled: float, block: Logs) -> _Look:
         block.rewards[rows],
         np.concatenate([own.logged_propensities for own in loggers.values()])[rows],
         unit[order],
-        folds_of(units)[rows],
+        units.folds()[rows],
         np.zeros(len(rows)) if block.times is None else block.times[rows],
         np.array(list(loggers), object)[stops.searchsorted(rows, "right")],
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.stats.bounds import Side
+from pymoo_offpolicy.stats.bounds import OneSidedStatistic
 
 SHORTFALL_LEVEL = 0.005
 """How often chance alone makes a mean weight look too small."""
@@ -107,8 +107,10 @@ class Weighting:
         units, lacking = self.design.units, self.mass - self.unsupported - self.weights
         mean, size = float(lacking.mean()), units.rows / len(units)
         unseen = units.largest * (min(lacking.min(), 0) - mean)
-        side = Side.of(mean, units.totals(lacking - mean) / size).reaching(unseen / size)
-        return mean if side.bound(SHORTFALL_LEVEL) > 1e-6 else 0.0
+        side = OneSidedStatistic.of(mean, units.totals(lacking - mean) / size).with_support_bound(
+            unseen / size
+        )
+        return mean if side.lower_bound(SHORTFALL_LEVEL) > 1e-6 else 0.0
 
     @cached_property
     def reliance(self) -> float:

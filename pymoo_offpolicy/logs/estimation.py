@@ -11,11 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pymoo_offpolicy.logs.categories import cross_fitted_means
 from pymoo_offpolicy.logs.propensities import Propensities
-from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.categories import cross_fitted_means
+from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
 
-FOLDS = 5
 MIN_UNITS = 20
 MIN_ROWS_PER_ACTION = 10
 MAX_TRAINING_ROWS = 40_000
@@ -51,7 +50,7 @@ def estimated(
             f"and there are {n} for {logged_actions} actions"
         )
     rng = np.random.default_rng(0)
-    fold = units.folds(FOLDS, rng)
+    fold = units.folds()
     codes = [(contexts[:, j].astype(np.int64), size) for j, size in coded.items()]
     contexts = np.delete(contexts, list(coded), axis=1) if coded else contexts
     possible = occurring(contexts, actions, n_actions, units)

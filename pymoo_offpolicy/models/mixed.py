@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from pymoo_offpolicy.logs.categories import cross_fitted_means, noise_within, shrunken_means
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.categories import Lookup, MixedForecast
+from pymoo_offpolicy.stats.categories import cross_fitted_means, noise_within, shrunken_means
 from pymoo_offpolicy.stats.clusters import Clusters
 
 # The variances that are tried, as shares of one row's noise.

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.observations import Observations
-from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.serving.model import LinearForecast
+from pymoo_offpolicy.stats.scaling import location_and_scale
 
 # The penalties that are tried, in rows, and an intercept's prior deviation over a slope's.
 PENALTIES, INTERCEPT_FACTORS = np.logspace(-2, 7, 19), (1, 3, 10, 100)

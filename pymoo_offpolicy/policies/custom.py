@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.indicators.volume import as_tensor
-from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.stats.scaling import location_and_scale
 
 PolicyLike = str | PolicyClass | torch.nn.Module | Callable[..., np.ndarray | Tensor]
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.rules import Linear
+from pymoo_offpolicy.stats.scaling import location_and_scale
 
 
 class Bilinear(PolicyClass):

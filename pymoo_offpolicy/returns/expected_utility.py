@@ -9,10 +9,11 @@ import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.evaluation.intervals import Interval, Summary, error_of_a_bound
-from pymoo_offpolicy.evaluation.objectives import Objective, Tails, extremes
+from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.outcomes import Outcome
 from pymoo_offpolicy.evaluation.scores import estimated_scores
 from pymoo_offpolicy.evaluation.weights import Weighting
+from pymoo_offpolicy.stats.tails import Tails, extremes
 
 Utilities = Sequence[Utility] | Mapping[str, Utility]
 FAR = 1e100

@@ -7,7 +7,7 @@ import numpy as np
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, monotone_utilities
 from pymoo_offpolicy.logs import Logs
-from pymoo_offpolicy.stats import spread
+from pymoo_offpolicy.stats import scaling
 
 TAIL = 0.2
 """On each side of an objective's median, the share of the values that lie beyond its scale."""
@@ -20,7 +20,7 @@ def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
     Give it the training rows. An objective that never varied gets no weight, and of utilities that
     agree on every row, as the minima of zeros and ones do, the most even one is kept.
     """
-    varies = spread.varies(logs.rewards)
+    varies = scaling.varies(logs.rewards)
     if not varies.any():
         raise ValueError(f"no objective varies in logs, so all policies are alike: {logs.names}")
     ends = np.array([bulk(column) for column in logs.rewards.T])

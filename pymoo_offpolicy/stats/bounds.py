@@ -1,82 +1,96 @@
-"""Confidence bounds on a mean that allow for a row worse than any seen.
+"""Gaffke's confidence bound on a mean, and a mergeable summary from which to compute it.
 
-Gaffke's bound is a quantile of the mean under uniform Dirichlet weights on the sample and on one
-extra value, the worst possible. For outcomes of 0 and 1 it is the Clopper-Pearson bound, and for
-large, well-behaved samples it tends to the normal one.
+Gaffke's bound (Gaffke 2005; Learned-Miller and Thomas 2019) is a quantile of the mean under uniform
+Dirichlet weights on the sample and on one extra value, the lower end of the support. For outcomes
+of 0 and 1 it is the Clopper-Pearson bound, and for large, well-behaved samples it tends to the
+normal one.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
 DIGITS = 3
-"""Values that agree in so many binary digits are pooled, which loses under 0.2% of a variance."""
+"""Values that agree in this many binary digits are pooled, which loses under 0.2% of a variance."""
 BUCKETS, FEWEST_BUCKETS = 2048, 64
-"""The length of a log's sketch, which gives correlations to within 0.02, and of a block's part."""
+"""The length of a whole sample's sketch, which gives correlations to within 0.02, and the least
+length of the sketch of one block."""
 
 
 @dataclass(frozen=True)
-class Side:
-    """All that a lower bound on a `mean` needs, in a small size for each block of a log.
+class OneSidedStatistic:
+    """A small summary of a sample of independent clusters, enough for a lower bound on its mean.
 
-    An upper bound is minus the lower one of the negated scores.
+    An upper bound is minus the lower bound of the negated statistic.
 
     Attributes:
-        points, counts: how far the independent units lie from the mean, and how many lie there.
-        unseen: the same for the worst unit that the log may lack; −inf leaves the side open.
-        sketch: sums of the units' deviations under fixed random signs. The covariances of
-            means are the products of their sketches.
+        mean: the sample mean.
+        deviations, counts: a histogram of the clusters' deviations from the mean.
+        support_bound: the lowest deviation that a cluster outside the sample could have. It is at
+            most 0, and −inf makes the lower bound −inf.
+        sketch: a count sketch of the deviations, that is, their sums in buckets under fixed random
+            signs. The covariance of two means over the same clusters is estimated by the inner
+            product of their sketches.
     """
 
     mean: float
-    points: np.ndarray
+    deviations: np.ndarray
     counts: np.ndarray
-    unseen: float
+    support_bound: float
     sketch: np.ndarray
 
     @classmethod
-    def of(cls, mean: float, deviations: np.ndarray, share: float = 1.0) -> "Side":
-        """From each unit's deviation (N) in a `share` of a log, as yet with no unseen unit."""
+    def of(cls, mean: float, deviations: np.ndarray, share: float = 1.0) -> Self:
+        """Summarise the `deviations` (N) of a block's clusters, with a support bound of 0.
+
+        The block is this `share` of the whole sample, and gets that share of the sketch's length.
+        """
         signed = _signs(len(deviations)) * deviations
         length = min(len(signed), max(FEWEST_BUCKETS, round(BUCKETS * share)))
         rest = len(signed) % length
         sketch = signed[rest:].reshape(-1, length).sum(axis=0)
         sketch[:rest] += signed[:rest]
-        return cls(mean, *_compress(deviations), 0.0, sketch / len(signed))
+        return cls(mean, *_histogram(deviations), 0.0, sketch / len(signed))
 
     @classmethod
-    def merged(cls, sides: Sequence["Side"], weights: np.ndarray) -> "Side":
-        """The mean of `sides` that share no unit, under `weights` that sum to 1."""
-        used = [(side, weight) for side, weight in zip(sides, weights, strict=True) if weight]
+    def merged(cls, parts: Sequence[Self], weights: np.ndarray) -> Self:
+        """Average statistics that have no cluster in common, under `weights` that sum to 1."""
+        used = [(part, weight) for part, weight in zip(parts, weights, strict=True) if weight]
         first = used[0][0].mean
-        mean = first + sum(weight * (side.mean - first) for side, weight in used)
-        counts = np.concatenate([side.counts for side, _ in used])
-        points, unseen, units = [], [], counts.sum()
-        for side, weight in used:
-            scale = weight * units / side.counts.sum()
-            points.append(scale * (side.points + (side.mean - mean)))
-            unseen.append(scale * side.unseen)
+        mean = first + sum(weight * (part.mean - first) for part, weight in used)
+        counts = np.concatenate([part.counts for part, _ in used])
+        deviations, lowest, clusters = [], [], counts.sum()
+        for part, weight in used:
+            scale = weight * clusters / part.counts.sum()
+            deviations.append(scale * (part.deviations + (part.mean - mean)))
+            lowest.append(scale * part.support_bound)
         sketches = [
-            weight * np.append(side.sketch, (side.mean - mean) / np.sqrt(side.counts.sum()))
-            for side, weight in zip(sides, weights, strict=True)
+            weight * np.append(part.sketch, (part.mean - mean) / np.sqrt(part.counts.sum()))
+            for part, weight in zip(parts, weights, strict=True)
         ]
-        return cls(mean, np.concatenate(points), counts, min(unseen), np.concatenate(sketches))
+        return cls(mean, np.concatenate(deviations), counts, min(lowest), np.concatenate(sketches))
 
-    def __neg__(self) -> "Side":
-        return Side(-self.mean, -self.points, self.counts, 0.0, -self.sketch)
+    def __neg__(self) -> Self:
+        """Give the statistic of the negated values, whose support bound is not yet set."""
+        return type(self)(-self.mean, -self.deviations, self.counts, 0.0, -self.sketch)
 
-    def reaching(self, unseen: float) -> "Side":
-        """With this unseen unit, or as far out as the worst seen one lies beyond a normal tail."""
-        units = self.counts.sum()
-        normal = np.sqrt(2 * np.log(units) * (self.counts @ self.points**2) / units)
-        return replace(self, unseen=float(min(unseen, self.points.min() + normal, 0.0)))
+    def with_support_bound(self, deviation: float) -> Self:
+        """Set the support bound to `deviation`, or lower if the sample itself has a heavy tail.
 
-    def resized(self, factor: float) -> "Side":
-        """The side of a like log with `factor` times as many units."""
+        The minimum of N normal values lies about √(2 log N) standard deviations below their mean.
+        The support bound is at least as far below 0 as the sample's minimum is below that point.
+        """
+        clusters = self.counts.sum()
+        normal = np.sqrt(2 * np.log(clusters) * (self.counts @ self.deviations**2) / clusters)
+        return replace(self, support_bound=float(min(deviation, self.deviations.min() + normal, 0)))
+
+    def resized(self, factor: float) -> Self:
+        """Give the statistic of a similar sample with `factor` times as many clusters."""
         return replace(self, counts=factor * self.counts, sketch=self.sketch / np.sqrt(factor))
 
     @property
@@ -84,20 +98,23 @@ class Side:
         return float(np.linalg.norm(self.sketch))
 
     @property
-    def pull(self) -> float:
-        """How far the unseen unit would lower the mean."""
-        return -self.unseen / float(self.counts.sum())
+    def influence(self) -> float:
+        """How far one more cluster, at the support bound, would lower the mean."""
+        return -self.support_bound / float(self.counts.sum())
 
-    def bound(self, alpha: float) -> float:
-        """A value that lies above the true mean with probability `alpha`."""
-        return self.mean + gaffke_bound(self.points, self.unseen, alpha, self.counts)
+    def lower_bound(self, alpha: float) -> float:
+        """Give Gaffke's bound, which lies above the true mean with probability `alpha`."""
+        return self.mean + gaffke_bound(self.deviations, self.support_bound, alpha, self.counts)
 
 
-def sketches_of(sides: Sequence[Side]) -> np.ndarray:
-    """A row for each of the `sides`. One that rests on further rows has those at its end."""
-    table = np.zeros((len(sides), max((len(side.sketch) for side in sides), default=0)))
-    for row, side in zip(table, sides, strict=True):
-        row[: len(side.sketch)] = side.sketch
+def sketches_of(statistics: Sequence[OneSidedStatistic]) -> np.ndarray:
+    """Stack the sketches of K statistics as a K×L array, with shorter ones padded with zeros.
+
+    A statistic that covers more blocks than the others must have those blocks last.
+    """
+    table = np.zeros((len(statistics), max((len(each.sketch) for each in statistics), default=0)))
+    for row, each in zip(table, statistics, strict=True):
+        row[: len(each.sketch)] = each.sketch
     return table
 
 
@@ -128,7 +145,7 @@ def gaffke_bound(
         return bound, (points - bound) / (bound + shift)
 
     def excess(log_shift: float) -> float:
-        """Barndorff-Nielsen's r*, a normal score of the tail's probability, less the wanted one."""
+        """Give Barndorff-Nielsen's r*, the tail probability as a normal score, less its target."""
         stakes = tilt(log_shift)[1]
         returns = stakes / (1 + stakes)
         # The returns sum to zero; taking them off keeps the small terms from cancelling.
@@ -142,8 +159,8 @@ def gaffke_bound(
     return least + span * float(tilt(log_shift)[0])
 
 
-def _compress(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points and their counts: in a long sample, the means of the values that nearly agree."""
+def _histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give bin means and counts, with bins of equal relative width. A short sample is unchanged."""
     if len(values) <= 2 ** (DIGITS + 5):
         return values, np.ones(len(values))
     # A double has its sign and exponent first, and then 52 digits.
@@ -156,5 +173,5 @@ def _compress(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @lru_cache(maxsize=4)
 def _signs(count: int) -> np.ndarray:
-    """A sign for each unit, which depends on its position alone."""
+    """Give a random sign for each cluster, which depends on its position alone."""
     return np.sign(np.random.default_rng(0).random(count) - 0.5)

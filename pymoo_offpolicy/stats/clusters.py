@@ -1,25 +1,35 @@
-"""The independent units of a log: totals within them, and folds that keep them whole."""
+"""Clusters of rows that may depend on each other: their totals, and folds that keep them whole."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+
+FOLDS = 4
+"""The number of folds for cross-fitting."""
 
 
 @dataclass(frozen=True)
 class Clusters:
-    """A log's `rows`, or their `groups` (n codes from 0) where rows may depend on each other."""
+    """A partition of n rows into N independent clusters.
+
+    Attributes:
+        rows: n.
+        groups: each row's cluster (n codes from 0), or None if each row is a cluster of its own.
+    """
 
     rows: int
     groups: np.ndarray | None = None
 
     @property
     def codes(self) -> np.ndarray:
-        """n: each row's unit."""
+        """Each row's cluster (n)."""
         return np.arange(self.rows) if self.groups is None else self.groups
 
     @cached_property
     def sizes(self) -> np.ndarray:
+        """The number of rows in each cluster (N)."""
         return self.totals(np.ones(self.rows))
 
     @cached_property
@@ -29,17 +39,29 @@ class Clusters:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def take(self, rows: np.ndarray) -> "Clusters":
+        """Give the clusters of some `rows` (indices or n booleans), numbered again from 0."""
+        codes = self.codes[rows]
+        return Clusters(len(codes), None if self.groups is None else pd.factorize(codes)[0])
+
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """Sum a value for each row (n) within each unit."""
+        """Sum the rows' `values` (n) within each cluster (N)."""
         return values if self.groups is None else np.bincount(self.groups, weights=values)
 
-    def design_effect(self, errors: np.ndarray) -> float:
-        """How many rows are worth an independent one, for n `errors` about 0. At least 1."""
-        totals = self.totals(errors)
-        return max(float(totals @ totals / (errors @ errors or 1)), 1.0)
+    def design_effect(self, residuals: np.ndarray) -> float:
+        """Estimate the factor, at least 1, by which clustering raises the variance of a mean.
 
-    def folds(self, n_folds: int, rng: np.random.Generator | None = None) -> np.ndarray:
-        """n fold numbers. Units are dealt out in turn: at random, or else as they first appear."""
-        _, first_row, unit = np.unique(self.codes, return_index=True, return_inverse=True)
-        turns = first_row.argsort().argsort() if rng is None else rng.permutation(len(first_row))
-        return turns[unit] % n_folds
+        The `residuals` (n) have a mean of 0.
+        """
+        totals = self.totals(residuals)
+        return max(float(totals @ totals / (residuals @ residuals or 1)), 1.0)
+
+    def folds(self, n_folds: int = FOLDS) -> np.ndarray:
+        """Assign each row to a fold (n), with all the rows of a cluster in the same fold.
+
+        The clusters are dealt out evenly, in a random order that is the same on every call. The
+        first fold to be dealt varies with n, so that blocks of one cluster do not all share a fold.
+        """
+        codes = self.codes if self.groups is None else pd.factorize(self.groups)[0]
+        turns = np.random.default_rng(0).permutation(codes.max(initial=-1) + 1)
+        return (turns[codes] + self.rows) % n_folds

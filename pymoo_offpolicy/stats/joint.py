@@ -1,36 +1,35 @@
-"""Sharing one chance of error among bounds, by how closely their estimates move together."""
+"""The max-t correction, which gives the level at which correlated bounds hold simultaneously."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtri
 
-from pymoo_offpolicy.stats.bounds import Side, sketches_of
+from pymoo_offpolicy.stats.bounds import OneSidedStatistic, sketches_of
 
 DRAWS = 2000
-"""With so many, the chance of error is right to about 2% of itself, at any confidence."""
+"""With this many draws, the family-wise error is right to about 2% of itself, at any level."""
 MOST_BOUNDS = 600
-"""More come only of many constant actions, which are nearly independent. Bonferroni then does."""
+"""Beyond this many bounds, Bonferroni's correction is used, because max-t costs cubic time."""
 NEGLIGIBLE = 0.01
-"""A standard error that is this share of the unseen unit's pull is too small to break a bound."""
+"""A bound cannot fail if its standard error is below this share of its `influence`."""
 
 
-def error_of_each(sides: Sequence[Side], error: float) -> float:
-    """The chance of failure for each of the `sides` at which any fails with the chance `error`.
+def max_t_level(statistics: Sequence[OneSidedStatistic], error: float) -> float:
+    """Give the level of each lower bound at which the family-wise error rate is `error`.
 
-    A side that is exact or open cannot fail.
+    A statistic that has no variance, or an infinite support bound, cannot fail and is not counted.
     """
-    return error_among(
-        sketches_of([s for s in sides if s.standard_error > NEGLIGIBLE * s.pull]), error
-    )
+    fallible = [each for each in statistics if each.standard_error > NEGLIGIBLE * each.influence]
+    return max_t_level_of_sketches(sketches_of(fallible), error)
 
 
-def error_among(sketches: np.ndarray, error: float) -> float:
-    """The same for normal variables that have these `sketches`, one in each row.
+def max_t_level_of_sketches(sketches: np.ndarray, error: float) -> float:
+    """Give that level for K normal variables whose covariance is `sketches @ sketches.T` (K×L).
 
-    This is the maximum-t correction: `error` over the effective number of bounds, where Bonferroni
-    would count them all. That number is found by importance sampling: let one bound fail, at
-    random, and count how many fail with it.
+    The level is `error` over the effective number of bounds, where Bonferroni would count them all.
+    That number is found by importance sampling for a union of events: condition on the failure of
+    one bound, chosen at random, and count how many fail with it.
     """
     count = len(sketches)
     if not 1 < count <= MOST_BOUNDS:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import beta
 
-from pymoo_offpolicy.stats.bounds import Side, gaffke_bound
+from pymoo_offpolicy.stats.bounds import OneSidedStatistic, gaffke_bound
 
 
 @pytest.mark.parametrize(("n", "k"), [(5, 5), (20, 3), (1000, 10), (200_000, 2), (200_000, 90_000)])
@@ -27,12 +27,12 @@ def test_it_is_the_quantile_of_dirichlet_reweighting(sign):
 def test_pooling_values_and_merging_blocks_change_nothing_that_matters(cuts):
     values = np.sort(np.random.default_rng(0).pareto(1.5, 50_000))
     blocks = np.split(values, cuts)
-    sides = [Side.of(each.mean(), each - each.mean()) for each in blocks]
-    side = Side.merged(sides, np.array([len(each) for each in blocks]) / len(values))
+    sides = [OneSidedStatistic.of(each.mean(), each - each.mean()) for each in blocks]
+    side = OneSidedStatistic.merged(sides, np.array([len(each) for each in blocks]) / len(values))
     margin = values.mean() - gaffke_bound(values, values.mean(), 1e-3)
-    assert values.mean() - side.bound(1e-3) == pytest.approx(margin, rel=0.002)
+    assert values.mean() - side.lower_bound(1e-3) == pytest.approx(margin, rel=0.002)
     assert side.standard_error == pytest.approx(values.std() / np.sqrt(len(values)), rel=0.05)
-    assert len(side.points) < 1000
+    assert len(side.deviations) < 1000
 
 
 def test_it_follows_the_units_of_the_values():

@@ -155,7 +155,7 @@ def _imitation(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Imitate the logger on half of the units; give other rows, and its odds of their actions."""
     rng, actions = np.random.default_rng(0), decisions.actions
-    half = decisions.units.folds(2, rng)
+    half = decisions.units.folds(2)
     train, test = (rng.permutation(np.flatnonzero(half == k))[:FOREST_ROWS] for k in (0, 1))
     n_actions, d = supported.shape[1], contexts.shape[1]
     learnable = d > 0 and len(train) > 2 * n_actions + 20

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy.models.scaling import location_and_scale
 from pymoo_offpolicy.serving.features import Basis
+from pymoo_offpolicy.stats.scaling import location_and_scale
 
 # Enough for the principal components of about a hundred kernel features.
 FITTED_ROWS = 4096

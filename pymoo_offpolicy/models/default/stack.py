@@ -19,9 +19,8 @@ from pymoo_offpolicy.serving.effects import Baseline, Effects
 from pymoo_offpolicy.serving.features import PropensityModel
 from pymoo_offpolicy.serving.model import Adjustment, Term
 from pymoo_offpolicy.serving.terms import Regression
+from pymoo_offpolicy.stats.clusters import FOLDS
 
-# Each member of an ensemble then learns from three quarters of the rows.
-FOLDS = 4
 # A term gets a weight only if that is so many standard errors above 0: noise must add none.
 CLEAR = 3.0
 # Terms are compared on about so many rows. More would cost time, and seldom change a weight.
