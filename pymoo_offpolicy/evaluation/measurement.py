@@ -45,10 +45,11 @@ def measure(
             for each in among
         ]
         columns = [*INTERVAL, *DIFFERENCE][-3 * len(kinds) :]
-        return pd.DataFrame(cells, columns=["policy", "objective", *columns])
+        table = pd.DataFrame(cells, columns=["policy", "objective", *columns])
+        return table.astype(dict.fromkeys(columns, float))
 
     def table(names: Sequence[Any], difference: str) -> pd.DataFrame:
-        ess = np.repeat([_ess(tallies[name]) for name in names], len(objectives))
+        ess = np.repeat([_ess(tallies[name]) for name in names], len(objectives)).astype(float)
         return frame(names, ["value", difference], objectives).assign(ess=ess)
 
     names, constant_table = [*policies, LOGGING], table(list(constants), "change")
@@ -94,7 +95,9 @@ def measure(
         explanations={name: each for name, (_, each) in evidence.descriptions.items()},
         weights_unlimited=any(tallies[n].doubted > 0.01 * tallies[n].judged for n in policies),
         latest=evidence.latest,
-        unsteady=pd.DataFrame(evidence.unsteady, columns=UNSTEADY),
+        unsteady=pd.DataFrame(evidence.unsteady, columns=UNSTEADY).astype(
+            {"overall": float, "latest": float}
+        ),
         moved=evidence.moved,
     )
 

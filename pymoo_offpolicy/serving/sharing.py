@@ -31,7 +31,8 @@ class _Remembering:
         return self.model.mean(contexts)
 
     def lower(self, contexts: np.ndarray) -> np.ndarray:
-        digest = hashlib.sha256(contexts.tobytes()).digest()
+        # Without columns, batches of any length have the same bytes, so the length counts too.
+        digest = hashlib.sha256(len(contexts).to_bytes(8) + contexts.tobytes()).digest()
         if digest not in self.known:
             self.known[digest] = self.model.lower(contexts)
         return self.known[digest]

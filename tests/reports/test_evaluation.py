@@ -325,3 +325,17 @@ def test_of_very_many_actions_the_leading_ones_are_judged(world):
     report = evaluate([world.always(3, 150)], logs)
     assert list(report.constants.index) == [0, *range(87, 150)]
     assert report.select(maximize="y1", at_most={"cost": 0}).name == "always 0"
+
+
+def test_tables_keep_their_types_when_no_action_is_always_available(world):
+    rng = np.random.default_rng(0)
+    lacking = rng.integers(3, size=600)
+    available = np.arange(3) != lacking[:, None]
+    actions = (lacking + rng.integers(1, 3, size=600)) % 3
+    logs = Logs(rng.random((600, 1)), actions, rng.random(600), 0.5, available=available)
+    report = evaluate([world.Rule(lambda x: available / 2)], logs)
+    assert report.constant_table.empty
+    for table in report.constant_table, report.options:
+        assert (table.loc[:, "estimate":].dtypes == np.float64).all()
+    assert report.select(maximize="y1") is report.policies["policy-1"]
+    assert "policy-1" in repr(report)

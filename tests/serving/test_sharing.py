@@ -25,3 +25,10 @@ def test_policies_of_one_model_forecast_each_table_once():
         apart, Counting.rows = Counting.rows, 0
         np.testing.assert_array_equal([p.predict_proba(table) for p in shared.values()], expected)
         assert apart == 3 * Counting.rows > 0
+
+
+def test_batches_without_columns_are_told_apart_by_their_length():
+    actions = np.random.default_rng(0).integers(2, size=200)
+    problem = OffPolicyProblem(logs=Logs(np.empty((200, 0)), actions, 1.0 * actions, 0.5))
+    (shared,) = sharing_forecasts({"p": problem.policies(np.ones((1, problem.n_var)))[0]}).values()
+    assert [len(shared.predict_proba(np.empty((n, 0)))) for n in (5, 3)] == [5, 3]
