@@ -15,7 +15,7 @@ from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.evaluation.candidates import LOGGING, check_baseline, numbered
-from pymoo_offpolicy.evaluation.findings import EvaluationConfig
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.margins import Margins
 from pymoo_offpolicy.evaluation.objectives import measures_of
 from pymoo_offpolicy.evaluation.probabilities import action_columns
@@ -32,8 +32,8 @@ from pymoo_offpolicy.reports.esr.report import check_criterion
 from pymoo_offpolicy.reports.evaluation import check_logs, report_on
 from pymoo_offpolicy.returns import default_utilities
 from pymoo_offpolicy.returns.expected_utility import Utilities, as_objective, named_utilities
-from pymoo_offpolicy.returns.findings import MEANS_SHARE
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
+from pymoo_offpolicy.returns.result import MEANS_SHARE
 from pymoo_offpolicy.selection.improvement import better_than_today
 from pymoo_offpolicy.selection.thinning import thinned
 from pymoo_offpolicy.selection.tightening import leaving_room

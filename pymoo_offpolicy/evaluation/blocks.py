@@ -12,6 +12,7 @@ from pymoo_offpolicy.evaluation.blind import BlindRivals, same_shares
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.evaluation.drivers import feature_importances
+from pymoo_offpolicy.evaluation.first_pass import choices_of, mark_of
 from pymoo_offpolicy.evaluation.forecasting import Forecaster
 from pymoo_offpolicy.evaluation.habits import Habits
 from pymoo_offpolicy.evaluation.intervals import Summary
@@ -20,7 +21,6 @@ from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.parts import Part, noisiness_of
 from pymoo_offpolicy.evaluation.probabilities import action_probabilities
 from pymoo_offpolicy.evaluation.scores import Scores
-from pymoo_offpolicy.evaluation.survey import choices_of, mark_of
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.sharing import sharing_forecasts
 from pymoo_offpolicy.stats.clusters import Clusters

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from pymoo_offpolicy.evaluation.blocks import Key, Summaries
-from pymoo_offpolicy.evaluation.survey import Pilot
+from pymoo_offpolicy.evaluation.first_pass import Subsample
 from pymoo_offpolicy.stats.bounds import sketches_of
 from pymoo_offpolicy.stats.joint import max_t_level_of_sketches
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -81,11 +81,11 @@ def spanned(overall: Summaries, latest: Summaries, changed: Collection[Key]) -> 
     return summaries
 
 
-def moved_columns(pilot: Pilot, late: np.ndarray, encoding: Encoding) -> tuple[Any, ...]:
-    """The columns whose ranks differ in level or spread where the `pilot` is `late` (booleans)."""
-    rows = slice(None, None, max(1, pilot.contexts.size // RANKED_CELLS))
-    late, units = late[rows], pilot.units[rows]
-    ranks = pd.DataFrame(pilot.contexts[rows]).rank(pct=True)
+def moved_columns(subsample: Subsample, late: np.ndarray, encoding: Encoding) -> tuple[Any, ...]:
+    """The columns whose ranks differ in level or spread in the `late` rows (booleans)."""
+    rows = slice(None, None, max(1, subsample.contexts.size // RANKED_CELLS))
+    late, units = late[rows], subsample.units[rows]
+    ranks = pd.DataFrame(subsample.contexts[rows]).rank(pct=True)
     ranks -= ranks.mean()
     signals = pd.concat([ranks, ranks.abs() - ranks.abs().mean()], axis=1)
     totals = signals.mul(late - late.mean(), axis=0).groupby(units).sum().to_numpy()

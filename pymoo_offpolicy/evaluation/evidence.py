@@ -1,4 +1,4 @@
-"""Three passes over a log's blocks: to survey it, for the constant actions, and for the policies.
+"""Three passes over the blocks of a log: a first, one for constant actions, and one for policies.
 
 Nothing here touches a row, so a log on disk gives just what it would in memory.
 """
@@ -22,13 +22,13 @@ from pymoo_offpolicy.evaluation.blocks import (
     score_constants,
 )
 from pymoo_offpolicy.evaluation.candidates import baseline_of, constant_names
-from pymoo_offpolicy.evaluation.findings import EvaluationConfig
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.evaluation.first_pass import FirstPass, Subsample
 from pymoo_offpolicy.evaluation.forecasting import Forecaster
 from pymoo_offpolicy.evaluation.habits import Habits
 from pymoo_offpolicy.evaluation.intervals import Summary
 from pymoo_offpolicy.evaluation.objectives import Measures, measures_from
 from pymoo_offpolicy.evaluation.probabilities import check_held_out
-from pymoo_offpolicy.evaluation.survey import Pilot, Survey
 
 
 class Evidence:
@@ -45,39 +45,41 @@ class Evidence:
         self, policies: Mapping[Any, Any], question: EvaluationConfig, measures: Measures | None
     ) -> None:
         self._question, logs, training = question, question.logs, question.training
-        self.survey = survey = Survey.of(logs)
+        self.first_pass = first_pass = FirstPass.of(logs)
         self.baseline, rule = baseline_of(question.baseline, policies, logs)
         self.subjects = {name: self._subject(name, policy) for name, policy in policies.items()}
         baseline = None if rule is None else self._baseline(rule)
-        trained = Survey.of(training) if training and training.names == logs.names else None
+        trained = FirstPass.of(training) if training and training.names == logs.names else None
         self._earlier = earlier = trained if question.split else None
-        tails = survey.tails + (earlier.tails if earlier else [])
+        tails = first_pass.tails + (earlier.tails if earlier else [])
         self.measures = measures or measures_from(logs, tails)
-        source = (training, trained.pilot) if training and trained else (logs, survey.pilot)
+        source = (
+            (training, trained.subsample) if training and trained else (logs, first_pass.subsample)
+        )
         self._plan = plan = Plan(
             len(logs),
             Forecaster.fit(logs, self.measures, *source),
-            survey.current,
-            several=len(survey.writers | (earlier.writers if earlier else {})) > 1,
-            latest=(times := drift.latest_times(survey.pilot.times)),
-            apart=bool(times) or len(survey.writers) > 1,
-            habits=Habits.fit(logs, survey),
+            first_pass.current,
+            several=len(first_pass.loggers | (earlier.loggers if earlier else {})) > 1,
+            latest=(times := drift.latest_times(first_pass.subsample.times)),
+            apart=bool(times) or len(first_pass.loggers) > 1,
+            habits=Habits.fit(logs, first_pass),
         )
 
         names = constant_names(logs.action_names, policies)
-        self.constants = {names[a][1]: names[a][0] for a in survey.constants}
-        tables = [Subject(names[a][1], np.eye(1, len(names), a)) for a in survey.constants]
+        self.constants = {names[a][1]: names[a][0] for a in first_pass.constants}
+        tables = [Subject(names[a][1], np.eye(1, len(names), a)) for a in first_pass.constants]
         constants = Scored.merged(logs.map_blocks(partial(score_constants, plan, tables)))
         rivals = [self._rivals(summaries) for summaries in constants.summaries]
-        score = Candidates(plan, list(self.subjects.values()), baseline, rivals, survey.first)
+        score = Candidates(plan, list(self.subjects.values()), baseline, rivals, first_pass.first)
         scored = Scored.merged(logs.map_blocks(score))
         periods = [
-            ours | _least(theirs, max(survey.tried, 1))
+            ours | _least(theirs, max(first_pass.tried, 1))
             for ours, theirs in zip(constants.summaries, scored.summaries, strict=True)
         ]
         self.held_out, self.descriptions = constants.summaries[0], scored.descriptions
         if training and earlier:
-            forecaster = Forecaster.fit(training, self.measures, logs, survey.pilot)
+            forecaster = Forecaster.fit(training, self.measures, logs, first_pass.subsample)
             plan = replace(plan, rows=len(training), forecaster=forecaster, latest=(), apart=False)
             blocks = training.map_blocks(partial(score_constants, plan, tables))
             constants = Scored.merged(
@@ -92,34 +94,36 @@ class Evidence:
         """The rows that are compared with the rest, in words."""
         if self._plan.latest:
             return self._since(self._plan.latest[0])
-        if len(self.survey.writers) > 1:
-            return f"the rows of {self.survey.current}"
-        return "the held-out rows" if self._earlier and self.survey.timed else None
+        if len(self.first_pass.loggers) > 1:
+            return f"the rows of {self.first_pass.current}"
+        return "the held-out rows" if self._earlier and self.first_pass.timed else None
 
     @property
     def rows_by_logger(self) -> dict[str, int]:
         """The rows that may judge a policy: none of a logger that a split left to training."""
-        own = {name: each.rows for name, each in self.survey.writers.items()}
-        earlier = self._earlier.writers if self._earlier else {}
+        own = {name: each.rows for name, each in self.first_pass.loggers.items()}
+        earlier = self._earlier.loggers if self._earlier else {}
         return {name: 0 for name in earlier if name not in own} | own
 
     @property
     def moved(self) -> tuple[Any, ...]:
         """The columns that differ in the latest rows, or in all held-out ones of a split."""
-        pilot, times = self.survey.pilot, self._plan.latest
+        subsample, times = self.first_pass.subsample, self._plan.latest
         if self.latest is None:
             return ()
-        late = pilot.times >= times[0] if times else pilot.loggers == self.survey.current
-        if self._earlier and self.survey.timed:
-            before = self._earlier.pilot
-            before = before._replace(units=before.units + pilot.units.max() + 1)
-            late = np.repeat([True, False], [len(pilot.units), len(before.units)])
-            pilot = Pilot(*map(np.concatenate, zip(pilot, before, strict=True)))
-        return drift.moved_columns(pilot, late, self._question.logs.encoding)
+        late = (
+            subsample.times >= times[0] if times else subsample.loggers == self.first_pass.current
+        )
+        if self._earlier and self.first_pass.timed:
+            before = self._earlier.subsample
+            before = before._replace(units=before.units + subsample.units.max() + 1)
+            late = np.repeat([True, False], [len(subsample.units), len(before.units)])
+            subsample = Subsample(*map(np.concatenate, zip(subsample, before, strict=True)))
+        return drift.moved_columns(subsample, late, self._question.logs.encoding)
 
     def _subject(self, name: Any, policy: Any) -> Subject:
         """Refuse a policy that has learned from every logger's rows."""
-        own, writers = getattr(policy, "provenance", None), self.survey.writers
+        own, writers = getattr(policy, "provenance", None), self.first_pass.loggers
         learned = {n for n, each in writers.items() if own and own.overlaps(each.provenance)}
         if len(learned) in (0, len(writers)):
             check_held_out(f"policy {name!r}", policy, self._question.logs)
@@ -130,7 +134,7 @@ class Evidence:
         if baseline is None or baseline.policy is not rule:
             baseline = self._subject(self.baseline, rule)
         for name, subject in self.subjects.items():
-            if len(subject.learned | baseline.learned) == len(self.survey.writers):
+            if len(subject.learned | baseline.learned) == len(self.first_pass.loggers):
                 raise ValueError(
                     f"baseline: {self.baseline!r} and {name!r} were between them fitted on the "
                     "rows of every logger, so none are left to compare them on; use newer logs"
@@ -143,7 +147,7 @@ class Evidence:
             for objective in self.measures
             if not objective.known
         }
-        return BlindRivals(self.survey.constants, values, self.survey.uneven)
+        return BlindRivals(self.first_pass.constants, values, self.first_pass.uneven)
 
     def _since(self, time: float) -> str:
         return f"the rows from {self._question.logs.time_label(time)} on"
@@ -155,7 +159,7 @@ class Evidence:
         """
         stretches = [*map(self._since, self._plan.latest)] or [str(self.latest)]
         steps = list(zip([held_out, *latest], latest, stretches, strict=False))
-        if self._earlier and self.survey.timed:
+        if self._earlier and self.first_pass.timed:
             # Values compare only within one time, so earlier rows serve for the changes alone.
             constants = {key: each for key, each in constants.items() if key.kind != "value"}
             steps.insert(0, (constants, held_out, "the held-out rows"))
@@ -166,7 +170,7 @@ class Evidence:
             values = [
                 k for k in whole if k.kind == "value" and (k.objective.known or self._plan.several)
             ]
-            error = drift.GAIN_ALARMS / tests if self.survey.timed else drift.OTHER_ALARMS
+            error = drift.GAIN_ALARMS / tests if self.first_pass.timed else drift.OTHER_ALARMS
             error = error if step < tests else drift.CLOSER_ALARMS[alarmed]
             changed = drift.differing(whole, part, gains, error)
             alarmed |= bool(changed)

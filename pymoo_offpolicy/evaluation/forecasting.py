@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymoo_offpolicy._util.cores import borrowed_threads
+from pymoo_offpolicy.evaluation.first_pass import Subsample
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.outcomes import Outcome
 from pymoo_offpolicy.evaluation.probabilities import action_columns
 from pymoo_offpolicy.evaluation.regression import Forecast, Regression
-from pymoo_offpolicy.evaluation.survey import Pilot
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.categories import cross_fitted_means
 from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
@@ -37,24 +37,30 @@ class Forecaster:
     @classmethod
     @borrowed_threads()
     def fit(
-        cls, logs: Logs, measures: Measures, source: Logs, pilot: Pilot, *, curved: bool = True
+        cls,
+        logs: Logs,
+        measures: Measures,
+        source: Logs,
+        subsample: Subsample,
+        *,
+        curved: bool = True,
     ) -> "Forecaster":
-        """For `logs`, from the `pilot` of a `source`, which is cross-fitted if it is `logs`.
+        """For `logs`, from the `subsample` of a `source`, which is cross-fitted if it is `logs`.
 
         Forecasts that are not `curved` are linear, and quicker.
         """
-        actions = np.array(action_columns("logs", source.action_names, logs))[pilot.actions]
+        actions = np.array(action_columns("logs", source.action_names, logs))[subsample.actions]
         subsets = [np.full(len(actions), True)]
         if source is logs:
-            subsets = [pilot.folds != fold for fold in range(FOLDS)]
+            subsets = [subsample.folds != fold for fold in range(FOLDS)]
         trees = max(TREE_VISITS // len(logs), FEWEST_TREES) * curved
 
         def fitted(objective: Objective, rows: np.ndarray) -> Regression:
             return Regression.fit(
-                pilot.contexts[rows],
+                subsample.contexts[rows],
                 actions[rows],
-                measures[objective](pilot.rewards[rows]),
-                pilot.units_of(rows),
+                measures[objective](subsample.rewards[rows]),
+                subsample.units_of(rows),
                 n_actions=logs.n_actions,
                 coded=source.encoding.coded,
                 # Utilities are many, and get no trees.
@@ -108,7 +114,7 @@ class Forecaster:
 
 
 def _add_categories(forecast: Forecast, values: np.ndarray, block: Logs, units: Clusters) -> None:
-    """Raise the level by each category's mean in other units, of which a pilot has too few."""
+    """Raise the level by each category's mean in other units, of which a subsample has too few."""
     level = forecast.level
     for feature, size in block.encoding.coded.items():
         residuals = _residuals(forecast, values, block)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import softmax
 
 from pymoo_offpolicy.evaluation.design import Design
+from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.regression import Regression
-from pymoo_offpolicy.evaluation.survey import Survey
 from pymoo_offpolicy.logs import Logs
 
 MOST_LOGGERS, TREES = 3, 20
@@ -24,16 +24,18 @@ class Habits:
     models: dict[str, Regression] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, logs: Logs, survey: Survey) -> "Habits":
-        earlier = sorted(list(survey.writers)[:-1], key=lambda name: -survey.writers[name].rows)
-        pilot, models = survey.pilot, {}
+    def fit(cls, logs: Logs, first_pass: FirstPass) -> "Habits":
+        earlier = sorted(
+            list(first_pass.loggers)[:-1], key=lambda name: -first_pass.loggers[name].rows
+        )
+        subsample, models = first_pass.subsample, {}
         for name in earlier[:MOST_LOGGERS]:
-            if (rows := pilot.loggers == name).any():
+            if (rows := subsample.loggers == name).any():
                 models[name] = Regression.fit(
-                    pilot.contexts[rows],
-                    pilot.actions[rows],
-                    np.log(pilot.propensities[rows]),
-                    pilot.units_of(rows),
+                    subsample.contexts[rows],
+                    subsample.actions[rows],
+                    np.log(subsample.propensities[rows]),
+                    subsample.units_of(rows),
                     n_actions=logs.n_actions,
                     coded=logs.encoding.coded,
                     trees=TREES * logs.n_actions,

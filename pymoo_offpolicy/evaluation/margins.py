@@ -10,14 +10,15 @@ from scipy.special import ndtr, ndtri
 
 from pymoo_offpolicy.evaluation.blocks import Block, Plan
 from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.design import logging_distribution
-from pymoo_offpolicy.evaluation.findings import TABLE_SHARE, EvaluationConfig
+from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.forecasting import Forecaster
 from pymoo_offpolicy.evaluation.intervals import Summary
 from pymoo_offpolicy.evaluation.loggers import Estimate, Judged
 from pymoo_offpolicy.evaluation.objectives import measures_from
 from pymoo_offpolicy.evaluation.probabilities import action_probabilities
-from pymoo_offpolicy.evaluation.survey import Survey
+from pymoo_offpolicy.evaluation.result import TABLE_SHARE
 from pymoo_offpolicy.logs import Logs
 
 SUCCESS = 0.9
@@ -81,9 +82,9 @@ class Margins:
     def logging_costs(self) -> dict[str, float]:
         """The current logger's known costs: in the held-out rows if its distribution is known or
         it wrote no others, and else in ours."""
-        current = self._test.survey.current
+        current = self._test.first_pass.current
         known = logging_distribution(self._test.logs.loggers[current]) is not None
-        part = self._test if known or current != self._train.survey.current else self._train
+        part = self._test if known or current != self._train.first_pass.current else self._train
         names = [name for name in part.logs.names if name in self.known]
         if part is self._train or len(part.logs) == self._rows:
             return {name: part.logging(name) for name in names}
@@ -131,16 +132,16 @@ class _Part:
         return block.panels[0].logging(block.outcomes[0]).value
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey.of(self.logs)
+    def first_pass(self) -> FirstPass:
+        return FirstPass.of(self.logs)
 
     def _block(self, name: str) -> Block:
         if name not in self._blocks:
-            logs, survey = self.logs, self.survey
+            logs, first_pass = self.logs, self.first_pass
             measures = {
-                o: f for o, f in measures_from(logs, survey.tails).items() if o.name == name
+                o: f for o, f in measures_from(logs, first_pass.tails).items() if o.name == name
             }
-            forecaster = Forecaster.fit(logs, measures, logs, survey.pilot, curved=False)
-            plan = Plan(len(logs), forecaster, survey.current, len(survey.writers) > 1)
+            forecaster = Forecaster.fit(logs, measures, logs, first_pass.subsample, curved=False)
+            plan = Plan(len(logs), forecaster, first_pass.current, len(first_pass.loggers) > 1)
             self._blocks[name] = Block(plan, logs)
         return self._blocks[name]

@@ -9,11 +9,12 @@ import pandas as pd
 from pymoo_offpolicy.evaluation.blind import matched_by_mixture
 from pymoo_offpolicy.evaluation.blocks import Key, Tally
 from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.evidence import Evidence
-from pymoo_offpolicy.evaluation.findings import TABLE_SHARE, EvaluationConfig, EvaluationResult
 from pymoo_offpolicy.evaluation.intervals import Interval, error_of_a_bound
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.pooling import pooled_test
+from pymoo_offpolicy.evaluation.result import TABLE_SHARE, EvaluationResult
 from pymoo_offpolicy.evaluation.weights import effective_rows
 
 INTERVAL = ["estimate", "lower", "upper"]
@@ -73,7 +74,7 @@ def measure(
         joint=question.joint,
         baseline=evidence.baseline,
         rows=rows,
-        groups=evidence.survey.groups,
+        groups=evidence.first_pass.groups,
         rows_used=rows_used,
         propensities_estimated=logs.propensities_estimated,
         table=table(names, "change" if evidence.baseline == LOGGING else "diff"),
@@ -110,7 +111,7 @@ def _intervals(evidence: Evidence, question: EvaluationConfig, share: float) -> 
         k for k in summaries if k.kind in ("context", "blind") or k.policy in evidence.constants
     }
     # Constant actions that were picked by their outcomes pay for all that were tried.
-    kept = max(len(evidence.constants), 1) / max(evidence.survey.tried, 1)
+    kept = max(len(evidence.constants), 1) / max(evidence.first_pass.tried, 1)
     for is_minor, part in (False, TABLE_SHARE), (True, (1 - TABLE_SHARE) * kept):
         family = {key: each for key, each in summaries.items() if (key in minor) == is_minor}
         alpha = error / 2
@@ -129,7 +130,7 @@ def _rows_used(evidence: Evidence) -> pd.DataFrame:
         name: [0 if logger in subject.learned else each for logger, each in writers.items()]
         for name, subject in evidence.subjects.items()
     }
-    rows[LOGGING] = [each * (name == evidence.survey.current) for name, each in writers.items()]
+    rows[LOGGING] = [each * (name == evidence.first_pass.current) for name, each in writers.items()]
     return _by_policy(rows, writers).rename_axis(columns="logger")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.reports.phrases import change_cell, listed, number_style, with_tones
 from pymoo_offpolicy.reports.rendering import Section
 

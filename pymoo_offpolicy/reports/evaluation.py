@@ -8,8 +8,9 @@ import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.evaluation import candidates
-from pymoo_offpolicy.evaluation.findings import EvaluationConfig, EvaluationResult
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.measurement import measure
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible
@@ -66,7 +67,7 @@ def report_on(
         question = replace(question, logs=plausible(question.logs), training=training)
         return replace(report, ranking=measure(policies, question).options)
     from pymoo_offpolicy.reports.esr.report import ESRReport
-    from pymoo_offpolicy.returns.findings import measure_returns
+    from pymoo_offpolicy.returns.result import measure_returns
 
     return ESRReport(**_fields(measure_returns(policies, question, utilities), question))
 

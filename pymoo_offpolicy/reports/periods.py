@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.reports.phrases import listed
 from pymoo_offpolicy.reports.rendering import Section
 

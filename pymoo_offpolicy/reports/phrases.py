@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.reports.rendering import Cell
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
 from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.reports.labels import for_plot
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.logs.outliers import AbsurdReward
 from pymoo_offpolicy.reports import rendering, wording
 from pymoo_offpolicy.reports.absurd import warning

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.evaluation.findings import EvaluationResult
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.reports import answers, periods
 from pymoo_offpolicy.reports.phrases import (
     change_cell,

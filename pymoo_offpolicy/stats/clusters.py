@@ -48,6 +48,10 @@ class Clusters:
         """Sum the rows' `values` (n) within each cluster (N)."""
         return values if self.groups is None else np.bincount(self.groups, weights=values)
 
+    def mean(self, values: np.ndarray) -> float:
+        """Average `values` (n, or one for all rows) over the rows."""
+        return float(values.mean())
+
     def design_effect(self, residuals: np.ndarray) -> float:
         """Estimate the factor, at least 1, by which clustering raises the variance of a mean.
 

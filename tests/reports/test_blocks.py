@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, evaluate
-from pymoo_offpolicy.evaluation.findings import EvaluationConfig
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.parts import Part
 from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.reports.evaluation import report_on

@@ -11,7 +11,7 @@ from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.reports.labels import for_plot
 from pymoo_offpolicy.reports.plots import axis_label, canvas, styles, tidy
-from pymoo_offpolicy.returns.findings import ReturnFindings
+from pymoo_offpolicy.returns.result import ESRResult
 from pymoo_offpolicy.returns.scaling import bulk
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def alone(distribution: ReturnDistribution, j: int, levels: np.ndarray) -> np.nd
     )
 
 
-def draw_marginals(report: ReturnFindings, figure: Figure | None) -> Figure:
+def draw_marginals(report: ESRResult, figure: Figure | None) -> Figure:
     """A panel for each objective: curves with bands, or bars where it has only two values."""
     figure, looks, m = canvas(figure), styles(report), len(report.objectives)
     columns = min(m, 2 if m == 4 else 3)
@@ -51,7 +51,7 @@ def draw_marginals(report: ReturnFindings, figure: Figure | None) -> Figure:
     return figure
 
 
-def _draw_curves(report: ReturnFindings, axes: Axes, j: int) -> None:
+def _draw_curves(report: ESRResult, axes: Axes, j: int) -> None:
     objective, looks = report.objectives[j], styles(report)
     # The worst value is certain to be reached, and would hide the chances of rare events.
     levels = np.linspace(*bulk(report.logged.outcomes[:, j], TAIL), STEPS)[:: objective.sign][1:]
@@ -66,7 +66,7 @@ def _draw_curves(report: ReturnFindings, axes: Axes, j: int) -> None:
     axes.set_xlabel(axis_label(objective))
 
 
-def _draw_bars(report: ReturnFindings, axes: Axes, j: int) -> None:
+def _draw_bars(report: ESRResult, axes: Axes, j: int) -> None:
     objective, looks = report.objectives[j], styles(report)
     better = np.unique(report.logged.outcomes[:, j])[:: objective.sign][-1:]
     (point,) = alone(report.logged, j, better)
@@ -78,7 +78,7 @@ def _draw_bars(report: ReturnFindings, axes: Axes, j: int) -> None:
     axes.set(xticks=[], xlim=(-0.7, len(report.returns) - 0.3))
 
 
-def draw_joint(report: ReturnFindings, figure: Figure | None, pair: list[int]) -> Figure:
+def draw_joint(report: ESRResult, figure: Figure | None, pair: list[int]) -> Figure:
     """A panel for each policy, with a disc for each cell of a grid, at the cell's mean outcome."""
     figure, looks = canvas(figure), styles(report)
     distributions = {name: each.distribution for name, each in report.returns.items()}

@@ -18,8 +18,8 @@ from pymoo_offpolicy.reports.esr import plots, wording
 from pymoo_offpolicy.reports.rendering import Section
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.returns.expected_utility import of_means
-from pymoo_offpolicy.returns.findings import ReturnFindings
 from pymoo_offpolicy.returns.pruning import Pruning, prune_by
+from pymoo_offpolicy.returns.result import ESRResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,8 +31,8 @@ def check_criterion(criterion: str) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ESRReport(Report, ReturnFindings):
-    """A `Report` on whole distributions, with the attributes of `ReturnFindings`."""
+class ESRReport(Report, ESRResult):
+    """A `Report` on whole distributions, with the attributes of `ESRResult`."""
 
     @strict_keywords
     def worth(self, utility: str | Utility, *, criterion: str = "esr") -> pd.DataFrame:

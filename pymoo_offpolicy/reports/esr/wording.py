@@ -20,14 +20,14 @@ from pymoo_offpolicy.reports.phrases import (
     with_tones,
 )
 from pymoo_offpolicy.reports.rendering import Cell, Section
-from pymoo_offpolicy.returns.findings import ReturnFindings
 from pymoo_offpolicy.returns.pruning import prune_by
+from pymoo_offpolicy.returns.result import ESRResult
 
 LARGEST_EPSILON = 0.05
 MAX_PAIRS = 3
 
 
-def sections(report: ReturnFindings) -> list[Section]:
+def sections(report: ESRResult) -> list[Section]:
     """Those of any report, with these after its three questions."""
     # Of the many utilities, only each candidate's clearest gain from context is shown.
     blind = report.blind
@@ -47,7 +47,7 @@ def sections(report: ReturnFindings) -> list[Section]:
     ]
 
 
-def _utilities(report: ReturnFindings) -> Section:
+def _utilities(report: ESRResult) -> Section:
     notes = [
         "For someone who lives with a single outcome, the expected utility of that outcome counts, "
         "not the averages. Each row has the candidate with the highest lower bound on it."
@@ -79,7 +79,7 @@ def _utilities(report: ReturnFindings) -> Section:
     return Section("Which is best for which utility?", notes, table=rows)
 
 
-def _dominance(report: ReturnFindings) -> Section:
+def _dominance(report: ESRResult) -> Section:
     epsilon = _negligible(report.logged)
     bounds, covered_by = report.shortfalls, prune_by(report.shortfalls, epsilon).covered_by
     ahead, statements = _ahead(report), []
@@ -127,7 +127,7 @@ def _negligible(logged: ReturnDistribution) -> float:
     return min([LARGEST_EPSILON, *((1 - each.max()) / 10 for each in usual if len(each) > 1)])
 
 
-def _ahead(report: ReturnFindings) -> pd.DataFrame:
+def _ahead(report: ESRResult) -> pd.DataFrame:
     """K×K: whether the intervals put the row's policy above the column's on anything measured."""
     names, minimised = list(report.policies), [e.name for e in report.objectives if not e.maximize]
     table = pd.concat([report.table, report.utility_table.rename(columns={"utility": "objective"})])
@@ -137,7 +137,7 @@ def _ahead(report: ReturnFindings) -> pd.DataFrame:
     return pd.DataFrame(ahead.any(axis=2), index=names, columns=names)
 
 
-def _distributions(report: ReturnFindings) -> Section:
+def _distributions(report: ESRResult) -> Section:
     logged, events, easiest = report.logged, {}, -np.inf * report.logged.signs
     for j, objective in enumerate(report.objectives):
         gains = objective.sign * logged.outcomes[:, j]
@@ -167,7 +167,7 @@ def _distributions(report: ReturnFindings) -> Section:
     )
 
 
-def _pairs(report: ReturnFindings) -> list[Section]:
+def _pairs(report: ESRResult) -> list[Section]:
     names = [each.name for each in report.objectives]
     return [
         Section(

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility, utility_values
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.findings import EvaluationConfig, EvaluationResult
 from pymoo_offpolicy.evaluation.measurement import measure
 from pymoo_offpolicy.evaluation.objectives import Measures, measures_of
 from pymoo_offpolicy.evaluation.probabilities import action_probabilities
+from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.evaluation.weights import Weighting
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 from pymoo_offpolicy.returns.distribution import ReturnEstimate, estimate_returns
@@ -28,7 +29,7 @@ MEANS_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ReturnFindings(EvaluationResult):
+class ESRResult(EvaluationResult):
     """`EvaluationResult` on whole distributions. They hold the logged rewards, but no context.
 
     All its bounds hold together at its `confidence`. `blind`, `context`, `context_helped` and
@@ -55,7 +56,7 @@ class ReturnFindings(EvaluationResult):
 
 def measure_returns(
     policies: dict[str, Any], question: EvaluationConfig, given: Utilities
-) -> ReturnFindings:
+) -> ESRResult:
     """The findings on checked `policies`, the `given` utilities and their distributions.
 
     Half the chance of an error goes to the intervals, and a sixth each to dominance, to the bands
@@ -88,7 +89,7 @@ def measure_returns(
     design, each_error = Design.of(logs), error / 6 if question.joint else error
     band_error = each_error / len(asked) if question.joint else error
     weightings = [Weighting(each, design) for each in (*asked.values(), None)]
-    return ReturnFindings(
+    return ESRResult(
         **fields,
         utilities=utilities,
         utility_table=utility_table.rename(columns={"objective": "utility"}).reset_index(drop=True),

@@ -20,7 +20,7 @@ MOST_CONSTANTS = 64
 """Each constant action costs a pass over the rows, so of more only the leading ones are judged."""
 
 
-class Pilot(NamedTuple):
+class Subsample(NamedTuple):
     """Some rows drawn at random, with those of a unit together."""
 
     contexts: np.ndarray
@@ -37,7 +37,7 @@ class Pilot(NamedTuple):
         return Clusters(int(rows.sum()), pd.factorize(self.units[rows])[0])
 
 
-class Writer(NamedTuple):
+class LoggerRecord(NamedTuple):
     """One of a log's loggers, in a block or in all.
 
     Attributes:
@@ -53,17 +53,17 @@ class Writer(NamedTuple):
 class _Look(NamedTuple):
     mark: bytes
     groups: int
-    writers: dict[str, Writer]
+    writers: dict[str, LoggerRecord]
     offered: np.ndarray
     uneven: bool
     timed: bool
     tails: list[Tails]
     totals: np.ndarray
-    pilot: Pilot
+    subsample: Subsample
 
 
 @dataclass(frozen=True)
-class Survey:
+class FirstPass:
     """All that must be known of a whole log before any of its blocks is scored.
 
     Attributes:
@@ -79,16 +79,16 @@ class Survey:
     rows: int
     first: bytes
     groups: int | None
-    writers: dict[str, Writer]
+    loggers: dict[str, LoggerRecord]
     constants: np.ndarray
     tried: int
     uneven: bool
     timed: bool
     tails: list[list[Tails]]
-    pilot: Pilot
+    subsample: Subsample
 
     @classmethod
-    def of(cls, logs: Logs) -> "Survey":
+    def of(cls, logs: Logs) -> "FirstPass":
         most = min(PILOT_ROWS, PILOT_CELLS // max(logs.encoding.width, 1))
         looks = logs.map_blocks(partial(_look, most / len(logs)))
         order = TopologicalSorter({name: [] for look in looks for name in look.writers})
@@ -99,34 +99,34 @@ class Survey:
         for name in order.static_order():
             own = [look.writers[name] for look in looks if name in look.writers]
             rows, _, everywhere, taken = zip(*own, strict=True)
-            writers[name] = Writer(
+            writers[name] = LoggerRecord(
                 sum(rows), own[0].provenance, np.all(everywhere, axis=0), np.any(taken, axis=0)
             )
         constants = np.any([each.everywhere & each.taken for each in writers.values()], axis=0)
         offered = np.all([look.offered for look in looks], axis=0)
         tried = np.flatnonzero(constants & offered)
         sums, weights = np.sum([look.totals for look in looks], axis=0)[:, tried]
-        starts = np.cumsum([0, *(look.pilot.units.max() + 1 for look in looks[:-1])])
-        pilots = [
-            look.pilot._replace(units=look.pilot.units + start)
+        starts = np.cumsum([0, *(look.subsample.units.max() + 1 for look in looks[:-1])])
+        subsamples = [
+            look.subsample._replace(units=look.subsample.units + start)
             for look, start in zip(looks, starts, strict=True)
         ]
         return cls(
             rows=len(logs),
             first=looks[0].mark,
             groups=sum(look.groups for look in looks) or None,
-            writers=writers,
+            loggers=writers,
             constants=tried[_leading(sums / weights, logs)],
             tried=len(tried),
             uneven=any(look.uneven for look in looks),
             timed=looks[0].timed,
             tails=[look.tails for look in looks],
-            pilot=Pilot(*map(np.concatenate, zip(*pilots, strict=True))),
+            subsample=Subsample(*map(np.concatenate, zip(*subsamples, strict=True))),
         )
 
     @property
     def current(self) -> str:
-        return list(self.writers)[-1]
+        return list(self.loggers)[-1]
 
 
 def mark_of(block: Logs) -> bytes:
@@ -168,7 +168,7 @@ def _leading(means: np.ndarray, logs: Logs) -> np.ndarray:
 def _look(sampled: float, block: Logs) -> _Look:
     units, loggers, n = Clusters(len(block), block.groups), block.loggers, len(block)
     writers = {
-        name: Writer(
+        name: LoggerRecord(
             len(own),
             own.provenance,
             np.all(own.supported, axis=0),
@@ -181,7 +181,7 @@ def _look(sampled: float, block: Logs) -> _Look:
     _, first, unit = np.unique(units.codes[rows], return_index=True, return_inverse=True)
     order = first[unit].argsort(kind="stable")
     rows, stops = rows[order], np.cumsum([len(own) for own in loggers.values()])
-    pilot = Pilot(
+    subsample = Subsample(
         block.contexts[rows],
         block.actions[rows],
         block.rewards[rows],
@@ -201,5 +201,5 @@ def _look(sampled: float, block: Logs) -> _Look:
         block.times is not None,
         tails_of(block),
         _totals(block),
-        pilot,
+        subsample,
     )
