@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed import MixedModel
 from pymoo_offpolicy.sample import Sample
@@ -39,7 +39,7 @@ class Forecasts:
         return part
 
     @cached_property
-    @with_gradients()
+    @standard_modes()
     def fitted(self) -> FittedModel:
         """The model, fitted to all rows."""
         sample = self.sample
@@ -52,7 +52,7 @@ class Forecasts:
         return torch.from_numpy((gains - self.centre[:, None, None]) / self.scale[:, None, None])
 
     @cached_property
-    @with_gradients()
+    @standard_modes()
     def table(self) -> Tensor:
         """e×A×n: the lower forecasts of the sample's rows."""
         contexts, dtype = self.sample.contexts, self.sample.dtype

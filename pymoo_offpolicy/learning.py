@@ -11,7 +11,9 @@ from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.evaluation.candidates import LOGGING, check_baseline, numbered
@@ -26,7 +28,6 @@ from pymoo_offpolicy.logs.sizing import rows_to_fit
 from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.custom import PolicyLike
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.problem.limits import ByObjective, as_limits
 from pymoo_offpolicy.reports import Report
 from pymoo_offpolicy.reports.esr.report import check_criterion
 from pymoo_offpolicy.reports.evaluation import check_logs, report_on
@@ -42,6 +43,7 @@ ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
 
 @strict_keywords
+@standard_modes()
 def learn(
     logs: Logs | ScannedLogs,
     K: int = 5,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import error_chance, number, strict_keywords, whole
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.estimators.ips import PessimisticIPS
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 
@@ -98,6 +99,7 @@ def paper_joint_beta(
 
 
 @strict_keywords
+@standard_modes()
 def widths(problem: OffPolicyProblem, X: ArrayLike, *, beta: float, sigma: ArrayLike) -> np.ndarray:
     """K×m: cᵢ(π) = βσᵢM/n of Lemma 1, the half-widths around the IPS estimates of the rows of X.
 

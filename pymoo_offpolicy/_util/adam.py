@@ -4,8 +4,6 @@
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -27,10 +25,3 @@ class Adam:
         self.square = self.square.lerp(gradient * gradient, 1 - SQUARE_DECAY)
         root = self.square.sqrt().div_(math.sqrt(1 - SQUARE_DECAY**self.steps)).add_(EPSILON)
         return self.mean.div(root).div_(1 - DECAY**self.steps)
-
-
-@contextmanager
-def with_gradients() -> Iterator[None]:
-    """Record gradients even inside a caller's `torch.no_grad()` or `torch.inference_mode()`."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield

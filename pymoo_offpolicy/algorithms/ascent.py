@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.adam import Adam, with_gradients
+from pymoo_offpolicy._util.adam import Adam
 from pymoo_offpolicy.problem import Valuation
 
 # Steps that start at several times the class's own, and fall to 0, cross its box in a few dozen.
@@ -37,7 +37,6 @@ class Refinement(Ascent):
     decay, returns_best = 0.92, True
 
 
-@with_gradients()
 def climb(valuation: Valuation, X: np.ndarray, gradient: Callable[[Tensor], Tensor]) -> np.ndarray:
     """X after a short ascent in coarse steps, along the `gradient` at each."""
     ascent = Ascent(X, 0.0, valuation.policy_class.box())

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.population import Population
+from pymoo.core.result import Result
 from pymoo.util.display.column import Column
 from pymoo.util.display.output import Output
 from pymoo.util.optimum import filter_optimum
 from torch import Tensor
 
-from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import no_others, whole
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.algorithms.scores import Score, Volume
 from pymoo_offpolicy.indicators.volume import METHODS
@@ -51,14 +52,33 @@ class PolicySetAlgorithm(Algorithm):
         if self.formula not in METHODS:
             raise ValueError(f"formula must be one of {METHODS}, not {self.formula!r}")
 
-    @with_gradients()
+    @standard_modes()
     def setup(self, problem: OffPolicyProblem, *args: Any, **options: Any) -> Algorithm:
         if not isinstance(problem, OffPolicyProblem):
             raise ValueError(
                 f"{type(self).__name__} needs an OffPolicyProblem, not {type(problem).__name__}"
             )
         no_others(type(self).__name__, options, [*vars(self), "progress"])
+        if self.is_initialized:
+            raise self._already_run()
         return super().setup(problem, *args, **{"verbose": self.verbose, **options})
+
+    def run(self) -> Result:
+        # `minimize` ignores its problem if the algorithm has one, and would return the old result.
+        if self.is_initialized and not self.has_next():
+            raise self._already_run()
+        return super().run()
+
+    def _already_run(self) -> ValueError:
+        name = type(self).__name__
+        return ValueError(
+            f"this {name} has already run, and holds the policies of that run: give a new "
+            f"{name}(), or set its `termination` to continue on the same problem"
+        )
+
+    @standard_modes()
+    def infill(self) -> Population | None:
+        return super().infill()
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         self._check()
@@ -83,6 +103,7 @@ class PolicySetAlgorithm(Algorithm):
             population.set(G=self.problem.limits(pool.gains).numpy())
         return population
 
+    @standard_modes()
     def advance(self, infills: Population | None = None, **options: Any) -> Any:
         # Without a G, pymoo would take the members of an `evaluated_population` to be feasible.
         if self.problem.limits and infills is not None and infills.get("G").size == 0:

@@ -9,8 +9,8 @@ from pymoo.core.termination import Termination
 from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
 
-from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import number, whole
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement, uphill
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
@@ -105,13 +105,11 @@ class GradientAscent(PolicySetAlgorithm):
             raise ValueError(f"the gradient is not finite in generation {self.n_gen}")
         return gradient
 
-    @with_gradients()
     def _initialize_infill(self) -> Population:
         X, step, self.reserve = self.start(self)(self._gradient)
         self.ascent = self.ascending(X, self.learning_rate or step, self.problem.bounds())
         return self._infill()
 
-    @with_gradients()
     def _infill(self) -> Population:
         rows = self.valuation.sample.minibatch(self.batch_rows, self.random_state)
         X = self.valuation.tensor(self.ascent.X)
@@ -153,6 +151,7 @@ class GradientAscent(PolicySetAlgorithm):
     def _set_optimum(self) -> None:
         """`_advance` has set it."""
 
+    @standard_modes()
     def result(self) -> Result:
         if self.is_initialized and (self.batch_rows < self.n_rows or self.problem.limits):
             # pymoo asks for the result twice, and a pass over all rows can be most of the work.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy._util import registry
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.rules import External, Rule
 
@@ -88,6 +89,7 @@ class TorchRule(External, Rule):
     policy_class: PolicyClass
     x: np.ndarray
 
+    @standard_modes()
     def scores(self, contexts: np.ndarray) -> np.ndarray:
         X = torch.tensor(self.x)[None]
         logits = self.policy_class.logits(X, self.policy_class.features(contexts).to(X))

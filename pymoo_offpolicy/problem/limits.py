@@ -1,61 +1,13 @@
 """Limits on the objectives, as pymoo's constraints G ≤ 0."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.limits import LIMIT_TOLERANCE, Limit
 from pymoo_offpolicy.sample import Sample
-
-# A softmax never quite reaches 0, so a miss of this share of an objective's spread is no miss.
-ROUNDING = 1e-9
-
-ByObjective = Mapping[str, float]
-
-
-class Limit(NamedTuple):
-    """A ceiling over an objective's mean (`side` is 1) or a floor under it (−1), in its units."""
-
-    objective: str
-    side: int
-    value: float
-
-    def tightened(self, by: float) -> "Limit":
-        """The limit that lies so far inside this one."""
-        return self._replace(value=self.value - self.side * by)
-
-    def missed(self, by: float) -> str:
-        """What is wrong with a policy whose G is `by`, without the trace that a softmax leaves.
-
-        >>> Limit("calls", 1, -0.1).missed(0.1 + 2e-12)
-        'its estimate of calls is 0, above -0.1'
-        """
-        digits = -math.floor(math.log10(ROUNDING * max(abs(self.value), by)))
-        estimate = round(self.value + self.side * by, digits) + 0.0
-        return (
-            f"its estimate of {self.objective} is {estimate:.6g}, "
-            f"{'above' if self.side > 0 else 'below'} {self.value:.6g}"
-        )
-
-
-def as_limits(
-    names: Sequence[str], at_most: ByObjective | None, at_least: ByObjective | None
-) -> list[Limit]:
-    """Those of `at_most` and then those of `at_least`, checked against the objectives' `names`."""
-    limits = []
-    for argument, side, given in ("at_most", 1, at_most), ("at_least", -1, at_least):
-        if not isinstance(given, Mapping | None):
-            raise ValueError(f"{argument} must be a dict of objective to limit, not {given!r}")
-        for name, value in (given or {}).items():
-            if name not in names:
-                raise ValueError(f"{argument}: {name!r} is not among the objectives {list(names)}")
-            value = number(f"{argument}[{name!r}]", value, at_least=-np.inf)
-            limits.append(Limit(name, side, value))
-    return limits
 
 
 class Limits:
@@ -83,7 +35,7 @@ class Limits:
     def __call__(self, gains: Tensor) -> Tensor:
         """…×J values of G in the objectives' units, differentiable in gains on the CPU."""
         G = gains[..., self.columns] * self._slopes - self._offsets
-        return G - torch.where((G > 0) & (ROUNDING * self.scales > G), G.detach(), 0)
+        return G - torch.where((G > 0) & (LIMIT_TOLERANCE * self.scales > G), G.detach(), 0)
 
     def implies(self, other: Limit) -> bool:
         """Whether one of these limits is at least as strict."""

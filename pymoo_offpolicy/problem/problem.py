@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from pymoo.core.problem import Problem
 
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy._util.adam import with_gradients
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.limits import ByObjective, Limit, as_limits
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.forecasts import Forecasts, ModelBased
@@ -20,7 +21,7 @@ from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
 from pymoo_offpolicy.policies.recoded import WithCategoryScores
-from pymoo_offpolicy.problem.limits import ByObjective, Limit, Limits, as_limits
+from pymoo_offpolicy.problem.limits import Limits
 from pymoo_offpolicy.problem.reference import reference_gains
 from pymoo_offpolicy.problem.truth import TrueValues, volume_of
 from pymoo_offpolicy.problem.valuation import Valuation
@@ -62,7 +63,7 @@ class OffPolicyProblem(Problem):
     """
 
     @strict_keywords
-    @with_gradients()
+    @standard_modes()
     def __init__(
         self,
         benchmark: Problem | OutcomeTable | None = None,
@@ -121,19 +122,21 @@ class OffPolicyProblem(Problem):
         )
 
     @strict_keywords
+    @standard_modes()
     def under(self, limits: Sequence[Limit]) -> Self:
         """The same problem with other limits. All that was fitted is shared."""
         other = copy.copy(self)
         other.limits, other.n_ieq_constr = Limits(self.valuation.sample, limits), len(limits)
-        other.ref_point = self.ref_point
+        other.ref_point, other.cache = self.ref_point, {}  # pymoo keeps `pareto_front()` there.
         return other
 
     @cached_property
+    @standard_modes()
     def ref_point(self) -> np.ndarray:
         """With the signs of F. Unless it was given, the reward model places it on first use."""
         return -reference_gains(self.forecasts, self.valuation.estimator)[: self.n_obj]
 
-    @with_gradients()
+    @standard_modes()
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         parameters = self.valuation.tensor(self.checked(X))
         gains = self.valuation(parameters.requires_grad_("dF" in out or "dG" in out)).cpu()
@@ -154,6 +157,7 @@ class OffPolicyProblem(Problem):
             raise ValueError(f"the estimate for row {row} of X is not finite")
 
     @strict_keywords
+    @standard_modes()
     def policies(self, X: ArrayLike) -> list[Policy]:
         """A policy that can act and be saved, for each row of X."""
         logs, policy_class = self.logs, self.valuation.policy_class
@@ -172,6 +176,7 @@ class OffPolicyProblem(Problem):
         ]
 
     @strict_keywords
+    @standard_modes()
     def true_values(self, X: ArrayLike, *, contexts: str = "fresh") -> np.ndarray:
         """K×m true mean rewards, on "fresh" contexts or on the "logged" ones (equation 1)."""
         return self.truth(contexts).of(self.valuation.policy_class, self.checked(X))
@@ -191,6 +196,7 @@ class OffPolicyProblem(Problem):
             raise ValueError(f"contexts must be 'fresh' or 'logged', not {contexts!r}")
         return self._truths[contexts]
 
+    @standard_modes()
     def _calc_pareto_front(self, *args: Any, **kwargs: Any) -> np.ndarray:
         self._refuse_utilities()
         front = self.truth().front
@@ -212,6 +218,7 @@ class OffPolicyProblem(Problem):
 
 
 @strict_keywords
+@standard_modes()
 def recovered_hypervolume(
     problem: OffPolicyProblem,
     X: ArrayLike,

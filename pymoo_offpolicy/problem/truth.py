@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
 from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
@@ -41,6 +42,7 @@ class TrueValues:
         """rows×A×m."""
         return self._truth.mean_rewards(self._contexts)
 
+    @standard_modes()
     def of(self, policy_class: PolicyClass, X: np.ndarray) -> np.ndarray:
         """K×m."""
         n, A, m = self.means.shape
@@ -66,6 +68,7 @@ class TrueValues:
         points = np.vstack([corners, _mixtures(weights, corners)])
         return moocore.filter_dominated(points, maximise=True) if m > 1 else corners
 
+    @standard_modes()
     def best_hypervolume(self, reference: np.ndarray, K: int | None) -> float:
         """Of the whole front, or of the best K points on it."""
         points = self.front
@@ -76,6 +79,7 @@ class TrueValues:
         return volume_of(points, reference)
 
 
+@standard_modes()
 def volume_of(points: np.ndarray, reference: np.ndarray) -> float:
     """The hypervolume of any number of points: exact, unless that would take minutes."""
     m = len(reference)

@@ -7,6 +7,7 @@ import torch
 from pymoo.optimize import minimize
 from torch import Tensor
 
+from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.algorithms.ascent import Refinement
 from pymoo_offpolicy.algorithms.gradient import GradientAscent, Parts
 from pymoo_offpolicy.algorithms.pool import Pool, onto_limits
@@ -16,7 +17,6 @@ from pymoo_offpolicy.evaluation.margins import Margins
 from pymoo_offpolicy.indicators.selection import weight_lattice
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.problem.limits import Limit
 
 # So many points along a front put one near enough to its best.
 FRONT_POINTS = 8

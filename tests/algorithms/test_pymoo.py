@@ -22,7 +22,15 @@ from pymoo.termination.xtol import DesignSpaceTermination
 from pymoo.visualization.pcp import PCP
 from pymoo.visualization.scatter import Scatter
 
-from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, hypervolume
+from pymoo_offpolicy import (
+    GreedyHVI,
+    Logs,
+    OffPolicyProblem,
+    PessHVI,
+    hypervolume,
+    learn,
+    recovered_hypervolume,
+)
 
 SHORT = ("n_gen", 12)
 VARIANTS = [{}, {"plain": True}, {"batch_size": 64}]
@@ -72,6 +80,32 @@ def test_a_callers_gradient_mode_does_not_matter(dtlz2, simulated, mode):
     with mode():
         inside = run()
     np.testing.assert_array_equal(inside, run())
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy"),
+    [(PessHVI(3), None), (PessHVI(3), np.square), (GreedyHVI(3), None), (NSGA2(4), "tree")],
+)
+def test_a_callers_default_device_does_not_matter(dtlz2, simulated, algorithm, policy):
+    def run():
+        problem = OffPolicyProblem(dtlz2, simulated, policy=policy, at_least={"y1": 0.3})
+        X = minimize(problem, algorithm, ("n_gen", 2), seed=1, verbose=True).X
+        served = problem.policies(X)[0].predict_proba(simulated.contexts[:1])
+        return [*served[0], recovered_hypervolume(problem, X, K=3)]
+
+    with torch.device("meta"):
+        inside = run()
+        assert torch.zeros(1).is_meta
+    assert inside == run()
+
+
+def test_learn_ignores_the_default_device(simulated):
+    torch.set_default_device("meta")
+    try:
+        table = learn(simulated, 2, seed=1).table
+    finally:
+        torch.set_default_device(None)
+    assert table.equals(learn(simulated, 2, seed=1).table)
 
 
 def test_history_shares_the_data(default_problem):
@@ -184,3 +218,15 @@ def test_bad_keywords_are_refused_by_the_constructor_and_by_minimize(
 def test_another_kind_of_problem_is_refused(dtlz2):
     with pytest.raises(ValueError, match="needs an OffPolicyProblem"):
         minimize(dtlz2, PessHVI())
+
+
+def test_an_algorithm_that_has_run_brings_no_policies_to_another_problem(
+    default_problem, paper_problem
+):
+    used = minimize(default_problem, PessHVI(3), ("n_gen", 2), seed=1).algorithm
+    with pytest.raises(ValueError, match="has already run"):
+        minimize(paper_problem, used)
+    with pytest.raises(ValueError, match="has already run"):
+        used.setup(paper_problem)
+    used.termination = get_termination("n_gen", 4)
+    assert minimize(default_problem, used).algorithm.n_gen == 5

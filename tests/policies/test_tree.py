@@ -16,7 +16,7 @@ from pymoo_offpolicy import (
     learn,
     load_policy,
 )
-from pymoo_offpolicy.problem.limits import Limit
+from pymoo_offpolicy._util.limits import Limit
 
 MAILS = {"mails": {"none": 0, "mail": 1}}
 

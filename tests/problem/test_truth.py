@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pymoo_offpolicy import OffPolicyProblem, recovered_hypervolume
+from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.problem.truth import TrueValues
 
 
@@ -57,3 +58,11 @@ def test_real_logs_have_no_truth(simulated):
     problem = OffPolicyProblem(logs=simulated, estimator="ips", policy="bilinear", ref_point=[0, 0])
     with pytest.raises(ValueError, match="need a benchmark"):
         problem.true_values(np.zeros(problem.n_var))
+
+
+def test_a_problem_under_other_limits_has_its_own_front(default_problem):
+    whole = default_problem.pareto_front()
+    floor = -np.median(whole[:, 0])
+    limited = default_problem.under([Limit("y1", -1, floor)])
+    assert -limited.pareto_front()[:, 0].max() == pytest.approx(floor, abs=1e-3)
+    np.testing.assert_array_equal(default_problem.pareto_front(), whole)
