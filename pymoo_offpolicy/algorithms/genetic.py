@@ -11,17 +11,18 @@ from pymoo.algorithms.moo.sms import SMSEMOA
 from pymoo.core.problem import Problem
 from pymoo.util.ref_dirs import get_reference_directions
 
+from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.indicators.selection import weight_lattice
 
 
-def nsga2(K: int) -> NSGA2:
-    """pymoo's NSGA-II with a population of K."""
-    return NSGA2(pop_size=K)
+def nsga2(K: int, *, pop_factor: int = 1) -> NSGA2:
+    """pymoo's NSGA-II with a population of `pop_factor` × K."""
+    return NSGA2(pop_size=whole("pop_factor", pop_factor) * K)
 
 
-def smsemoa(K: int) -> SMSEMOA:
-    """pymoo's SMS-EMOA with a population of K."""
-    return SMSEMOA(pop_size=K)
+def smsemoa(K: int, *, pop_factor: int = 1) -> SMSEMOA:
+    """pymoo's SMS-EMOA with a population of `pop_factor` × K."""
+    return SMSEMOA(pop_size=whole("pop_factor", pop_factor) * K)
 
 
 class SizedNSGA3(NSGA3):

@@ -20,6 +20,6 @@ class PessHVI(GradientAscent):
     parts = Parts(WarmStart, Refinement, UncrowdedVolume)
 
 
-def plain_pesshvi(K: int) -> PessHVI:
+def plain_pesshvi(K: int, *, learning_rate: float | None = None) -> PessHVI:
     """The paper's Algorithm 1, as an entry point."""
-    return PessHVI(K, plain=True)
+    return PessHVI(K, plain=True, learning_rate=learning_rate)
