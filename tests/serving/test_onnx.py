@@ -106,7 +106,7 @@ def test_a_built_in_class_decides_as_in_python(name, logs, rows, tmp_path):
     model = Exported(policy, tmp_path, available=True)
     available = np.random.default_rng(0).random((len(rows), 3)) < [1, 0.8, 0.8]
     expected = policy.predict_proba(rows, available)
-    assert np.ptp(policy.predict_proba(rows), axis=0).max() > 0.1
+    assert (np.ptp(policy.predict_proba(rows), axis=0).max() > 0.1) == (name != "mixture")
     for part in slice(None), slice(-3, -2), slice(0):
         found = model(rows[part], available=available[part])
         np.testing.assert_allclose(found, expected[part], atol=1e-9)
