@@ -9,8 +9,8 @@ import pandas as pd
 
 from pymoo_offpolicy._util.arguments import KeywordError
 from pymoo_offpolicy.logs.costs import Cost
+from pymoo_offpolicy.tables import dates
 from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
-from pymoo_offpolicy.tables.dates import moments
 from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, record, simplified
 from pymoo_offpolicy.tables.labels import by_action, listed, several
 from pymoo_offpolicy.tables.masks import booleans
@@ -78,13 +78,7 @@ def times(given: Any) -> tuple[np.ndarray, bool]:
     """Give n numbers in the order of time, and whether they stand for dates."""
     if np.ndim(given := as_frame(given)) != 1:
         raise ValueError(f"times must hold one date or number for each row, not {np.shape(given)}")
-    cells = simplified(pd.Series(given), "time")
-    if (seconds := moments(cells)) is None:
-        return floats(cells, "time"), False
-    refuse(np.isnan(seconds), cells, "time", "is missing or no date: every row needs a time")
-    unclear = seconds != moments(cells, day_first=True)
-    refuse(unclear, cells, "time", "may have the day or the month first; write it as 2025-01-31")
-    return seconds, True
+    return dates.times(simplified(pd.Series(given), "time"), "time")
 
 
 def objectives(
