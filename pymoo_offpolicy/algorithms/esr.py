@@ -10,6 +10,7 @@ from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.algorithms.scores import MeanBest
 from pymoo_offpolicy.algorithms.start import Start, WarmStart
 from pymoo_offpolicy.problem import Valuation
+from pymoo_offpolicy.stats.simplex import WeightGraph
 
 
 class UtilityStart(WarmStart):
@@ -27,7 +28,7 @@ class UtilityStart(WarmStart):
         (N, m), M = weights.shape, len(valuation.sample.signs)
         weights = np.vstack([np.pad(weights, [(0, 0), (0, M - m)]), np.eye(M)[m:]])
         edges = np.array(list(product(range(N), range(N, len(weights)))), dtype=int)
-        return self.halving(valuation, weights, edges.reshape(-1, 2), np.inf)
+        return self.halving(valuation, WeightGraph(weights, edges.reshape(-1, 2)), np.inf)
 
 
 class PessESR(GradientAscent):

@@ -13,8 +13,8 @@ from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, admitted
 from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume
-from pymoo_offpolicy.indicators.selection import weight_lattice
 from pymoo_offpolicy.problem import OffPolicyProblem
+from pymoo_offpolicy.stats.simplex import weight_lattice
 
 
 class FiniteChoice(PolicySetAlgorithm, ABC):

@@ -12,7 +12,7 @@ from pymoo.core.problem import Problem
 from pymoo.util.ref_dirs import get_reference_directions
 
 from pymoo_offpolicy._util.arguments import whole
-from pymoo_offpolicy.indicators.selection import weight_lattice
+from pymoo_offpolicy.stats.simplex import weight_lattice
 
 
 def nsga2(K: int, *, pop_factor: int = 1) -> NSGA2:

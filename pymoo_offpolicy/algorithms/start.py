@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from pymoo_offpolicy.algorithms.ascent import COARSE_STEPS
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.distillation import Gradient, fine_tune, imitate
 from pymoo_offpolicy.algorithms.pool import AT_THE_LIMIT, Pool, best_subset, onto_limits
-from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem import Valuation
 from pymoo_offpolicy.problem.reference import default_valuation
+from pymoo_offpolicy.stats.simplex import WeightGraph, weight_lattice
 
 # Policies that follow weights are nearly greedy, and a whole step would throw them along the front.
 FINE_STEP = 0.2
@@ -104,26 +104,21 @@ class WarmStart(Start):
     def candidates(self, valuation: Valuation) -> Pool:
         """The policies for a lattice of weights, and for weights between its neighbours."""
         m, K = len(valuation.sample.signs), self.search.K
-        weights = weight_lattice(m, max(K, 3 ** (m - 1) if m < 5 else 1))
-        distances = pdist(weights)
-        edges = np.transpose(np.triu_indices(len(weights), 1))
-        edges = edges[distances < 1.01 * distances.min(initial=np.inf)]
-        return self.halving(valuation, weights, edges, WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1)))
+        graph = WeightGraph(weight_lattice(m, max(K, 3 ** (m - 1) if m < 5 else 1)))
+        return self.halving(valuation, graph, WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1)))
 
-    def halving(
-        self, valuation: Valuation, weights: np.ndarray, edges: np.ndarray, widest: float
-    ) -> Pool:
-        """The policies for `weights`, and for the middles of `edges`: E×2 indices of them.
+    def halving(self, valuation: Valuation, graph: WeightGraph, widest: float) -> Pool:
+        """The policies for the `graph`'s weights, and for the middles of its edges.
 
         Even weights can all lead to the same two policies. So each round halves the edges whose
         *outcomes* lie furthest apart, until none is over `widest` of the feasible outcomes' extent.
         An edge that crosses a limit is halved until one end lies at the limit.
         """
-        pool = self._following(valuation, weights)
+        pool = self._following(valuation, graph.weights)
         least = LEAST_EXTENT * valuation.sample.spread
         for _ in range(MAX_ROUNDS if self.policy_class.differentiable else DISCRETE_ROUNDS):
             outcomes, G = pool.gains.numpy(), self.problem.limits.scaled(pool.gains)
-            feasible = (G <= 0).all(1)
+            edges, feasible = graph.edges, (G <= 0).all(1)
             extent = np.maximum(np.ptp(outcomes[feasible], axis=0) if feasible.any() else 0, least)
             lengths = (np.ptp(outcomes[edges], axis=1) / extent).max(1) * feasible[edges].all(1)
             longest = np.argsort(-lengths.round(6), kind="stable")[: self.search.K]
@@ -131,12 +126,7 @@ class WarmStart(Start):
             halved = np.r_[longest[lengths[longest] > widest], np.flatnonzero(crossing)]
             if len(halved) == 0:
                 break
-            middles = weights[edges[halved]].mean(1)
-            new = len(weights) + np.arange(len(middles))
-            halves = [np.column_stack([ends, new]) for ends in edges[halved].T]
-            edges = np.vstack([np.delete(edges, halved, axis=0), *halves])
-            weights = np.vstack([weights, middles])
-            pool += self._following(valuation, middles)
+            pool += self._following(valuation, graph.split(halved))
         return pool
 
     def _following(self, valuation: Valuation, weights: np.ndarray) -> Pool:

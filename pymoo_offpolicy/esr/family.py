@@ -4,18 +4,17 @@ Each reads an objective as a score, 0 at its worst value and 1 at its best, so u
 directions do not matter. Scores are not clipped: an outcome beyond the best still counts.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy.stats.simplex import weight_lattice
 
 _MAX_LATTICE = 10
-_MAX_STEPS = 8
+"""The most points of a lattice. Two objectives get one fewer, so that the middle is among them."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,9 +100,8 @@ def monotone_utilities(
 
 
 def _lattice(m: int) -> list[np.ndarray]:
-    """Every way to share a few steps among m objectives, and the equal share."""
-    sizes = {steps: math.comb(steps + m - 1, steps) for steps in range(1, _MAX_STEPS + 1)}
-    steps = max((steps for steps, size in sizes.items() if size <= _MAX_LATTICE), default=1)
-    shares = combinations_with_replacement(range(m), steps)
-    lattice = [np.bincount(share, minlength=m) for share in shares]
+    """Give the weights of a simplex lattice as whole numbers of steps, and the equal weights."""
+    weights = weight_lattice(m, _MAX_LATTICE if m > 2 else _MAX_LATTICE - 1)
+    steps = round(1 / weights[weights > 0].min())
+    lattice = list((weights * steps).round().astype(int))
     return lattice if steps % m == 0 else [*lattice, np.ones(m, dtype=int)]

@@ -1,10 +1,7 @@
-"""Choosing among finitely many points or weights. Larger values are better."""
+"""Choosing among finitely many points. Larger values are better."""
 
-import math
 from collections.abc import Callable, Sequence
-from itertools import combinations_with_replacement
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,16 +36,3 @@ def greedy_subset(
         if set(chosen) == before:
             break
     return first + chosen
-
-
-def weight_lattice(m: int, at_most: int) -> np.ndarray:
-    """The finest even lattice of weights on m objectives with `at_most` rows; at least the corners.
-
-    >>> weight_lattice(2, 3).tolist()
-    [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
-    """
-    steps = 1
-    while m > 1 and math.comb(steps + m, m - 1) <= at_most:
-        steps += 1
-    picks = combinations_with_replacement(range(m), steps)
-    return np.array([np.bincount(pick, minlength=m) for pick in picks]) / steps

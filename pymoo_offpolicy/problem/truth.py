@@ -9,11 +9,12 @@ import torch
 from scipy.spatial import KDTree
 
 from pymoo_offpolicy._util.torch_modes import standard_modes
-from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
 from pymoo_offpolicy.policies import Choices, PolicyClass
 from pymoo_offpolicy.problem.valuation import CHUNK_CELLS, POLICIES_AT_ONCE
+from pymoo_offpolicy.stats.simplex import weight_lattice
 
 # The true front: weights for its corners, mixtures to fill its faces, and cells along a face.
 N_WEIGHTS, N_MIXTURES, GRID = 500, 4000, 30

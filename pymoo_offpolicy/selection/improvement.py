@@ -14,9 +14,9 @@ from pymoo_offpolicy.algorithms.pool import Pool, onto_limits
 from pymoo_offpolicy.algorithms.scores import Score
 from pymoo_offpolicy.algorithms.start import WarmStart
 from pymoo_offpolicy.evaluation.margins import Margins
-from pymoo_offpolicy.indicators.selection import weight_lattice
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem import OffPolicyProblem
+from pymoo_offpolicy.stats.simplex import weight_lattice
 
 # So many points along a front put one near enough to its best.
 FRONT_POINTS = 8

@@ -4,9 +4,8 @@ from itertools import product
 
 import moocore
 import numpy as np
-from scipy.spatial.distance import pdist
 
-from pymoo_offpolicy.indicators.selection import weight_lattice
+from pymoo_offpolicy.stats.simplex import WeightGraph, weight_lattice
 from pymoo_offpolicy.trees.nodes import Fork, Node, at, fork_of, paths, replaced
 from pymoo_offpolicy.trees.search import TreeSearch
 
@@ -44,26 +43,24 @@ def _corners(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
     which they tie. If no third tree is better there, none is anywhere between them.
     """
     m = search.scores.shape[2]
-    weights = list(np.maximum(weight_lattice(m, (m - 1) * (m + 2) // 2 + 1), LEAST_WEIGHT))
-    trees = [search.best(each, depth) for each in weights]
+    graph = WeightGraph(np.maximum(weight_lattice(m, (m - 1) * (m + 2) // 2 + 1), LEAST_WEIGHT))
+    trees = [search.best(each, depth) for each in graph.weights]
     values = [search.value(tree) for tree in trees]
-    distances = pdist(weights)
-    edges = np.transpose(np.triu_indices(len(weights), 1))
-    edges = edges[distances < 1.01 * distances.min(initial=np.inf)].tolist()
     extent = np.ptp(values, axis=0).clip(min=1e-300)
-    while edges and len(trees) < MOST_SEARCHES + m:
-        gaps = [(abs(values[i] - values[j]) / extent).max() for i, j in edges]
+    while len(graph.edges) and len(trees) < MOST_SEARCHES + m:
+        gaps = [(abs(values[i] - values[j]) / extent).max() for i, j in graph.edges]
         if max(gaps) < WIDEST_GAP:
             break
-        i, j = edges.pop(np.argmax(gaps))
-        lead, lag = np.array([weights[i], weights[j]]) @ (values[i] - values[j])
-        if lead > 0 > lag:
-            weights.append(weights[i] + lead / (lead - lag) * (weights[j] - weights[i]))
-            trees.append(search.best(weights[-1], depth))
-            values.append(search.value(trees[-1]))
-            if trees[-1] not in trees[:-1]:
-                edges += [[i, len(trees) - 1], [len(trees) - 1, j]]
-    return dict(zip(trees[::-1], weights[::-1], strict=True))
+        i, j = graph.edges[widest := int(np.argmax(gaps))]
+        lead, lag = graph.weights[[i, j]] @ (values[i] - values[j])
+        if not lead > 0 > lag:
+            graph.drop([widest])
+            continue
+        trees.append(search.best(graph.split([widest], lead / (lead - lag))[0], depth))
+        values.append(search.value(trees[-1]))
+        if trees[-1] in trees[:-1]:
+            graph.drop([-2, -1])
+    return dict(zip(trees[::-1], graph.weights[::-1], strict=True))
 
 
 def _variants(

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pymoo_offpolicy import hypervolume
-from pymoo_offpolicy.indicators.selection import greedy_subset, weight_lattice
+from pymoo_offpolicy.indicators.selection import greedy_subset
 
 
 def volume_in(m):
@@ -43,14 +43,3 @@ def test_no_index_is_chosen_twice_even_when_nothing_is_gained(N, K, value, sweep
 def test_any_score_serves():
     points = torch.tensor([[0.0, 5.0], [3.0, 3.0], [4.0, 0.0]])
     assert greedy_subset(points, 1, lambda sets: sets[..., 0].amax(-1)) == [2]
-
-
-@pytest.mark.parametrize(
-    ("m", "at_most", "rows"), [(1, 9, 1), (2, 101, 101), (3, 101, 91), (3, 105, 105), (5, 2, 5)]
-)
-def test_the_lattice_is_the_finest_that_fits(m, at_most, rows):
-    weights = weight_lattice(m, at_most)
-    assert weights.shape == np.unique(weights, axis=0).shape == (rows, m)
-    np.testing.assert_allclose(weights.sum(1), 1)
-    assert (weights >= 0).all()
-    assert (weights.max(0) == 1).all()

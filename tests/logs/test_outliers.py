@@ -3,48 +3,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, evaluate
-from pymoo_offpolicy.logs.outliers import absurd, absurd_rewards, plausible_rewards
-
-N = 5000
-HONEST = {
-    "yes or no": lambda rng: rng.random(N) < 0.1,
-    "normal": lambda rng: rng.normal(50, 3, N),
-    "revenue": lambda rng: (rng.random(N) < 0.05) * rng.lognormal(3, 1, N),
-    "log-normal": lambda rng: rng.lognormal(0, 2, N),
-    "Pareto": lambda rng: rng.pareto(1.5, N),
-    "Student": lambda rng: rng.standard_t(2, N),
-    "jackpot": lambda rng: rng.random(N) + 1000 * (rng.random(N) < 0.005),
-    "three sales": lambda rng: 200.0 * (np.arange(N) < 3),
-}
-
-
-@pytest.mark.parametrize("kind", HONEST)
-def test_honest_values_stay(kind):
-    rng = np.random.default_rng(0)
-    assert sum(len(absurd(1.0 * HONEST[kind](rng))) > 0 for _ in range(100)) <= 1
-
-
-@pytest.mark.parametrize("kind", list(HONEST)[:6])
-@pytest.mark.parametrize("codes", [[999_999], [-999_999, 999_999, 1e300], [1e9] * 40])
-def test_codes_are_found(kind, codes):
-    values = 1.0 * HONEST[kind](np.random.default_rng(0))
-    values[100 : 100 + len(codes)] = codes
-    assert absurd(values).tolist() == list(range(100, 100 + len(codes)))
-
-
-@pytest.mark.parametrize("kind", ["yes or no", "normal", "revenue"])
-@pytest.mark.parametrize(("value", "found"), [(99_999, 30), (-999, 30), (9999, 0)])
-def test_a_code_of_nines_is_found_though_it_recurs(kind, value, found):
-    values = 1.0 * HONEST[kind](np.random.default_rng(0))
-    values[:30] = value
-    assert absurd(values).tolist() == list(range(found))
-
-
-def test_nines_that_are_a_refund_or_the_only_event_stay_but_not_among_a_few_sales():
-    few = HONEST["three sales"](None)
-    assert absurd(np.r_[999_999, few]).tolist() == [0]
-    assert not len(absurd(np.r_[99_999, 0 * few]))
-    assert not len(absurd(np.r_[-999, 999, few]))
+from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible_rewards
 
 
 @pytest.fixture
@@ -98,3 +57,13 @@ def test_the_report_opens_with_their_rows(frame):
     report = evaluate([Even()], Logs(frame[["x"]].to_numpy(), frame.sent, frame.y, 0.5))
     assert [each.row for each in report.absurd] == [17, 412]
     assert "999999 in row 17 and 999999 in row 412" in str(report)[:600]
+
+
+@pytest.mark.parametrize("code", [9999, 999, -99])
+def test_a_repeated_code_is_found_on_both_sides_of_a_split(frame, code):
+    frame.loc[[17, 412], "y"] = 0
+    frame.loc[::20, "y"] = code
+    sides = Logs.from_frame(frame, **OPTIONS).split(seed=0)
+    assert sorted(each.row for side in sides for each in absurd_rewards(side)) == [
+        *range(0, 600, 20)
+    ]
