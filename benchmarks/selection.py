@@ -42,7 +42,7 @@ def shows_a_gain(logs, seed):
 
 
 if __name__ == "__main__":
-    worlds = {"faint": faint} | {"e-mail": email_trial(path) for path in sys.argv[1:]}
+    worlds = {"faint": faint} | ({"e-mail": email_trial(sys.argv[1])} if sys.argv[1:] else {})
     variants = {"default": nullcontext(), "greedy only": patch.object(improvement, "SOFTER", ())}
     counts = {}
     for variant, change in variants.items():

@@ -1,13 +1,11 @@
 """From logs to a report on a few policies, in one call."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.callback import Callback
-from pymoo.optimize import minimize
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
@@ -35,9 +33,8 @@ from pymoo_offpolicy.returns import default_utilities
 from pymoo_offpolicy.returns.expected_utility import Utilities, as_objective, named_utilities
 from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
 from pymoo_offpolicy.returns.result import MEANS_SHARE
-from pymoo_offpolicy.selection.improvement import better_than_today
-from pymoo_offpolicy.selection.thinning import thinned
-from pymoo_offpolicy.selection.tightening import leaving_room
+from pymoo_offpolicy.selection.candidates import searching, select_candidates
+from pymoo_offpolicy.selection.improvement import safe_improvement
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
@@ -128,26 +125,20 @@ def learn(
         logs=fitted, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
     )
     problem.valuation = problem.valuation.abridged()
-    run = partial(minimize, seed=seed, return_least_infeasible=True)
-    shown = {"display": _Bar()} if progress else {}
-    full = partial(run, algorithm=search, termination=termination, **shown)
     margins = Margins(
         question, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0
     )
-    if problem.limits:
-        start = _as_algorithm(ALGORITHMS[criterion], K)
-        pilot = partial(run, algorithm=start, termination=("n_gen", 1))
-        result = leaving_room(problem, full, pilot, margins)
-    else:
-        result = full(problem)
-    aims = algorithm is None and criterion == "ser"
-    aimed = better_than_today(result.problem, margins, seed) if aims else None
-    policies = problem.policies(thinned(result.problem, result.X, K, aimed))
+    shown = {"display": _Bar()} if progress else {}
+    full = searching(search, termination=termination, seed=seed, **shown)
+    pilot = searching(_as_algorithm(ALGORITHMS[criterion], K), termination=("n_gen", 1), seed=seed)
+    improves = algorithm is None and criterion == "ser"
+    rival = safe_improvement(problem, margins, seed) if improves else None
+    policies = problem.policies(select_candidates(problem, K, full, pilot, margins, rival))
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
-    del problem, result, margins, fitted  # The report needs their memory.
+    del problem, margins, fitted  # The report needs their memory.
     with showing_progress(progress):
         report = report_on({each.name: each for each in policies}, question, named)
     return replace(report, fitted_rows=fitted_rows, training_rows=len(train))
@@ -173,6 +164,11 @@ def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
         return registry.load("algorithms", algorithm)(K=K)
     if not isinstance(algorithm, Algorithm):
         raise ValueError(f"algorithm must be a name or a pymoo algorithm, not {algorithm!r}")
+    if algorithm.problem is not None:
+        raise ValueError(
+            "algorithm has already run on a problem, and its policies may have learned from the "
+            f"rows that are now held out; give a new one, such as {type(algorithm).__name__}(...)"
+        )
     return algorithm
 
 

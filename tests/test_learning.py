@@ -89,6 +89,13 @@ def test_evaluate_takes_a_pymoo_result(logs):
     assert len(evaluate(result, test).policies) == len(result.X)
 
 
+def test_an_algorithm_that_has_run_is_refused(logs):
+    problem = OffPolicyProblem(logs=logs, estimator="ips", policy="per-action")
+    earlier = minimize(problem, NSGA2(pop_size=4), ("n_gen", 1), seed=0)
+    with pytest.raises(ValueError, match="algorithm has already run"):
+        learn(logs, algorithm=earlier.algorithm, **QUICK)
+
+
 def test_one_objective_and_separate_logs_without_a_seed():
     train, test = (logs_of(table(500 + seed, seed), costs=None) for seed in (0, 1))
     report = learn(train, test=test, **QUICK)

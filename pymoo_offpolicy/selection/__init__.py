@@ -1,1 +1,1 @@
-"""Which K policies `learn` puts to the held-out test."""
+"""Candidate selection: which K policies `learn` evaluates on the held-out rows."""

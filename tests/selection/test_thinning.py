@@ -3,6 +3,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, learn
+from pymoo_offpolicy.algorithms.pool import Pool
+from pymoo_offpolicy.algorithms.scores import Volume
 from pymoo_offpolicy.selection.thinning import thinned
 
 
@@ -20,7 +22,7 @@ def test_no_algorithm_gives_near_duplicates(calls, algorithm):
 def test_policies_that_all_do_nothing_are_one(calls):
     problem = OffPolicyProblem(logs=calls(), model="ridge")
     X = np.array([[-4, -4, bias, 0] for bias in (0, 5, 6, 7, 8)], dtype=float)
-    assert len(thinned(problem, X, 5)) == 2
+    assert len(thinned(Pool(X, problem.valuation.estimate(X)), 5, Volume(problem))) == 2
 
 
 def test_a_small_budget_keeps_its_policies(calls):

@@ -41,8 +41,20 @@ def test_limits_on_outcomes_leave_room_on_either_side(calls):
     limits = {"at_most": {"harm": 0.15}, "at_least": {"sales": 0.1}}
     report = learn(calls(harm=True), **limits, **QUICK)
     harm, sales = bounds(report, "harm"), bounds(report, "sales")
-    assert 0 <= ((0.15 - harm.upper) / (harm.upper - harm.estimate)).min() < 1.5
-    assert 0 <= ((sales.lower - 0.1) / (sales.estimate - sales.lower)).min() < 1.5
+    passing = (harm.upper <= 0.15) & (sales.lower >= 0.1)
+    assert ((0.15 - harm.upper) / (harm.upper - harm.estimate))[passing].min() < 1.5
+    assert ((sales.lower - 0.1) / (sales.estimate - sales.lower))[passing].min() < 1.5
+
+
+def test_candidates_span_what_is_feasible_where_a_rare_outcome_has_a_wide_margin():
+    """Calling everyone does a harm of 0.015, but only calling few is sure to be shown safe."""
+    rng, n = np.random.default_rng(0), 6000
+    x, call = rng.random((n, 1)), rng.integers(2, size=n)
+    rewards = np.c_[call + rng.normal(size=n), rng.random(n) < 0.003 + 0.012 * call]
+    logs = Logs(x, call, rewards, 0.5, names=["sales", "harm"], maximize=[True, False])
+    shares = learn(logs, at_most={"harm": 0.025}, **QUICK).shares.drop("logging")[1]
+    assert shares.min() < 0.5
+    assert shares.max() > 0.9
 
 
 def test_held_out_actions_and_outcomes_do_not_reach_the_policies(calls):
