@@ -16,7 +16,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from importlib import import_module
 from io import TextIOWrapper
+from pathlib import Path
 from typing import NoReturn
+
+from pymoo_offpolicy._util.files import local_path
 
 COMMANDS: tuple[str, ...] = ("learn", "predict", "export", "bench", "listing")
 PROGRAM = "pymoo-offpolicy"
@@ -31,9 +34,16 @@ def _say(kind: str, message: object) -> None:
     print(f"{PROGRAM}: {kind}:", *str(message).split(), file=sys.stderr)
 
 
+def _refuse_urls(arguments: argparse.Namespace) -> None:
+    for value in vars(arguments).values():
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, Path):
+                local_path(each)
+
+
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Clean up after a request to terminate or a hang-up, as after Ctrl-C. `nohup` still holds."""
+    """Treat SIGTERM and SIGHUP as Ctrl-C, so that drafts are removed, unless they are ignored."""
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for each in signal.Signals:
@@ -57,11 +67,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), _interruptible():
             once = cache(partial(_say, "warning"))
             warnings.showwarning = lambda message, *_, **__: once(str(message))
+            _refuse_urls(arguments)
             status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants. Python would flush again on exit.
+        # A reader such as `head` has closed the pipe. Python would try to flush it again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError, ModuleNotFoundError, argparse.ArgumentTypeError) as error:

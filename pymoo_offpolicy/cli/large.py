@@ -51,7 +51,7 @@ def scans(arguments: Namespace) -> bool:
         raise ValueError("--criterion esr needs all rows in memory: leave out --scan, --scheduler")
     paths = [*arguments.logs, *filter(None, [arguments.test])]
     rows, cells = map(sum, zip(*(size_of(path, arguments.encoding) for path in paths), strict=True))
-    forecasts = ACTIONS * len(arguments.maximize + arguments.minimize + arguments.cost)
+    forecasts = ACTIONS * len([*arguments.maximize, *arguments.minimize, *arguments.costs])
     mapped = memory.limits_address_space()
 
     def fitting(default: int) -> float:

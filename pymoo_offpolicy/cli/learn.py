@@ -1,25 +1,28 @@
-"""`learn`: from a file of logs to a report and a file for each policy."""
+"""`learn`: from a file of logs to a report and a file for each policy.
+
+A flag that is added through `read` is passed to `Logs.read` or `Logs.scan` as the keyword of the
+same name, and one that is added through `learn` is passed to `learn`. So a new option is one call.
+"""
 
 from __future__ import annotations
 
 import sys
 import warnings
 from argparse import BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy.cli import large, results, values
 from pymoo_offpolicy.cli.results import SELECTED
+from pymoo_offpolicy.cli.values import AddFlag, Keywords, Merge
 
 if TYPE_CHECKING:
+    from pymoo_offpolicy.logs import Logs
     from pymoo_offpolicy.reports import Report
 
-# The options that go to `learn` as they are.
-OPTIONS = (
-    *("criterion", "utilities", "holdout", "sample", "confidence", "joint", "seed"),
-    *("algorithm", "termination", "estimator", "policy", "model"),
-)
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
@@ -47,17 +50,19 @@ def add_parser(subparsers: Any) -> None:
         epilog=EXAMPLE,
         formatter_class=RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(run=run)
+    reading, learning = Keywords(), Keywords()
+    parser.set_defaults(run=partial(run, reading=reading, learning=learning))
     parser.add_argument(
         "logs",
         type=Path,
         nargs="+",
         metavar="LOGS",
-        help=f"a decision to a row, in {values.FORMATS}; one for each logger, the current one last",
+        help=f"one row per decision, in {values.FORMATS}; a file per logger, the current one last",
     )
-    _add_table(parser.add_argument_group("the table").add_argument)
-    _add_objectives(parser.add_argument_group("objectives").add_argument)
-    _add_search(parser.add_argument_group("learning and evaluation").add_argument)
+    _add_table(reading.within(parser.add_argument_group("the table").add_argument))
+    add = parser.add_argument_group("objectives").add_argument
+    _add_objectives(reading.within(add), learning.within(add))
+    _add_search(learning.within(parser.add_argument_group("learning and evaluation").add_argument))
     large.add_options(parser.add_argument_group("large logs").add_argument)
     add = parser.add_argument_group("output").add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="where to write the results")
@@ -70,10 +75,10 @@ def add_parser(subparsers: Any) -> None:
     add("--quiet", action="store_true", help="print neither progress nor the report")
 
 
-def _add_table(add: Any) -> None:
-    add("--context", required=True, help="what was known before each decision", **values.COLUMNS)
-    add("--action", required=True, metavar="COLUMN", help="the action that was taken")
-    add(
+def _add_table(read: AddFlag) -> None:
+    read("--context", required=True, help="what was known before each decision", **values.COLUMNS)
+    read("--action", required=True, metavar="COLUMN", help="the action that was taken")
+    read(
         "--propensity",
         type=values.propensity,
         required=True,
@@ -81,117 +86,110 @@ def _add_table(add: Any) -> None:
         help="the probability with which it was taken: a column; a number, such as 0.5 or 1/3; "
         "ACTION=P,… with numbers or columns, where one action may be left out; or 'estimate'",
     )
-    add("--group", metavar="COLUMN", help="marks rows that depend on each other, as a user's do")
-    add("--time", metavar="COLUMN", help="dates or numbers; the latest rows are then held out")
-    add("--logger", metavar="COLUMN", help="says which of several policies made each decision")
-    add("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
-    add("--available", **values.AVAILABLE)
-    add("--action-names", type=values.names, metavar="ACTIONS", help="all, if some were not logged")
-    add(
+    read("--group", metavar="COLUMN", help="an id, such as a user's, shared by dependent rows")
+    read("--time", metavar="COLUMN", help="dates or numbers; the latest rows are then held out")
+    read("--logger", metavar="COLUMN", help="says which of several policies made each decision")
+    read("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
+    read("--available", **values.AVAILABLE)
+    read("--action-names", type=values.names, metavar="ACTIONS", help="all, logged or not")
+    read(
         "--action-features",
         type=values.features,
         metavar="ACTION=NUMBERS,…",
         help="numbers that describe each action, with spaces between them",
     )
-    add("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
-    values.add_file_options(add)
+    read("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
+    values.add_file_options(read)
 
 
-def _add_objectives(add: Any) -> None:
-    add("--maximize", "--maximise", help="outcomes to increase", **values.COLUMNS)
-    add("--minimize", "--minimise", help="outcomes to decrease", **values.COLUMNS)
-    add(
+def _add_objectives(read: AddFlag, learn: AddFlag) -> None:
+    read("--maximize", "--maximise", help="outcomes to increase", **values.COLUMNS)
+    read("--minimize", "--minimise", help="outcomes to decrease", **values.COLUMNS)
+    repeated = {"action": Merge, "default": {}}
+    read(
         "--cost",
+        dest="costs",
         type=values.cost,
-        action="append",
-        default=[],
         metavar="NAME:ACTION=COST,…",
         help="a cost to decrease that is known for each action, as a number or a column; "
         "may be repeated",
+        **repeated,
     )
-    add(
+    read(
         "--bounds",
         type=values.bounds,
-        action="append",
-        default=[],
         metavar="NAME:LOWEST,HIGHEST",
         help="the range that an outcome can take, without which its intervals are approximate; "
         "not needed for outcomes of 0 and 1; may be repeated",
+        **repeated,
     )
-    limits = {"type": values.limits, "action": "extend", "default": [], "metavar": "NAME=LIMIT,…"}
-    add("--at-most", help="ceilings on the means of objectives, such as a budget", **limits)
-    add("--at-least", help="floors under them", **limits)
+    limits = {"type": values.limits, "metavar": "NAME=LIMIT,…", **repeated}
+    learn("--at-most", help="upper limits on the means of objectives, such as a budget", **limits)
+    learn("--at-least", help="lower limits on the means of objectives", **limits)
 
 
-def _add_search(add: Any) -> None:
+def _add_search(learn: AddFlag) -> None:
     share: dict[str, Any] = {"type": values.number, "metavar": "SHARE"}
-    add("-K", type=int, default=5, help="the most policies to learn (default: 5)")
-    add(
+    learn("-K", type=int, default=5, help="the most policies to learn (default: 5)")
+    learn(
         "--criterion",
         choices=["ser", "esr"],
         default="ser",
-        help="ser if the averages over many decisions count (the default); esr if someone lives "
-        "with each single outcome, as a patient does",
+        help="ser (scalarised expected returns, the default) if averages over many decisions "
+        "count; esr (expected scalarised returns) if each single outcome does, as for a patient",
     )
-    add(
+    learn(
         "--utilities",
         type=values.imported,
         metavar="MODULE:NAME",
         help="for esr, your own list or dict of functions, in a module that Python can import",
     )
-    add("--holdout", default=0.3, help="of the rows, kept for the report (default: 0.3)", **share)
-    add("--test", type=Path, metavar="FILE", help="separate logs to report on instead")
-    add("--confidence", default=0.95, help="of all intervals together (default: 0.95)", **share)
-    add(
+    learn("--holdout", default=0.3, help="of the rows, kept for the report (default: 0.3)", **share)
+    learn("--test", type=Path, metavar="FILE", help="separate logs to report on instead")
+    learn("--confidence", default=0.95, help="of all intervals together (default: 0.95)", **share)
+    learn(
         "--joint",
         action=BooleanOptionalAction,
         default=True,
         help="with --no-joint, each interval has that confidence by itself",
     )
-    add(
+    learn(
         "--baseline",
         default="logging",
         metavar="NAME",
         help="what to compare with: logging (the default), an action, a policy or its .npz file",
     )
-    add("--seed", type=int, help="fixes the split and the search")
+    learn("--seed", type=int, help="fixes the split and the search")
     for option in "--algorithm", "--estimator", "--policy", "--model":
-        add(option, metavar="NAME", help="one that 'pymoo-offpolicy list' shows")
-    add(
-        "--termination", type=values.termination, metavar="n_gen=N", help="or n_eval=N, as in pymoo"
-    )
+        learn(option, metavar="NAME", help="one that 'pymoo-offpolicy list' shows")
+    learn("--termination", type=values.termination, metavar="n_gen=N", help="or n_eval=N")
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
+    """Read the logs with the `reading` flags, learn with the others, and write the results."""
     results.check(out := arguments.out, overwrite=arguments.overwrite)
     large.make_room()
-    limits = {name: values.once(getattr(arguments, name)) for name in ("at_most", "at_least")}
-    options: dict[str, Any] = {name: getattr(arguments, name) for name in OPTIONS} | limits
 
     from pymoo_offpolicy.learning import learn
+    from pymoo_offpolicy.loading import load_policy
 
-    baseline, scan = _baseline(arguments.baseline), large.scans(arguments)
+    options, scan = learning.of(arguments) | {"sample": arguments.sample}, large.scans(arguments)
+    if arguments.baseline.endswith(".npz"):
+        options["baseline"] = load_policy(local_path(arguments.baseline))
     progress = scan or sys.stdout.isatty() if arguments.progress is None else arguments.progress
     if progress := progress and not arguments.quiet:
         print("Scanning" if scan else "Reading", *arguments.logs, flush=True)
     with large.cluster(arguments.scheduler):
-        read = partial(_read, arguments, scan=scan, progress=progress)
-        logs, test = read(arguments.logs), arguments.test and read(arguments.test)
-        report = learn(
-            logs, arguments.K, test=test, baseline=baseline, progress=progress, **options
-        )
-    with results.replacing(out) as folder:
+        read = partial(_reader(scan, arguments.scratch, progress), **reading.of(arguments))
+        logs, options["test"] = read(arguments.logs), arguments.test and read(arguments.test)
+        report = learn(logs, progress=progress, **options)
+    limits = {"at_most": arguments.at_most, "at_least": arguments.at_least}
+    with results.replacing(out, overwrite=arguments.overwrite) as folder:
         results.write(report, folder)
         choice = _select(report, limits, folder) if any(limits.values()) else ""
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
         print(f"{report}\n\n{choice}Written to {out}: report.html, {tables} and policies/")
-
-
-def _baseline(name: str) -> Any:
-    from pymoo_offpolicy.loading import load_policy
-
-    return load_policy(name) if name.endswith(".npz") else name
 
 
 def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
@@ -210,26 +208,7 @@ def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
     )
 
 
-def _read(arguments: Namespace, path: Path | list[Path], *, scan: bool, progress: bool) -> Any:
+def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs]:
     from pymoo_offpolicy.logs import Logs
 
-    scanned = partial(Logs.scan, scratch=arguments.scratch, progress=progress)
-    return (scanned if scan else Logs.read)(
-        path,
-        **values.file_options(arguments),
-        context=arguments.context,
-        action=arguments.action,
-        propensity=arguments.propensity,
-        maximize=arguments.maximize,
-        minimize=arguments.minimize,
-        costs=values.once(arguments.cost),
-        bounds=values.once(arguments.bounds),
-        group=arguments.group,
-        time=arguments.time,
-        logger=arguments.logger,
-        categorical=arguments.categorical,
-        available=arguments.available,
-        action_names=arguments.action_names,
-        action_features=arguments.action_features,
-        innocent=arguments.innocent,
-    )
+    return partial(Logs.scan, scratch=scratch, progress=progress) if scan else Logs.read

@@ -1,4 +1,4 @@
-"""`list`: what can be asked for by name."""
+"""`list`: the registered algorithms, estimators, models, policy classes and problems."""
 
 import inspect
 from argparse import Namespace
@@ -37,7 +37,7 @@ def _section(group: str) -> str:
 
 
 def _describe(group: str, entry: EntryPoint) -> str:
-    """What is wrong with an entry, or else the first line of its docstring."""
+    """Return what is wrong with an entry, or else the first line of its docstring."""
     try:
         factory = registry.load(group, registry.full_name(entry))
     except ValueError as error:

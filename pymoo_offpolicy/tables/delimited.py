@@ -1,149 +1,166 @@
-"""Text with separated cells: its layout, and its rows in pieces."""
+"""Parsing delimited text with pyarrow, in blocks of whole rows, once its layout is known."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from pymoo_offpolicy.tables.cells import PIECE
-from pymoo_offpolicy.tables.headers import HEAD, header_row
-from pymoo_offpolicy.tables.output import unguarded
-
-Dialect = dict[str, Any]
-ALIGNED = {"delimiter": " ", "skipinitialspace": True}
-LONGEST_CELL = 2**26  # The csv module's own limit is less than a long prompt.
+from pymoo_offpolicy.tables.layout import LONGEST_ROW, Layout, without_padding
+from pymoo_offpolicy.tables.output import unescaped
 
 
-@dataclass(frozen=True)
-class _Records:
-    """Some rows of a file, of any widths."""
+def delimited_pieces(
+    head: list[str], rest: TextIO, layout: Layout, rows: int
+) -> Iterator[pd.DataFrame]:
+    """Yield one or more frames of up to `rows` rows of trimmed text, indexed by line number.
 
-    cells: pa.Array  # those of all rows, one after another
-    widths: np.ndarray
-    lines: np.ndarray  # where each row starts
-
-
-def delimited(lines: Iterator[str], rows: int) -> tuple[Iterator[pd.DataFrame], str]:
-    """Give pieces of at most so many `rows` of trimmed text, and the separator."""
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    head = list(islice(lines, HEAD))
-    if "".join(head).lstrip().startswith(('{"', "{\n", "[{", "[\n", "<!", "<?", "<html", "%PDF")):
-        raise ValueError("this is not a table of separated cells; JSON Lines must end in .jsonl")
-    if "".join(head).count("\0") > len(head):  # as in UTF-16
-        raise UnicodeError
-    dialect = _dialect(head)
-    headings, skipped = _headings(_split(head, dialect), dialect)
-    lines = chain(head, lines)
-    reader = csv.reader(map(str.strip, lines) if dialect == ALIGNED else lines, **dialect)
-    list(islice(reader, skipped))
-    records = _records(lines, dialect, reader.line_num + 1, min(rows, PIECE // len(headings)))
-    return (_table(each, headings) for each in records), dialect["delimiter"]
+    `head` holds the lines that were already read from the file, and `rest` gives the others.
+    """
+    rows, held = min(rows, PIECE // len(layout.headings)), pd.DataFrame()
+    size = min(rows * sum(map(len, head)) // len(head), LONGEST_ROW // 4)
+    for frame in _blocks(head, rest, layout, size):
+        held = pd.concat([held, frame]) if len(held) else frame
+        while len(held) > rows:
+            yield held.iloc[:rows].copy(deep=False)
+            held = held.iloc[rows:]
+    yield held.copy(deep=False)
 
 
-def _split(lines: list[str], dialect: Dialect) -> list[list[str]]:
-    return list(csv.reader(map(str.strip, lines) if dialect == ALIGNED else lines, **dialect))
+def _blocks(head: list[str], rest: TextIO, layout: Layout, size: int) -> Iterator[pd.DataFrame]:
+    """Parse about `size` characters at a time.
+
+    A block may end inside a quoted cell, or in blank lines that turn out to end the file. Those
+    lines join the next block.
+    """
+    left, line, more = "".join(head[layout.header_lines :]), layout.header_lines + 1, "\n"
+    while more and len(left) < LONGEST_ROW:
+        more = rest.read(size) + rest.readline()
+        block = _Block(without_padding(left + more, layout.separator), layout, line)
+        yield block.frame()
+        left, line = block.left, block.next_line
+    if left.strip():
+        raise ValueError(f"line {line} seems to have a stray quote mark, which is never closed")
 
 
-def _dialect(lines: list[str]) -> Dialect:
-    """Choose the separator that gives the most rows of one width; titles mislead csv.Sniffer."""
+class _Block:
+    """The complete rows of a `text` that begins at line `first`, and the text `left` over."""
 
-    def regularity(dialect: Dialect) -> int:
-        widths = Counter(len(row) for row in _split(lines, dialect) if row[1:])
-        return max(widths.values(), default=0)
+    def __init__(self, text: str, layout: Layout, first: int) -> None:
+        self._layout, self._first, self._separator = layout, first, layout.separator[0]
+        # The added blank line is the last record, unless an unfinished quoted cell takes it in.
+        data = (text + ("\n" if text.endswith("\n") else "\n\n")).encode()
+        self._data, ends = data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        self._offsets = np.append(0, ends + 1)  # where each line starts in `data`
+        self._cells, self._widths = self._records()
+        spans = np.ones(len(self._widths), int)
+        if len(spans) < len(ends):
+            for cells in self._cells:
+                spans += pc.count_substring(cells, "\n").fill_null(0).to_numpy()
+        self._starts = spans.cumsum() - spans  # the line on which each record starts, from 0
+        self._rows = len(spans) - 1
+        while self._rows and self._is_blank_line(self._rows - 1):
+            self._rows -= 1
+        for k in np.flatnonzero(spans[: self._rows] > 1):
+            self._check_quotes(k)
+        self.left = data[self._offsets[self._starts[self._rows]] : -1].decode()
+        self.next_line = first + self._starts[self._rows]
 
-    marked = max(
-        ({"delimiter": mark, "skipinitialspace": True} for mark in "\t;,|"), key=regularity
-    )
-    # Text has spaces of its own, so they count only if they part nearly every line alike. Single
-    # spaces can leave a cell empty, and runs of them cannot.
-    spaced = max(ALIGNED, ALIGNED | {"skipinitialspace": False}, key=regularity)
-    filled, best = sum(bool(line.strip()) for line in lines), regularity(marked)
-    needed = filled if best > filled / 2 else 0.7 * filled
-    return spaced if best < regularity(spaced) >= needed else marked
+    def frame(self) -> pd.DataFrame:
+        """Return the rows. Blank lines are skipped, but in a single column they are missing."""
+        cells = [_trimmed(column[: self._rows]) for column in self._cells]
+        named = {j: name for j, name in enumerate(self._layout.headings) if name is not None}
+        lines, widths = self._first + self._starts[: self._rows], self._widths[: self._rows]
+        empty = np.full(self._rows, all(column.null_count for column in cells))
+        for column in cells if empty.any() else []:
+            empty &= np.asarray(column.is_null())
+        if (wrong := ~empty & ((widths <= max(named)) | (widths > len(cells)))).any():
+            line, count = lines[wrong][0], widths[wrong][0]
+            prose = "this is not a table: " if wrong.sum() > max(1, (~empty).sum() / 4) else ""
+            cause = f"line {line} has {count} cells, and the header has {max(named) + 1}"
+            raise ValueError(prose + cause)
+        columns = {j: pd.arrays.ArrowStringArray(cells[j]) for j in named}
+        table = pd.DataFrame(columns, pd.Index(lines, name="line"), copy=False)
+        table.columns = pd.Index(unescaped(pa.array(named.values())).to_pylist())
+        blank = [
+            k for k in np.flatnonzero(empty) if self._is_blank_line(k) or widths[k] <= max(named)
+        ]
+        return table.drop(index=lines[blank]) if blank and max(named) else table
 
+    def _records(self) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+        """Return the columns, and the number of cells that each record was written with.
 
-def _headings(rows: list[list[str]], dialect: Dialect) -> tuple[list[str | None], int]:
-    """Give each column's heading, or None for padding, and count the rows above the first."""
-    k = header_row(rows)
-    header, body = rows[k], [row for row in rows[k + 1 :] if "".join(row).strip()]
-    # R's write.table numbers the rows, and gives that column no heading.
-    numbered = dialect["delimiter"] in " \t" and all(row[0].isdigit() for row in [header, *body])
-    if numbered and k and len(rows[k - 1]) == len(header) - 1:
-        header, k = ["", *rows[k - 1]], k - 1
-    if header[0] == "#" and body and len(body[0]) == len(header) - 1:
-        header = header[1:]  # as numpy.savetxt writes it
-    if body and not any("".join(row[len(header) :]).strip() for row in body):
-        header = header + [""] * (min(map(len, body)) - len(header))  # rows end in a separator
-    used = {j for row in [header, *body] for j, cell in enumerate(row) if cell.strip()}
-    names = unguarded(pa.array([cell.strip() for cell in header])).to_pylist()
-    return [name if j in used else None for j, name in enumerate(names)], k + 1
+        pyarrow sets aside the records of another width. Each width is parsed in a call of its own.
+        """
+        width = len(self._layout.headings)
+        table, ragged = _parse(self._data, self._separator, width)
+        widths = np.full(len(table) + len(ragged), width)
+        widths[[row.number - 1 for row in ragged]] = [row.actual_columns for row in ragged]
+        if not ragged:
+            return table.columns, widths
+        tables = {width: table}
+        for other in set(widths) - {width}:
+            text = "".join(f"{row.text}\n" for row in ragged if row.actual_columns == other)
+            tables[other] = _parse(text.encode(), self._separator, other)[0]
+        joined = pa.concat_tables(map(tables.get, sorted(tables)), promote_options="default")
+        in_order = joined.select(table.column_names).take(widths.argsort(kind="stable").argsort())
+        return in_order.columns, widths
 
+    def _source(self, k: int) -> str:
+        """Return the text of record `k`."""
+        start, end = self._offsets[self._starts[k : k + 2]]
+        return self._data[start:end].decode()
 
-def _records(lines: Iterator[str], dialect: Dialect, first: int, rows: int) -> Iterator[_Records]:
-    """Split the lines from number `first` on. Those that are blank at the very end are no rows."""
-    batch = list(islice(lines, rows))
-    while True:
-        while batch and not batch[-1].strip() and (line := next(lines, "")):
-            batch.append(line)
-        while batch and not batch[-1].strip() and dialect["delimiter"] not in batch[-1]:
-            batch.pop()
-        if dialect == ALIGNED or '"' in "".join(batch):
-            yield _parsed(batch, lines, dialect, first)
-        else:
-            split = pc.split_pattern(pa.array(batch, pa.large_string()), dialect["delimiter"])
-            yield _Records(split.flatten(), np.diff(split.offsets), first + np.arange(len(batch)))
-        first += len(batch)
-        if not (batch := list(islice(lines, rows))):
-            return
+    def _is_blank_line(self, k: int) -> bool:
+        return not (source := self._source(k)).strip() and self._separator not in source
 
-
-def _parsed(batch: list[str], rest: Iterator[str], dialect: Dialect, first: int) -> _Records:
-    """Split lines that have quote marks. A cell that runs on adds its lines to `batch`."""
-
-    def lines() -> Iterator[str]:
-        yield from batch
-        for line in rest:
-            batch.append(line)
-            yield line
-
-    reader = csv.reader(map(str.strip, lines()) if dialect == ALIGNED else lines(), **dialect)
-    cells, widths, starts = list[str](), [], []
-    while (start := reader.line_num) < len(batch):
+    def _check_quotes(self, k: int) -> None:
+        """Refuse a record of several lines unless it is strictly valid CSV."""
         try:
-            cells += (row := next(reader))
-            if reader.line_num > start + 1:
-                next(csv.reader(batch[start : reader.line_num], **dialect, strict=True))
+            next(csv.reader([self._source(k)], delimiter=self._separator, strict=True))
         except csv.Error as error:
-            cause = f"line {first + start} seems to have a stray quote mark: {error}"
-            raise ValueError(cause) from None
-        widths.append(len(row))
-        starts.append(first + start)
-    return _Records(pa.array(cells, pa.large_string()), *np.array([widths, starts], int))
+            cause = f"line {self._first + self._starts[k]} seems to have a stray quote mark"
+            raise ValueError(f"{cause}: {error}") from None
 
 
-def _table(records: _Records, headings: list[str | None]) -> pd.DataFrame:
-    """Keep the rows, even of empty cells, and no blank line, unless there is just one column."""
-    cells, widths = unguarded(pc.utf8_trim_whitespace(records.cells)), records.widths
-    present = np.append(pc.binary_length(cells).to_numpy() > 0, False)
-    ends = widths.cumsum()
-    starts, so_far = ends - widths, np.append(0, present.cumsum())
-    named = {j: name for j, name in enumerate(headings) if name is not None}
-    width, filled = max(named) + 1, so_far[ends] > so_far[starts]
-    if (wrong := filled & ((widths < width) | (widths > len(headings)))).any():
-        line, count = records.lines[wrong][0], widths[wrong][0]
-        prose = "this is not a table: " if wrong.sum() > max(1, filled.sum() / 4) else ""
-        raise ValueError(f"{prose}line {line} has {count} cells, and the header has {width}")
-    kept = (widths >= width) | (width == 1)
-    starts, filled, columns = starts[kept], filled[kept], {}
-    for j in named:
-        places = pa.array(starts + j, mask=~(filled & present[starts + j]))
-        columns[j] = pd.arrays.ArrowStringArray(cells.take(places))
-    table = pd.DataFrame(columns, pd.Index(records.lines[kept], name="line"))
-    return table.set_axis(list(named.values()), axis=1)
+def _parse(data: bytes, separator: str, width: int) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+    """Parse the records with `width` cells as text, and list the other records."""
+    names, ragged = list(map(str, range(width))), []
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        pa.py_buffer(data),
+        # Records are numbered only if there is one thread.
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        arrow_csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return table, ragged
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.Array:
+    """Remove the spaces around each cell, and the apostrophe that `write_table` may have added."""
+    cells = column.combine_chunks()
+    # Read as signed, white space, the apostrophe and all bytes beyond ASCII are below "(".
+    if np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) >= ord("("):
+        return cells
+    cells = unescaped(pc.utf8_trim_whitespace(cells))
+    return pc.if_else(pc.equal(cells, ""), None, cells)

@@ -1,29 +1,35 @@
-"""Reading a table from a file, as programs write it and as people save it."""
+"""Reading a table from a file in any supported format, whole or in pieces."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from io import TextIOWrapper
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from zipfile import ZipFile
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 from pandas.io.common import get_handle
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.tables.delimited import delimited
+from pymoo_offpolicy._util.files import local_path
+from pymoo_offpolicy.tables.cells import PIECE
+from pymoo_offpolicy.tables.delimited import delimited_pieces
+from pymoo_offpolicy.tables.layout import HEAD, Layout
 from pymoo_offpolicy.tables.numerals import Numerals
 from pymoo_offpolicy.tables.output import PARQUET
 from pymoo_offpolicy.tables.parquet import dataset_of, parquet_pieces
 from pymoo_offpolicy.tables.sheets import sheet_table
 
 JSON_LINES, WORKBOOKS = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm")
-ROWS = 50_000  # at a time: what Python holds of them is small, and so is the cost of a piece
-_FORMATS = "text with separated cells, JSON Lines, xlsx or Parquet"
+ARROW, STATA = (".feather", ".arrow", ".arrows", ".ipc"), (".dta",)
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", *JSON_LINES)
+ROWS = 50_000  # in a piece, by default
+_FORMATS = "CSV or other delimited text, JSON Lines, xlsx, Parquet, Feather, Arrow and Stata"
 
 
 @strict_keywords
@@ -33,19 +39,19 @@ def read_table(
     encoding: str = "utf-8",
     decimal: str | None = None,
     sheet: str | None = None,
-    labels: Iterable[Any] = (),
+    labels: Iterable[Hashable] = (),
     verbatim: bool = False,
     empty_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read text with separated cells, JSON Lines, an xlsx workbook or Parquet, by its name's end.
+    """Read delimited text, JSON Lines, xlsx, Parquet, Feather, Arrow or Stata, by its extension.
 
     Text may be compressed, and Parquet may be a folder of parts. A title above the header is
     skipped, and cells are trimmed. "NA" and "None" are missing among numbers, and otherwise text.
-    Except for Parquet, the index holds the line numbers.
+    For text and workbooks, the index holds the line numbers.
 
     Args:
-        path: a file, or a folder.
-        encoding: that of a text file.
+        path: a local file or folder.
+        encoding: the encoding of a text file.
         decimal: "." or ",", to settle what 1.234 or 1,234 means where the file does not.
         sheet: the name of the sheet, where a workbook has several tables.
         labels: the columns whose numbers are labels, so that 1.10 is not 1.1.
@@ -53,7 +59,7 @@ def read_table(
         empty_rows: keep the rows whose cells are all empty.
     """
     [table] = read_pieces(**locals(), rows=None)
-    pa.default_memory_pool().release_unused()  # Arrow would keep the room that the text took.
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text took.
     return table
 
 
@@ -62,81 +68,98 @@ def read_pieces(
     path: str | PathLike[str],
     *,
     rows: int | None = ROWS,
-    share: Callable[[], Any] | None = None,
+    share: Callable[[], ds.Dataset] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     sheet: str | None = None,
-    labels: Iterable[Any] = (),
+    labels: Iterable[Hashable] = (),
     verbatim: bool = False,
     empty_rows: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """Give the rows of `read_table` in order, in one or more pieces of up to about `rows`.
+    """Yield the rows of `read_table` in order, in one or more pieces of at most `rows` rows.
 
-    A workbook is one piece, and so is any file if `rows` is None. A column may be numbers in one
-    piece and text in another, where that piece shows it to hold labels. Of a folder, `share` may be
-    one of `parquet.shares_of`.
+    A workbook or a Stata file is one piece, and so is any file if `rows` is None. A column may be
+    numbers in one piece and text in another, where that piece shows it to hold labels. For a
+    folder, `share` may be one of the subsets of its files that `parquet.shares_of` lists.
     """
-    path = Path(path)
+    path, size = local_path(path), rows or ROWS
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     path.stat()
     with explained(path, encoding), ExitStack() as files:
         pieces: Iterable[pd.DataFrame]
-        separator, spelt = None, None  # Only some of Parquet's columns are spelt, as text.
-        if path.is_dir() or path.suffix.lower() in PARQUET:
+        # In a format with types of its own, only the `untyped` columns are searched for numbers.
+        separator, untyped, suffix = None, None, path.suffix.lower()
+        if path.is_dir() or suffix in PARQUET:
             dataset = share() if share else dataset_of(path)
-            spelt, pieces = dataset.partitioning.schema.names, _parquet(dataset, rows, verbatim)
-        elif path.suffix.lower() in WORKBOOKS:
+            untyped = dataset.partitioning.schema.names
+            pieces = _from_arrow(parquet_pieces(dataset, size), rows, verbatim)
+        elif suffix in ARROW:
+            untyped, pieces = [], _from_arrow(_arrow_pieces(path, size), rows, verbatim)
+        elif suffix in STATA:
+            untyped, pieces = [], [pd.read_stata(path)]
+        elif suffix in WORKBOOKS:
             pieces = [_typed(sheet_table(path, sheet))]
-        elif {suffix.lower() for suffix in path.suffixes[-2:]} & set(JSON_LINES):
+        elif _has_suffix(path, JSON_LINES):
             pieces = map(_typed, _json_lines(path, encoding, rows))
         else:
-            pieces, separator = delimited(files.enter_context(_lines(path, encoding)), rows or ROWS)
+            head = _head(file := files.enter_context(_opened(path, encoding)))
+            separator = (layout := Layout.of(head)).separator
+            pieces = delimited_pieces(head, file, layout, size)
             pieces = pieces if rows else [pd.concat(pieces)]
         numerals = Numerals(separator, decimal, labels)
         for table in pieces:
-            if not empty_rows and (spelt is not None or table.shape[1] > 1):
+            if not empty_rows and (untyped is not None or table.shape[1] > 1):
                 table = _without_empty_rows(table)
-            yield table if verbatim else numerals.convert(table, spelt)
+            yield table if verbatim else numerals.convert(table, untyped)
 
 
 def size_of(path: Path, encoding: str) -> tuple[int, int]:
-    """Give about how many rows and cells a file has."""
+    """Estimate the numbers of rows and of cells in a file, without parsing it."""
     size = path.stat().st_size
     if path.is_fifo() or path.is_char_device():
-        return 0, 0  # It can be read only once.
+        return 0, 0  # A pipe can be read only once.
     with explained(path, encoding):
         if path.is_dir() or path.suffix.lower() in PARQUET:
             dataset = dataset_of(path)
             return (rows := dataset.count_rows()), rows * len(dataset.schema)
-        if path.suffix.lower() in WORKBOOKS:
+        if path.suffix.lower() in (*WORKBOOKS, *ARROW, *STATA):
             return size // 50, size // 5
-        with _lines(path, encoding) as lines:
-            lengths = Counter(map(len, lines))
-    # A cell has about six characters.
-    return lengths.total() - 1, sum(length * rows for length, rows in lengths.items()) // 6
+        lines = characters = 0
+        with _opened(path, encoding) as file:
+            while text := file.read(PIECE):
+                lines, characters = lines + text.count("\n"), characters + len(text)
+    return max(lines - 1, 0), characters // 6  # A cell has about six characters.
 
 
 @contextmanager
 def explained(path: Path, encoding: str) -> Iterator[None]:
-    """Turn whatever goes wrong in reading into a ValueError that names the file."""
+    """Turn any failure in reading into a ValueError that names the file and the likely cause."""
     try:
         yield
-    except UnicodeError:
-        raise ValueError(
-            f"{path}: this is not {encoding.upper()} text. Give its encoding, such as 'cp1252' or "
-            f"'utf-16'; or else it is not a table that can be read: {_FORMATS}"
-        ) from None
+    except UnicodeError as error:
+        cause = f"this is not a table that can be read; the formats are {_FORMATS}"
+        if _has_suffix(path, TEXT) or b"\0" not in getattr(error, "object", b""):
+            cause = (
+                f"this is not {encoding.upper()} text. Give its encoding, as in encoding='cp1252' "
+                f"or encoding='utf-16' (--encoding in a command); or else {cause}"
+            )
+        raise ValueError(f"{path}: {cause}") from None
     except (PermissionError, MemoryError):
         raise
-    except Exception as error:  # Each reader and each compression fails in ways of its own.
+    except Exception as error:  # Each reader and each compression has its own types of error.
         known = type(error) in (ValueError, LookupError, ImportError)
         cause = "" if known else "this is not a table that can be read, or it is damaged: "
         raise ValueError(f"{path}: {cause}{str(error).strip()}") from error
 
 
+def _has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
+    """Tell whether the name ends in one of the `suffixes`, before any for compression."""
+    return any(suffix.lower() in suffixes for suffix in path.suffixes[-2:])
+
+
 @contextmanager
-def _lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
+def _opened(path: Path, encoding: str) -> Iterator[TextIO]:
     """Open a text file, which may be compressed."""
     with ExitStack() as files:
         source: Any = path
@@ -146,12 +169,33 @@ def _lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
             if len(names) != 1:
                 raise ValueError(f"the archive must hold one table, not {len(names)} files")
             source = files.enter_context(archive.open(names[0]))
-        file = files.enter_context(get_handle(source, "r", encoding=encoding, compression="infer"))
-        yield chain([next(file.handle, "").removeprefix("\ufeff")], file.handle)
+        file = files.enter_context(get_handle(source, "rb", compression="infer", is_text=False))
+        yield TextIOWrapper(file.handle, encoding)
 
 
-def _parquet(dataset: Any, rows: int | None, verbatim: bool) -> Iterator[pd.DataFrame]:
-    pieces, start = parquet_pieces(dataset, rows or ROWS), 0
+def _head(file: TextIO) -> list[str]:
+    """Read the first lines, and refuse a file that is plainly not delimited text."""
+    head = [file.readline().removeprefix("\ufeff"), *islice(file, HEAD)]
+    if "\0" in head[0]:
+        raise UnicodeDecodeError("text", b"\0", 0, 1, "text holds no null characters")
+    if "".join(head).lstrip().startswith(('{"', "{\n", "[{", "[\n", "<!", "<?", "<html", "%PDF")):
+        raise ValueError("this is not a table of separated cells; JSON Lines must end in .jsonl")
+    return head
+
+
+def _arrow_pieces(path: Path, rows: int) -> Iterator[pa.Table]:
+    """Read Arrow's file format, which is also Feather's, or its streaming format."""
+    source = pa.memory_map(str(path))
+    is_file = source.read_at(6, 0) == b"ARROW1"
+    source.seek(0)
+    table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source).read_all()
+    return (table.slice(start, rows) for start in range(0, len(table) or 1, rows))
+
+
+def _from_arrow(
+    pieces: Iterable[pa.Table], rows: int | None, verbatim: bool
+) -> Iterator[pd.DataFrame]:
+    start = 0
     for piece in pieces if rows else [pa.concat_tables(pieces)]:
         table = piece.to_pandas(types_mapper=pd.ArrowDtype if verbatim else None)
         if isinstance(table.index, pd.RangeIndex):
@@ -161,10 +205,10 @@ def _parquet(dataset: Any, rows: int | None, verbatim: bool) -> Iterator[pd.Data
 
 
 def _json_lines(path: Path, encoding: str, rows: int | None) -> Iterator[pd.DataFrame]:
-    """Nested keys become columns such as "user.age". A row need not have every key."""
+    """Read JSON Lines. A row may lack keys, so pieces need a first pass to list all columns."""
 
     def pieces() -> Iterator[pd.DataFrame]:
-        with _lines(path, encoding) as lines:
+        with _opened(path, encoding) as lines:
             filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
             while batch := dict(islice(filled, rows or ROWS)):
                 yield _objects(batch)
@@ -176,7 +220,7 @@ def _json_lines(path: Path, encoding: str, rows: int | None) -> Iterator[pd.Data
 
 
 def _objects(lines: dict[int, str]) -> pd.DataFrame:
-    """Each number stays as it is written."""
+    """Parse numbered lines. Numbers stay text, and nested keys become columns like "user.age"."""
     rows, decode = [], json.JSONDecoder(parse_float=str, parse_int=str).decode
     for number, line in lines.items():
         try:
@@ -190,7 +234,7 @@ def _objects(lines: dict[int, str]) -> pd.DataFrame:
 
 
 def _typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Give each column the type that its cells share, if any."""
+    """Give each column of Python objects the type that its cells share, if there is one."""
     for j, (_, cells) in enumerate(table.items()):
         text = pd.api.types.infer_dtype(cells.dropna().astype(object)) in ("string", "empty")
         table.isetitem(j, cells.astype("string[pyarrow]") if text else cells.infer_objects())

@@ -1,4 +1,4 @@
-"""A Parquet file, or a folder of parts, as one table."""
+"""Reading a Parquet file, or a folder of Parquet parts, as one table with one schema."""
 
 import json
 import re
@@ -16,14 +16,17 @@ import pyarrow.dataset as ds
 from pymoo_offpolicy.tables.cells import PIECE
 from pymoo_offpolicy.tables.labels import folded
 
+TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
+
 
 def dataset_of(path: Path) -> ds.Dataset:
+    """Open a file, or all parts in a folder."""
     files, opened = _files(path)
     return opened(files)
 
 
 def shares_of(path: Path, cells: int) -> list[Callable[[], ds.Dataset]]:
-    """Give what opens each run of neighbouring files that together hold so many `cells`."""
+    """Group consecutive files until they hold `cells` cells, and return each group's opener."""
     files, opened = _files(path)
     dataset, runs, held = opened(files), list[list[str]](), cells
     for part in dataset.get_fragments():
@@ -36,18 +39,20 @@ def shares_of(path: Path, cells: int) -> list[Callable[[], ds.Dataset]]:
 
 
 def _files(path: Path) -> tuple[list[str], Callable[[list[str]], ds.Dataset]]:
-    """List the parts in order, part.2 before part.10, and give what opens any of them.
+    """List the parts in natural order (part.2 before part.10), with a function to open a subset.
 
-    The types hold the values of all. What the folders' names say, as offer=007 does, stays text.
+    Every subset has the same schema. Hive partition keys, such as offer=007, are read as text.
     """
-    found = ds.dataset(path, format="parquet")
+    found = ds.dataset(path, pa.schema([]), format="parquet")
+    if path.is_dir():
+        _refuse_table_formats({path, *(Path(name).parent for name in found.files)})
     if not found.files:
         raise ValueError("this is not a table: the folder holds no Parquet parts")
     stored, mixed = _unified(list(found.get_fragments()))
     folders = Path(found.files[0]).absolute().parent.parts[len(path.absolute().parts) :]
     names = [unquote(name.partition("=")[0]) for name in folders if "=" in name]
     keys = [(name, pa.string()) for name in names if name not in stored.names]
-    if described := stored.pandas_metadata:  # It may give these columns other types.
+    if described := stored.pandas_metadata:  # pandas would restore the stored types from it.
         retyped = {*dict(keys), *mixed}
         described["columns"] = [c for c in described["columns"] if c["name"] not in retyped]
         described["index_columns"] = [c for c in described["index_columns"] if str(c) not in mixed]
@@ -62,8 +67,21 @@ def _files(path: Path) -> tuple[list[str], Callable[[list[str]], ds.Dataset]]:
     )
 
 
+def _refuse_table_formats(folders: set[Path]) -> None:
+    """Refuse folders within a table whose own metadata says which of its files are current."""
+    resolved = {folder.resolve() for folder in folders}
+    for folder in resolved.union(*(each.parents for each in resolved)):
+        for name, marker in TABLE_FORMATS.items():
+            if any(folder.glob(marker)):
+                raise ValueError(
+                    f"{folder} is a table in the {name} format, whose folder also keeps deleted "
+                    "and replaced rows; read it with that format's own library, and pass the "
+                    "frame to Logs.from_frame or export it as plain Parquet"
+                )
+
+
 def _unified(parts: list[ds.Fragment]) -> tuple[pa.Schema, set[str]]:
-    """Give the columns of all parts, and the names of those whose type differs between them."""
+    """Return a schema for all parts, and the names of the columns whose type varies."""
     schema, holders = parts[0].physical_schema, dict[str, list[tuple[ds.Fragment, pa.Field]]]()
     for part in parts:
         for name, field in _named(part.physical_schema, list(holders)).items():
@@ -72,14 +90,14 @@ def _unified(parts: list[ds.Fragment]) -> tuple[pa.Schema, set[str]]:
     for name, held in holders.items():
         if len(kinds := [*dict.fromkeys(field.type for _, field in held)]) > 1:
             mixed.add(name)
-            # The type of a column without values is a writer's guess.
+            # Ignore the type of a column without values, which its writer had to guess.
             kinds = [f.type for p, f in held if p.count_rows(ds.field(f.name).is_valid())] or kinds
         fields.append((name, _common(list(dict.fromkeys(kinds)))))
     return pa.schema(fields, schema.metadata), mixed
 
 
 def _named(own: pa.Schema, names: list[str]) -> dict[str, pa.Field]:
-    """Give a part's columns under the `names` that they have, but for their case and spaces."""
+    """Key a part's fields by the known `names`, which match whatever their case and spaces."""
     if repeated := [name for name, count in Counter(own.names).items() if count > 1]:
         raise ValueError(f"several columns are called {repeated[0]!r}")
     present = set(own.names)
@@ -88,7 +106,7 @@ def _named(own: pa.Schema, names: list[str]) -> dict[str, pa.Field]:
 
 
 def _common(kinds: list[pa.DataType]) -> pa.DataType:
-    """Give a type for the values of all `kinds`: categories if any is, and text if nothing else."""
+    """Promote `kinds` to one type: categorical if any of them is, and text as a last resort."""
     is_ = pa.types
     if len(kinds) > 1 and any(map(is_.is_dictionary, kinds)):
         values = [kind.value_type if is_.is_dictionary(kind) else kind for kind in kinds]
@@ -117,7 +135,7 @@ def _as(cells: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def parquet_pieces(dataset: ds.Dataset, rows: int) -> Iterator[pa.Table]:
-    """Give at least one piece of at most so many `rows`."""
+    """Yield one or more tables in the schema of `dataset`, each of at most `rows` rows."""
     rows = min(rows, PIECE // len(dataset.schema))
     lean = ds.ParquetFragmentScanOptions(
         pre_buffer=False, use_buffered_stream=True, buffer_size=2**20
@@ -125,7 +143,7 @@ def parquet_pieces(dataset: ds.Dataset, rows: int) -> Iterator[pa.Table]:
     if not dataset.count_rows():
         yield dataset.schema.empty_table()
     for part in dataset.get_fragments():
-        # Of an index of whole numbers in even steps, pandas stores just a description.
+        # pandas stores a RangeIndex only as metadata, so a named one is rebuilt as a column.
         indexes = (part.physical_schema.pandas_metadata or {}).get("index_columns", [])
         ranges, start = [each for each in indexes if isinstance(each, dict) and each["name"]], 0
         own = _named(part.physical_schema, (schema := dataset.schema).names)

@@ -1,14 +1,14 @@
-"""A large table as parts that can be read apart, each piece by piece."""
+"""Splitting a large table into parts that workers can read independently, piece by piece."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 from dask.base import is_dask_collection
 
+from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy.tables.cells import PIECE
 from pymoo_offpolicy.tables.files import explained, read_pieces
 from pymoo_offpolicy.tables.parquet import shares_of
@@ -26,7 +26,7 @@ def parts_of(source: Any, **options: Any) -> list[Part]:
             f"source must be a file, a folder or a Dask frame, not a {type(source).__name__}; "
             "Logs.from_frame takes a table that is in memory"
         )
-    read = partial(read_pieces, path := Path(source).absolute(), **options)
+    read = partial(read_pieces, path := local_path(source).absolute(), **options)
     if not path.is_dir():
         return [read]
     with explained(path, options["encoding"]):
@@ -34,7 +34,7 @@ def parts_of(source: Any, **options: Any) -> list[Part]:
 
 
 def pieces_of(part: Part) -> Iterator[pd.DataFrame]:
-    """Give a part's rows in pieces that are worth a task, and small beside the memory."""
+    """Yield a part's rows in pieces of about `PIECE` cells, or of `PIECE_BYTES` if that is less."""
     if isinstance(part, pd.DataFrame):
         rows = PIECE // (part.shape[1] or 1) + 1
         yield from (part.iloc[start : start + rows] for start in range(0, len(part), rows))
@@ -51,7 +51,7 @@ def pieces_of(part: Part) -> Iterator[pd.DataFrame]:
 
 
 def joined(pieces: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Put pieces together. A column that is categorical or text in one of them is so in all."""
+    """Concatenate pieces. A column that is categorical or text in any piece becomes so in all."""
     whole = pd.concat(pieces := [each for each in pieces if len(each)] or pieces[:1])
     for j, (name, cells) in enumerate(whole.items()):
         if cells.dtype.kind == "O" and whole.columns.is_unique:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, learning, load_policy
-from pymoo_offpolicy.cli import main
+from pymoo_offpolicy.cli import main, results
 
 OPTIONS = "--context age --action offer --propensity p --maximize sale --seed 1 -K 3"
 OPTIONS += " --cost offers:-10%=1,None=0 --estimator ips --policy per-action"
@@ -221,3 +221,33 @@ def test_with_limits_it_saves_the_policy_that_meets_them_or_says_why_not(offers,
     )
     assert "selected.npz is not written, since no policy meets" in capsys.readouterr().err
     assert not (tmp_path / "selected.npz").exists()
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_a_slower_command_keeps_its_results_beside_the_first_ones(tmp_path, existing):
+    def finish(name, meanwhile=lambda: None):
+        with results.replacing(out, overwrite=False) as folder:
+            (folder / "report.csv").write_text(name)
+            meanwhile()
+
+    out = tmp_path / "out"
+    if existing:
+        out.mkdir()
+    with pytest.raises(ValueError, match=r"only --overwrite replaces.* are in .*out-"):
+        finish("slow", lambda: finish("quick"))
+    assert sorted(contents(tmp_path).values()) == [b"quick", b"slow"]
+    assert (out / "report.csv").read_text() == "quick"
+
+
+def test_results_are_drafted_with_ordinary_permissions(tmp_path):
+    (ordinary := tmp_path / "ordinary").mkdir()
+    with results.replacing(tmp_path / "out", overwrite=False) as folder:
+        assert folder.parent.stat().st_mode == ordinary.stat().st_mode
+    assert (tmp_path / "out").stat().st_mode == ordinary.stat().st_mode
+
+
+@pytest.mark.parametrize("flag", ["--out", "--test", "--scratch", "--baseline"])
+def test_a_url_is_refused(offers, tmp_path, monkeypatch, refused, flag):
+    monkeypatch.chdir(tmp_path)
+    assert "is a URL" in refused(*command(offers, "out", flag, "s3://bucket/a.npz"))
+    assert not list(tmp_path.iterdir())

@@ -1,3 +1,4 @@
+import re
 from decimal import Decimal
 from zipfile import ZipFile
 
@@ -336,3 +337,83 @@ def test_a_sheet_may_end_in_rows_of_empty_cells(tmp_path):
 def test_text_in_parquet_stays_text(tmp_path, kind):
     pd.DataFrame({"a": ["1.1", "1.10"]}, dtype=kind).to_parquet(tmp_path / "a.parquet")
     assert read_table(tmp_path / "a.parquet").a.tolist() == ["1.1", "1.10"]
+
+
+@pytest.mark.parametrize("rows", [1, 7, None])
+def test_rows_beyond_the_first_lines_keep_their_cells_and_line_numbers(saved, rows):
+    rng, text, expected = np.random.default_rng(0), "a,b,\n" + "0,x,\n" * 300, {}
+    forms = {'"p,\n\n""q"""': 'p,\n\n"q"', ' "r, s" ,': "r, s", '5" pipe,': '5" pipe', "é": "é"}
+    for k, form in enumerate(rng.choice(list(forms), 60)):
+        text += rng.choice(["", "\n", "  \n", ",,,,\n"])
+        expected[text.count("\n") + 1] = [k, forms[form]]
+        text += f"{k},{form}\n"
+    table = pd.concat(read_pieces(saved(text), rows=rows))[300:]
+    assert table.T.to_dict("list") == expected
+
+
+@pytest.mark.parametrize("last", ['2,"big\n3,old\n', '"2,big\n3,old', '2,3,"big\n'])
+def test_a_quote_mark_that_is_never_closed(saved, last):
+    with pytest.raises(ValueError, match="line 3 seems to have a stray quote mark"):
+        read_table(saved(f"age,note\n1,new\n{last}"))
+
+
+@pytest.mark.parametrize("late", ["007", "0x1f", "inf", "1234567890123456789", "9" * 25])
+def test_a_late_code_keeps_a_column_of_numbers_as_text(saved, late):
+    assert read_table(saved("a,b\n" + "1,2\n" * 300 + f"{late},2\n")).a.iloc[-1] == late
+
+
+@pytest.mark.parametrize("name", ["a.feather", "a.arrow", "a.arrows", "a.dta"])
+def test_formats_with_types_of_their_own(saved, tmp_path, name):
+    table = read_table(saved(CLEAN)).reset_index(drop=True)
+    table = table.astype({"region": object, "offer": "category"})
+    write = {
+        "a.feather": table.to_feather,
+        "a.arrow": pl.from_pandas(table).write_ipc,
+        "a.arrows": pl.from_pandas(table).write_ipc_stream,
+        "a.dta": table.to_stata,
+    }
+    write[name](path := tmp_path / name)
+    assert_clean(read(path))
+    assert pd.concat(read_pieces(path, rows=3)).index.tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["a.pkl", "a.orc", "a.sav"])
+def test_a_binary_file_is_not_blamed_on_its_encoding(tmp_path, name):
+    write = pd.DataFrame.to_orc if name == "a.orc" else pd.DataFrame.to_pickle
+    write(pd.DataFrame({"a": [1, 2]}), tmp_path / name)
+    with pytest.raises(ValueError, match="not a table that can be read") as error:
+        read_table(tmp_path / name)
+    assert "encoding" not in str(error.value)
+
+
+@pytest.mark.parametrize("folder", [".", "t", "t/data"])
+@pytest.mark.parametrize(
+    ("marker", "name"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/a", "Hudi"),
+    ],
+)
+def test_a_folder_that_keeps_deleted_rows_is_refused(tmp_path, folder, marker, name):
+    for path in tmp_path / "t" / marker, tmp_path / "t/data/0.parquet":
+        path.parent.mkdir(parents=True)
+        pd.DataFrame({"a": [1]}).to_parquet(path)
+    with pytest.raises(ValueError, match=f"{name} format.*Logs.from_frame"):
+        read_table(tmp_path / folder)
+
+
+@pytest.mark.parametrize(
+    ("result", "pending", "expected"), [("", 1, None), ("0", 1, None), ("0", 0, 0), ("4", 1, 4)]
+)
+def test_a_formula_is_read_only_if_it_was_calculated(tmp_path, result, pending, expected):
+    pd.DataFrame({"a": [1, 2], "b": [2, "=2*A3"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with ZipFile(tmp_path / "a.xlsx") as old, ZipFile(path := tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            text = re.sub("</f>.*?</c>", f"</f><v>{result}</v></c>", old.read(name).decode())
+            new.writestr(name, text.replace('OnLoad="1"', f'OnLoad="{pending}"'))
+    if expected is None:
+        with pytest.raises(ValueError, match="cell B3 has never been calculated"):
+            read_table(path)
+    else:
+        assert read_table(path).b.tolist() == [2, expected]

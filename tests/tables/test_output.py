@@ -1,6 +1,10 @@
+from functools import partial
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
+from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.logs import read_table
 from pymoo_offpolicy.tables.output import write_table
 
@@ -22,3 +26,23 @@ def test_a_failure_leaves_the_earlier_file(tmp_path):
     with pytest.raises(UnicodeError):
         write_table(pd.DataFrame({"id": ["a", "\ud800"]}, dtype=object), path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/a.csv", Path("gs://bucket/a.csv"), "dbfs:/a.csv"])
+def test_a_url_is_neither_written_nor_read(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    for use in partial(write_table, pd.DataFrame({"a": [1]})), read_table:
+        with pytest.raises(ValueError, match="is a URL"):
+            use(url)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_appears_meanwhile_is_not_replaced_unasked(tmp_path):
+    def write(path):
+        with replacing(path, overwrite=False) as draft:
+            draft.write_text("slow")
+            path.write_text("quick")
+
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        write(tmp_path / "out.csv")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["quick"]
