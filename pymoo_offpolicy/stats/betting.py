@@ -1,12 +1,13 @@
-"""A lower confidence bound on the mean of non-negative rows, for every subset of them at once.
+"""The betting lower bound on the mean of non-negative values (Waudby-Smith and Ramdas 2024).
 
 For N independent Z ≥ 0 whose means average μ, and any stake λ > 0, the wealth ∏ (1 + λZ) has an
-expectation of at most (1 + λμ)ᴺ. So by Markov's inequality, but for a chance of δ,
+expectation of at most (1 + λμ)ᴺ. So by Markov's inequality, with probability at least 1 − δ,
 
     μ ≥ (exp((Σ log(1 + λZ) − log(1/δ)) / N) − 1) / λ.
 
-That holds at any N and for any tails. Its sum is additive in the rows, which lets a cumulative sum
-evaluate it for all orthants, and a minimum cut find its worst case over all upper sets.
+That holds at any N and for any tails. A union bound covers a fixed grid of stakes. The log wealth
+is a sum over the rows, so a cumulative sum evaluates the bound for all orthants at once, and a
+minimum cut finds its worst case over all upper sets.
 """
 
 import math
@@ -21,30 +22,35 @@ _MULTIPLES = 2.5 ** np.arange(-4, 6)
 
 
 class Bets:
-    """J stakes on the units of a log, which are its `groups` (n codes) or else its n `rows`.
+    """A grid of J `stakes` for bounds on means over n `rows`.
 
-    The chance of error is shared out over the stakes and over exp(`log_claims`) claims.
+    Z is a row's value or, with `groups` (n codes), a cluster's total over the mean cluster size.
+    The bounds of exp(`log_claims`) different means hold together with probability `confidence`.
     """
 
     def __init__(
         self, rows: int, groups: np.ndarray | None, *, confidence: float, log_claims: float
     ) -> None:
-        self._units = Clusters(rows, groups)
-        self._size = rows / len(self._units)
+        self._clusters = Clusters(rows, groups)
+        self._size = rows / len(self._clusters)
         self._penalty = log_claims + math.log(len(_MULTIPLES) / error_chance(confidence))
-        self.stakes = math.sqrt(2 * self._penalty / len(self._units)) * _MULTIPLES
+        self.stakes = math.sqrt(2 * self._penalty / len(self._clusters)) * _MULTIPLES
+
+    def lower_bound(self, values: np.ndarray) -> float:
+        """Bound the mean of n non-negative `values` from below, at the best of the stakes."""
+        return float(self.lower(self.log_wealth(values), self.stakes).max())
 
     def capped(self, ceilings: np.ndarray) -> np.ndarray:
-        """J: the stakes, shrunk so that no unit loses everything if rows lose their `ceilings`."""
+        """Give J stakes against values of at most `ceilings` (n), at which 1 − λZ stays above 0."""
         return self.stakes / (1 + self.stakes * self._totals(ceilings).max())
 
     def suited_to(self, values: np.ndarray) -> int:
-        """The index of the best stake for noise the size of `values` (n)."""
+        """Give the index of the best stake for values with the mean square of these (n)."""
         variance = np.mean(self._totals(values) ** 2)
         return int((_MULTIPLES * variance + 1 / _MULTIPLES).argmin())
 
     def log_wealth(self, values: np.ndarray) -> np.ndarray:
-        """J: Σ log(1 + λZ) for each stake, where Z sums a unit's `values` (n)."""
+        """Give Σ log(1 + λZ) for each of the J stakes, from the rows' `values` (n)."""
         totals = self._totals(values)
         totals = totals[totals > 0]
         return np.array([np.log1p(stake * totals).sum() for stake in self.stakes])
@@ -52,30 +58,30 @@ class Bets:
     def credits(
         self, values: np.ndarray, stake: float, *, base: np.ndarray | None = None
     ) -> np.ndarray:
-        """n: what adding each row's value to `base` (n) adds to the log wealth, at the least.
+        """Give a lower bound (n) on what each row's value adds to the log wealth of `base` (n).
 
-        A group's gain is shared among its rows in proportion. The logarithm is concave, so the
-        shares of any subset of them understate that subset's gain.
+        A cluster's gain is shared among its rows in proportion to their values. The logarithm is
+        concave, so the shares of any subset of the rows understate that subset's gain.
         """
         totals = self._totals(values)
         wealth = 1.0 if base is None else 1 + stake * self._totals(base)
         gains = np.log1p(stake * totals / wealth)
-        if self._units.groups is None:
+        if self._clusters.groups is None:
             return gains
         rates = np.divide(gains, totals, out=np.zeros_like(gains), where=totals > 0)
-        return values / self._size * rates[self._units.groups]
+        return values / self._size * rates[self._clusters.groups]
 
     def lower(
         self, log_wealth: np.ndarray, stake: np.ndarray | float, against: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        """Bound the mean over rows, from the `log_wealth` of bets with each `stake` λ.
+        """Turn each `log_wealth`, won at the `stake` λ, into a lower bound on the mean μ.
 
-        Where a second variable Z′ has the mean 1 − μ, the wealth may be ∏ (1 + λZ − κZ′), with a
-        stake κ `against` it that can never lose everything.
+        If a second variable Z′ has the mean 1 − μ, the wealth may be ∏ (1 + λZ − κZ′). The stake κ
+        `against` Z′ must then be one of the `capped` ones.
         """
-        growth = np.expm1((log_wealth - self._penalty) / len(self._units))
+        growth = np.expm1((log_wealth - self._penalty) / len(self._clusters))
         return (growth + against) / (stake + against)
 
     def _totals(self, values: np.ndarray) -> np.ndarray:
-        """N: the sums of each unit's `values` (n), over the mean size of a unit."""
-        return self._units.totals(values) / self._size
+        """Give Z for each of the N clusters, from the rows' `values` (n)."""
+        return self._clusters.totals(values) / self._size

@@ -21,7 +21,7 @@ def shrunken_means(
     mean = np.average(values, weights=weights)
     products = weights * (values - mean)
     counts, totals = (np.bincount(codes, each, size) for each in (weights, products))
-    return mean + totals / (counts + _prior_rows(codes, products, weights, clusters))
+    return mean + totals / (counts + prior_rows(codes, products, weights, clusters))
 
 
 def cross_fitted_means(
@@ -40,7 +40,7 @@ def cross_fitted_means(
         np.bincount(codes, each, size)[codes] - np.bincount(cells, each)[cells]
         for each in (weights, products)
     )
-    return mean + totals / (counts + _prior_rows(codes, products, weights, clusters))
+    return mean + totals / (counts + prior_rows(codes, products, weights, clusters))
 
 
 def noise_within(
@@ -61,7 +61,7 @@ def noise_within(
     return float(errors @ errors / spare) if spare > 1e-6 * sizes.sum() else np.inf
 
 
-def _prior_rows(
+def prior_rows(
     codes: np.ndarray, products: np.ndarray, weights: np.ndarray, clusters: Clusters
 ) -> float:
     """Give the ratio of the variance within categories to that between them, by ANOVA.

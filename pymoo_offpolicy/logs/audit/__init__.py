@@ -1,4 +1,4 @@
-"""Testing a log's propensities against its actions, its contexts, its ids and its times."""
+"""Tests of a log's propensities against its actions, contexts, ids and times."""
 
 from pymoo_offpolicy.logs.audit.decisions import Decisions
 from pymoo_offpolicy.logs.audit.findings import contradiction

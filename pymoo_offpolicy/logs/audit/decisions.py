@@ -1,67 +1,81 @@
-"""What the audit looks at, and the bets by which it weighs evidence.
+"""The logged decisions that the audit tests, and the betting test that most of its checks use.
 
-If p is the logged action's true probability, then for any policy π the weight w = π(a | x) / p
-has a mean of at most 1. So 1 + λ(w − 1) has a mean of at most 1 for every bet λ in [0, 1],
-however heavy the weights, and by Markov's inequality its product over the rows exceeds 1/δ with
-a probability of at most δ.
+If p is the logged action's true probability, then for any policy π the importance weight
+π(a | x) / p has a mean of at most 1. A lower confidence bound above 1 therefore refutes the
+propensities. The betting bound is used because it holds however heavy the weights' tail is.
 """
 
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from pymoo_offpolicy.logs.propensities import Propensities
+from pymoo_offpolicy.stats.betting import Bets
 from pymoo_offpolicy.stats.clusters import Clusters
 
-LEVEL = 2e-5  # The chance that one of the audit's five tests refuses an honest log.
-ROUNDING = 1.011  # 0.33 may stand for 1/3.
-BETS = np.r_[2.0 ** np.arange(-16, 0), 0.75, 0.9]
-MAX_ROWS, MAX_CELLS = 200_000, 2**24  # The columns are tested on a sample of rows × actions.
+LEVEL = 2e-5
+"""The chance that one family of the audit's tests refuses an honest log."""
+ROUNDING = 1.011
+"""A propensity may be off by this factor, as when 0.33 stands for 1/3."""
+MAX_ROWS, MAX_CELLS = 200_000, 2**24
+"""The columns are tested on a sample of at most this many rows, and rows × actions."""
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """n logged `actions`, and the propensities that are claimed for them."""
+    """The n logged `actions`, the `propensities` claimed for them, and their groups and times."""
 
     actions: np.ndarray
-    action_names: list[Any]
+    action_names: Sequence[Hashable]
     propensities: Propensities
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
 
     @cached_property
-    def units(self) -> Clusters:
+    def clusters(self) -> Clusters:
         return Clusters(len(self.actions), self.groups)
+
+    @property
+    def supported(self) -> np.ndarray:
+        """The actions that the logger could take in each row (n×A booleans)."""
+        shape = len(self.actions), len(self.action_names)
+        return np.broadcast_to(self.propensities.supported, shape)
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """A sample whose actions were chosen apart: one row of a group that keeps its action."""
+        """The sorted indices of a sample of rows whose actions were drawn independently.
+
+        If the rows of a group share their action more often than by chance, only one is taken.
+        """
         rows = np.random.default_rng(0).permutation(len(self.actions))
         if self.groups is not None:
-            before, after = repeats(self.groups)
+            before, after = pairs_within(self.groups)
             copied = (self.actions[before] == self.actions[after]) / self.propensities.logged[after]
-            if evidence(copied - 1) > 0:
+            if mean_exceeds(copied, 1, level=0.5):
                 rows = rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
         return np.sort(rows[: min(MAX_ROWS, MAX_CELLS // len(self.action_names))])
 
 
-def evidence(gains: np.ndarray, units: Clusters | None = None) -> float:
-    """Give the log evidence, at the best bet, that gains of at least −1 have a positive mean."""
-    totals = gains if units is None else units.totals(gains) / units.largest
-    if totals.sum() <= 0:
-        return -np.inf  # Every bet loses.
-    return max(np.log1p(bet * totals).sum() for bet in BETS) - np.log(len(BETS))
+def mean_exceeds(
+    values: np.ndarray,
+    limit: float,
+    groups: np.ndarray | None = None,
+    *,
+    tests: int = 1,
+    level: float = LEVEL,
+) -> bool:
+    """Test whether n non-negative `values` have a mean above `limit`, as one of several `tests`."""
+    if values.sum() <= limit * len(values):
+        return False
+    bets = Bets(len(values), groups, confidence=1 - level, log_claims=math.log(tests))
+    return bets.lower_bound(values) > limit
 
 
-def significant(log_evidence: float, tests: int = 1) -> bool:
-    """Tell whether the best of so many `tests` is beyond chance."""
-    return bool(log_evidence > np.log(tests / LEVEL))
-
-
-def repeats(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each row with another of its code (n, or −1 for none), taking the rows at random."""
+def pairs_within(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the indices of consecutive rows that share a code (n, −1 for none), in random order."""
     order = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
     order = order[np.argsort(codes[order], kind="stable")]
     same = codes[order[:-1]] == codes[order[1:]]

@@ -1,14 +1,14 @@
-"""The audit's tests in order, and the cause and the remedy of what each finds."""
+"""The audit's tests in their order, and the message that gives each one's cause and remedy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs.audit import weights
 from pymoo_offpolicy.logs.audit.balance import Covariate, unbalanced
+from pymoo_offpolicy.logs.audit.confounding import confounded_features
 from pymoo_offpolicy.logs.audit.decisions import Decisions
 from pymoo_offpolicy.logs.audit.ids import repeated_ids
 from pymoo_offpolicy.logs.audit.times import times
@@ -16,7 +16,8 @@ from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.tables.encoding import Column, Encoding
 from pymoo_offpolicy.tables.labels import folded, listed
 
-TRAITS = 10  # So many features are enough to show that an id's rows are one customer's.
+TRAITS = 10
+"""This many features are enough to show whether the rows of an id belong to one customer."""
 
 
 def contradiction(
@@ -25,13 +26,14 @@ def contradiction(
     encoding: Encoding,
     outcomes: np.ndarray,
     columns: Sequence[pd.Series],
-    innocent: Collection[Any],
+    innocent: Collection[Hashable],
 ) -> str | None:
-    """Say what is wrong with a log's propensities, or None if nothing shows.
+    """Say what is wrong with a log's propensities, or give None if every test passes.
 
     Args:
-        contexts, outcomes: n×d, encoded, and n×m.
-        columns: those of the table that may be ids or times, in use or not.
+        contexts: n×d, in this `encoding`.
+        outcomes: n×m.
+        columns: the table's columns that may hold ids or times, whether or not they are in use.
         innocent: the names of the columns to leave untested.
     """
     claimed = decisions.propensities
@@ -40,8 +42,8 @@ def contradiction(
             "propensities: all are 1, or nearly: the logger is deterministic, "
             "so the logs say nothing of what other actions would have done"
         )
-    if len(decisions.units) < 2:
-        return None  # a single row or group cannot be told from chance
+    if len(decisions.clusters) < 2:
+        return None  # No test has any power on a single row or group.
     rows, exempt = decisions.rows, set(map(folded, innocent))
     columns = [cells for cells in columns if folded(cells.name) not in exempt]
     p = None if claimed.estimated else claimed.logged[rows]
@@ -54,7 +56,8 @@ def contradiction(
     if decisions.times is not None and not (contexts == decisions.times[:, None]).all(axis=0).any():
         time.append(Covariate("time", decisions.times[rows]))
     if claimed.estimated:
-        return _prefixed(claimed, _drift(decisions, time))
+        drift = _prefixed(claimed, _drift(decisions, time))
+        return drift or _confounding(decisions, contexts, encoding, outcomes, exempt)
 
     layout = [(c, features) for c, features in encoding.layout if folded(c.name) not in exempt]
     tested = [each for c, features in layout for each in _covariates(c, contexts[rows, features])]
@@ -62,11 +65,10 @@ def contradiction(
         contexts = np.hstack([contexts[:, :0], *(contexts[:, features] for _, features in layout)])
     overall = [Covariate(None, np.zeros(len(rows)))]
     misread = cache(partial(_chance_of_treatment, decisions, overall + tested))
-    imitated = partial(weights.imitated, decisions, contexts, misread)
+    imitated = partial(weights.against_imitation, decisions, contexts, misread)
     cause = weights.too_small(decisions)
-    if not (cause or unbalanced(decisions, overall, 1)):
-        cause = _drift(decisions, time) or _leak(decisions, tested)
-        cause = cause or imitated() or weights.miscalibrated(decisions)
+    if not (cause or unbalanced(decisions, overall)):
+        cause = _drift(decisions, time) or _leak(decisions, tested) or imitated()
     elif cause is None:
         cause = imitated() or "the actions' shares are not as they say"
     return _prefixed(claimed, cause and (misread() or cause))
@@ -84,7 +86,7 @@ def _prefixed(claimed: Propensities, cause: str | None) -> str | None:
 
 
 def _drift(decisions: Decisions, time: list[Covariate]) -> str | None:
-    if not (time and (names := unbalanced(decisions, time, len(time)))):
+    if not (names := unbalanced(decisions, time)):
         return None
     return (
         f"the actions' shares change with the time in {listed(names[:3])}. Give each row's "
@@ -94,7 +96,7 @@ def _drift(decisions: Decisions, time: list[Covariate]) -> str | None:
 
 
 def _leak(decisions: Decisions, tested: list[Covariate]) -> str | None:
-    if not (tested and (names := unbalanced(decisions, tested, len(tested)))):
+    if not (names := unbalanced(decisions, tested)):
         return None
     return (
         f"the context predicts the action better than they allow, through {listed(names[:3])}. "
@@ -104,11 +106,32 @@ def _leak(decisions: Decisions, tested: list[Covariate]) -> str | None:
     )
 
 
+def _confounding(
+    decisions: Decisions,
+    contexts: np.ndarray,
+    encoding: Encoding,
+    outcomes: np.ndarray,
+    exempt: Collection[Hashable],
+) -> str | None:
+    names = {features.start: column.name for column, features in encoding.layout}
+    actions, clusters = decisions.actions, decisions.clusters
+    for feature in confounded_features(contexts, encoding.coded, actions, outcomes, clusters):
+        if folded(name := names[feature]) not in exempt:
+            return (
+                f'propensity: "estimate" cannot remove the confounding by the column {name!r}. Its '
+                "categories differ both in their actions and in their outcomes, and have too few "
+                "rows each to adjust for that, so the estimates would be biased and their "
+                "intervals would miss. Give each row's own propensity, add the contexts by which "
+                "the logger told these categories apart, or keep only the larger categories"
+            )
+    return None
+
+
 def _chance_of_treatment(decisions: Decisions, tested: list[Covariate]) -> str | None:
-    """See whether the log would pass, were the propensities those of any action but a control."""
+    """Say so if the log passes when the propensities are read as the chance of treatment."""
     claimed, names, rows = decisions.propensities, decisions.action_names, decisions.rows
     e, actions = claimed.logged[rows], decisions.actions[rows]
-    if claimed.distribution is not None or (len(names) > 2 and weights.are_even(e)):
+    if claimed.distribution is not None or (len(names) > 2 and weights.are_uniform(e)):
         return None
     table = np.column_stack([1 - e, e])
     misfit = [np.mean(np.square((actions != a) - e)) for a in range(len(names))]
@@ -116,7 +139,7 @@ def _chance_of_treatment(decisions: Decisions, tested: list[Covariate]) -> str |
     treated = 1 * (actions != control)
     logged = table[np.arange(len(e)), treated]
     reread = Decisions(treated, [0, 1], Propensities(table, logged, table > 0, table))
-    if not logged.all() or unbalanced(reread, [*tested, Covariate(None, e)], len(tested)):
+    if not logged.all() or unbalanced(reread, [*tested, Covariate(None, e)]):
         return None
     what, remedy = f"any action but {names[control]!r}", "each action's own propensity in every row"
     if len(names) == 2:

@@ -1,7 +1,7 @@
-"""What a column's heading says, where its values cannot tell an id or a time from an outcome."""
+"""Patterns in headings that mark a column as an id, a time or an outcome, if its values cannot."""
 
 import re
-from typing import Any
+from collections.abc import Hashable
 
 ID = (
     r"\b(u?u?id|cust|key)\b|customer|user|client|patient|account|member|household|person"
@@ -11,7 +11,7 @@ TIME = (
     r"^(day|week|month|year|hour|date|time|timestamp|period|wave|phase|batch|round)"
     r"( (id|no|number|index))?$"
 )
-# These come after the decision, even as dates.
+# A column with such a heading is recorded after the decision, even if it holds dates.
 LATER = r"\b(next|until|end|return|churn|cancel|conver|closed|resolved|death|discharge|follow)"
 OUTCOME = (
     r"\b(spen[dt]|revenue|sales|profit|margin|paid|price|cost|amount|value|score|reward|outcome"
@@ -19,8 +19,8 @@ OUTCOME = (
 )
 
 
-def says(heading: Any, pattern: str) -> bool:
-    """Search the heading's words, in lower case and set apart by spaces.
+def says(heading: Hashable, pattern: str) -> bool:
+    """Tell whether `pattern` matches the heading, split into lower-case words.
 
     >>> says("shopperId", ID), says("paid", ID), says("Week_No", TIME)
     (True, False, True)

@@ -1,4 +1,4 @@
-"""Finding a column of ids that repeat, each with one action: these rows are not independent."""
+"""Finding undeclared clusters: a column of ids that repeat, each always with the same action."""
 
 from collections.abc import Iterable
 
@@ -6,22 +6,28 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs.audit import headings
-from pymoo_offpolicy.logs.audit.decisions import evidence, repeats, significant
+from pymoo_offpolicy.logs.audit.decisions import mean_exceeds, pairs_within
 
-# A column that describes the action has few values for each.
 LEAST_IDS, IDS_FOR_AN_ACTION = 20, 4
-MANY_IDS = 100  # So many, under the heading of an id, are ids even if their rows are not alike.
-ERRORS = {True: 3, False: 6}  # by which rows must be alike, under such a heading and under another
-MAX_IDS = 20_000  # More add time, and no evidence that is needed.
+"""The fewest ids, in all and for each action. A column with fewer may just describe the action."""
+MANY_IDS = 100
+"""This many values under a heading such as "customer" are ids, even if their rows are not alike."""
+ERRORS = {True: 3, False: 6}
+"""The standard errors by which an id's rows must be alike, with such a heading and without one."""
+MAX_IDS = 20_000
+"""The most ids that are examined. More would cost time, and the evidence is already clear."""
 
 
 def repeated_ids(
     columns: Iterable[pd.Series], actions: np.ndarray, p: np.ndarray | None, traits: np.ndarray
 ) -> str | None:
-    """Say which of the `columns` holds such ids, from n `actions` and n×k `traits`.
+    """Give a message that names the first of the `columns` with such ids, or None.
 
-    The traits are outcomes and contexts. Without the logged propensities `p`, a repeat may be the
-    context's doing unless nearly all are.
+    Args:
+        actions: n.
+        p: the logged propensities (n), if they are known. If not, the context may explain why an
+            id's action repeats, so nearly every pair of rows must agree.
+        traits: n×k outcomes and contexts, in which the rows of one id should be alike.
     """
     counts = np.bincount(actions)
     chances, purity = (counts[actions] / len(actions), 0.98) if p is None else (p, 0.8)
@@ -30,7 +36,7 @@ def repeated_ids(
         codes = _codes(cells, least)
         if codes is None:
             continue
-        before, after = repeats(codes)
+        before, after = pairs_within(codes)
         same = actions[before] == actions[after]
         if not _mostly(same, chances[after], purity):
             continue
@@ -40,7 +46,7 @@ def repeated_ids(
             continue
         named = headings.says(cells.name, headings.ID)
         are_ids = (named and len(taken) >= MANY_IDS) or _alike(traits, actions, codes, named)
-        if are_ids and significant(evidence(same / chances[after] - 1)):
+        if are_ids and mean_exceeds(same / chances[after], 1):
             return (
                 f"the values of the column {cells.name!r} repeat, each with one action, so the "
                 f"rows are not independent decisions: give group={cells.name!r}, or list the "
@@ -50,7 +56,10 @@ def repeated_ids(
 
 
 def _codes(cells: pd.Series, least: int) -> np.ndarray | None:
-    """Number a sample of the values that repeat, in their order, if these could be ids."""
+    """Number a sample of the values that repeat, and give −1 to the other rows (n).
+
+    Numbers keep their order. The result is None if the column cannot hold ids.
+    """
     if cells.dtype.kind == "f" and np.modf(cells.iloc[:1000].to_numpy(float, na_value=0))[0].any():
         return None
     codes, values = pd.factorize(cells)
@@ -69,14 +78,15 @@ def _codes(cells: pd.Series, least: int) -> np.ndarray | None:
 
 
 def _mostly(same: np.ndarray, chances: np.ndarray, share: float) -> bool:
-    """Tell whether pairs agree in this `share` of the cases where chance would have them differ."""
+    """Tell whether the pairs' agreement, corrected for chance as in Cohen's κ, exceeds `share`."""
     return bool(same.mean() - chances.mean() > share * (1 - chances.mean()))
 
 
 def _alike(traits: np.ndarray, actions: np.ndarray, codes: np.ndarray, named: bool) -> bool:
-    """Tell whether the rows of a code have clearly correlated traits, beyond their action's mean.
+    """Test for intraclass correlation of any trait within the codes, net of the action's mean.
 
-    Those of neighbouring codes must not, as they do where the column is a measurement.
+    The correlation between neighbouring codes must be under half of it. Otherwise the column is a
+    measurement on which the trait depends smoothly, and not an id.
     """
     kept = codes >= 0
     frame, actions, codes = pd.DataFrame(traits[kept]), actions[kept], codes[kept]
