@@ -58,6 +58,8 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             Provenance.from_dict(header["provenance"]),
             arrays["parameters"],
             rebuild(header.get("contexts"), arrays),
+            dict(zip(header["action_names"], header.get("available_columns", ()), strict=False)),
+            np.array(header["allowed"]) if "allowed" in header else None,
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is a damaged policy file: {error!r}") from error

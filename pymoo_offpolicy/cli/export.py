@@ -56,7 +56,8 @@ def run(arguments: Namespace) -> None:
                 "--table, --dialect, --available-columns and --column are for SQL, "
                 f"and {out} is ONNX"
             )
-        load_policy(arguments.policy).to_onnx(out, available=arguments.available)
+        with replacing(out, overwrite=arguments.overwrite) as draft:
+            load_policy(arguments.policy).to_onnx(draft, available=arguments.available)
         return
     if not (table and dialect):
         raise ValueError("give --out a name that ends in .onnx, or --table and --dialect for SQL")
@@ -68,5 +69,5 @@ def run(arguments: Namespace) -> None:
     if out is None:
         print(query)
     else:
-        with replacing(out) as draft:
+        with replacing(out, overwrite=arguments.overwrite) as draft:
             draft.write_text(f"{query}\n", encoding="utf-8")

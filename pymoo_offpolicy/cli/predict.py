@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import sys
 from argparse import Namespace, RawDescriptionHelpFormatter
@@ -13,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.cli import values
 
 if TYPE_CHECKING:
@@ -31,9 +31,8 @@ example:
   pymoo-offpolicy predict results/policies/policy-2.npz customers.csv \\
       --keep customer_id --keys customer_id --explore 0.05 \\
       --policy-id --out decisions.csv"""
-# Where standard error is no terminal, progress is one line for so many rows.
+# If standard error is no terminal, a line of progress is printed every this many rows.
 ROWS_PER_LINE = 500_000
-WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
 def add_parser(subparsers: Any) -> None:
@@ -92,7 +91,8 @@ def run(arguments: Namespace) -> None:
 
     decisions = _decisions(load_policy(arguments.policy), arguments)
     if out is not None:
-        write_table(decisions, out)
+        with replacing(out, overwrite=arguments.overwrite) as draft:
+            write_table(decisions, draft)
         return
     # What is printed cannot be taken back, should a later row be refused.
     with TemporaryDirectory() as folder:
@@ -105,35 +105,27 @@ def _decisions(policy: Policy, arguments: Namespace) -> Iterator[pd.DataFrame]:
     import pandas as pd
 
     from pymoo_offpolicy.serving.batch import Batch
+    from pymoo_offpolicy.serving.draws import keys_of_file
     from pymoo_offpolicy.tables.cells import rows_at
     from pymoo_offpolicy.tables.frames import column
-    from pymoo_offpolicy.tables.masks import from_columns
 
     tables = _pieces(arguments, labels=policy.encoding.text_columns)
     copies = _pieces(arguments, verbatim=True) if arguments.keep or arguments.keys else repeat(None)
     tables = tables if arguments.quiet else _with_progress(tables)
-    with Batch(policy, arguments.seed, arguments.explore) as batch, closing(tables):
+    availability = policy.availability.renamed(arguments.available)
+    with Batch(policy, arguments.seed, arguments.explore, availability) as batch, closing(tables):
         for table in tables:
             written = next(copies)
             result = {name: _copied(column(written, name, "--keep")) for name in arguments.keep}
-            keys = arguments.keys and _keys(column(written, arguments.keys, "--keys"))
+            keys = arguments.keys and keys_of_file(column(written, arguments.keys, "--keys"))
             with rows_at(range(batch.rows, batch.rows + len(table))):
-                available = from_columns(table, arguments.available, policy.action_names)
-                drawn, propensities = batch.sample(table, available, keys)
+                drawn, propensities = batch.sample(table, None, keys)
             result |= {"action": policy.labels[drawn], "propensity": propensities}
             yield pd.DataFrame(result | ({"policy_id": policy.id} if arguments.policy_id else {}))
 
 
-def _keys(cells: pd.Series) -> list[Any]:
-    """As they are written, but 12.0 is how a column of floats writes the whole number 12."""
-    return [
-        cell[:-2] if type(cell) is str and WHOLE_FLOAT.fullmatch(cell) else cell
-        for cell in cells.to_numpy(object)
-    ]
-
-
 def _copied(cells: pd.Series) -> Any:
-    """In JSON Lines, a key that has held only true and false may hold anything in a later piece."""
+    """Copy a column. Booleans become objects, as a later piece of JSON Lines may hold others."""
     return cells.to_numpy(object) if cells.dtype == bool else cells.array
 
 
@@ -151,7 +143,7 @@ def _with_progress(tables: Iterator[pd.DataFrame]) -> Generator[pd.DataFrame, No
 
 
 def _pieces(arguments: Namespace, **options: Any) -> Generator[pd.DataFrame, None, None]:
-    """The table's rows, in pieces that are joined until they are enough to seed the draws."""
+    """Yield the table in pieces, each with enough rows to seed the draws."""
     import pandas as pd
 
     from pymoo_offpolicy.serving.draws import HASHED_ROWS

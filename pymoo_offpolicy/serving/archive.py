@@ -2,27 +2,26 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy._util.files import replacing
+from pymoo_offpolicy._util.files import local_path, replacing
 
 FORMAT = "pymoo-offpolicy policy"
-VERSION = 2
+VERSION = 3
 
 
 def write_archive(path: str | os.PathLike, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """A failure leaves an earlier file whole."""
+    """Write the file atomically, so that a failure leaves an earlier file whole."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **header})
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, header=np.array(text), **arrays)
 
 
 def read_archive(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays, or a ValueError for a truncated, foreign or newer file."""
-    with Path(path).open("rb") as file:
+    """Read the header and the arrays. A truncated, foreign or newer file is a ValueError."""
+    with local_path(path).open("rb") as file:
         try:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             header = json.loads(str(arrays.pop("header")))

@@ -1,4 +1,4 @@
-"""The rows of one call. They may come in pieces, with the draws and warnings of the whole."""
+"""One call of a policy. Its rows may come in pieces, and get the draws of the whole."""
 
 import warnings
 from itertools import accumulate
@@ -8,16 +8,15 @@ import numpy as np
 
 from pymoo_offpolicy._util.arguments import number
 from pymoo_offpolicy.serving import draws
+from pymoo_offpolicy.serving.availability import Availability
 from pymoo_offpolicy.serving.rules import Rule
-from pymoo_offpolicy.serving.summary import Outliers, Summary, variety
-from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.serving.summary import RangeCheck, Summary, distinct_contexts
+from pymoo_offpolicy.tables.encoding import CACHED_CELLS, Encoding
 from pymoo_offpolicy.tables.unknown import UnknownValues
 
-# Few enough probabilities to stay in a processor's cache.
-CELLS_AT_ONCE = 2**15
-# Under one seed, so many different requests keep a share of exploration to about a point.
+# Under one seed, this many different requests keep the explored share within about one point.
 ENOUGH_REQUESTS = 1000
-# A row whose likeliest action has this probability is not left to the draw.
+# If the likeliest action has at least this probability, repeating a draw does no harm.
 CERTAIN = 0.99
 _REMEDY = "Give keys, such as the customer's or the request's id, or leave the seed out"
 
@@ -29,19 +28,33 @@ class Served(Protocol):
     rule: Rule
     encoding: Encoding
     summary: Summary | None
-    requests: draws.Requests
+    requests: draws.RequestCounter
+
+    @property
+    def availability(self) -> Availability: ...
 
 
 class Batch:
-    """A context in which to decide for piece after piece. It warns of them all at its end.
+    """A context manager that decides for one piece of rows after another.
 
-    The first of several pieces must have `draws.HASHED_ROWS`.
+    It collects the warnings of all pieces, and issues them on exit. If there are several pieces,
+    the first must have at least `draws.HASHED_ROWS` rows, because these seed the draws.
+
+    Args:
+        availability: What to apply in place of the policy's own.
     """
 
-    def __init__(self, policy: Served, seed: Any = None, explore: float = 0.0) -> None:
+    def __init__(
+        self,
+        policy: Served,
+        seed: int | np.random.Generator | None = None,
+        explore: float = 0.0,
+        availability: Availability | None = None,
+    ) -> None:
         self.policy, self.seed, self.rows = policy, seed, 0
         self.explore = number("explore", explore, at_most=1)
-        self._unknown, self._outliers = UnknownValues(), Outliers(policy.summary)
+        self._availability = availability or policy.availability
+        self._unknown, self._ranges = UnknownValues(), RangeCheck(policy.summary)
         self._uniform: draws.Uniform | None = None
         self._stuck: str | None = None
 
@@ -50,17 +63,17 @@ class Batch:
 
     def __exit__(self, error: object, *_: object) -> None:
         unknown = self._unknown.warning(self.rows, self.policy.encoding.columns)
-        outside = self._outliers.warning(self.rows, self.policy.encoding)
+        outside = self._ranges.warning(self.rows, self.policy.encoding)
         for message in unknown, outside, self._stuck:
             if message and not error:
                 warnings.warn(message, stacklevel=4)
 
     def probabilities(self, contexts: Any, available: Any) -> np.ndarray:
-        """rows×A."""
+        """Give the rows×A probabilities, without exploration."""
         return self._probabilities(*self._read(contexts, available)).T
 
     def sample(self, contexts: Any, available: Any, keys: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's action, by its index, and its propensity."""
+        """Draw the index of each row's action, and give its propensity too."""
         encoded, mask = self._read(contexts, available)
         probabilities, n = self._probabilities(encoded, mask), len(encoded)
         if self.explore:
@@ -75,19 +88,20 @@ class Batch:
         return drawn, probabilities[drawn, np.arange(n)]
 
     def _read(self, contexts: Any, available: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """rows×d encoded contexts, and A×rows booleans."""
-        encoded = self.policy.encoding.transform(contexts, self._unknown)
-        self._outliers.add(encoded)
-        self.rows += len(encoded)
-        if available is None:
-            return encoded, None
-        from pymoo_offpolicy.tables.masks import availability
+        """Give the rows×d encoded contexts, and any A×rows mask of the available actions."""
+        encoding = self.policy.encoding
+        if self._availability.names and not isinstance(contexts, dict | list | np.ndarray):
+            from pymoo_offpolicy.tables.frames import as_frame
 
-        return encoded, availability(available, contexts, len(encoded), self.policy.action_names).T
+            contexts = as_frame(contexts)  # A lazy frame must be computed only once.
+        encoded = encoding.transform(contexts, self._unknown)
+        self._ranges.add(encoded)
+        self.rows += len(encoded)
+        return encoded, self._availability.mask(contexts, encoding, len(encoded), available)
 
     def _probabilities(self, encoded: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        """A×rows."""
-        step = max(1, CELLS_AT_ONCE // len(self.policy.action_names))
+        """Give the A×rows probabilities, computed in chunks that fit in cache."""
+        step = max(1, CACHED_CELLS // len(self.policy.action_names))
         if 0 < len(encoded) <= step:
             return np.asarray(self.policy.rule.probabilities(encoded, mask), float)
         probabilities = np.empty((len(self.policy.action_names), len(encoded)))
@@ -98,7 +112,11 @@ class Batch:
         return probabilities
 
     def _source(self, encoded: np.ndarray, probabilities: np.ndarray) -> draws.Uniform:
-        """Under one seed equal requests get equal draws, which is harmless only if few are."""
+        """Choose the source of uniform numbers for rows without keys.
+
+        Under one seed, equal requests get equal draws. Where that would falsify the logged
+        propensities, this notes a warning, and a request that must explore is drawn afresh.
+        """
         if not isinstance(self.seed, int | np.integer):
             return draws.by_generator(self.seed, len(encoded))
         digest, rows = draws.digest(self.seed, encoded), len(encoded)
@@ -111,7 +129,7 @@ class Batch:
                     f"so it is now drawn afresh each time. {_REMEDY}"
                 )
                 return draws.by_generator(None, rows)
-            contexts = variety(self.policy.summary, self.policy.encoding)
+            contexts = distinct_contexts(self.policy.summary, self.policy.encoding)
             if repeated or contexts < ENOUGH_REQUESTS ** (1 / rows):
                 self._stuck = (
                     "seed: these contexts repeat, and under one seed they always get the same "
@@ -121,7 +139,7 @@ class Batch:
 
 
 def _drawn(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Each row's first action whose cumulative probability exceeds its draw, from A×rows."""
+    """Draw from A×rows probabilities by inverse transform sampling, at the `uniform` numbers."""
     if len(uniform) == 1:
         cumulative = probabilities[:, 0].cumsum()
         return cumulative.searchsorted(uniform * cumulative[-1], "right")

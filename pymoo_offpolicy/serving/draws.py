@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,27 @@ import numpy as np
 from pymoo_offpolicy._util.arguments import whole
 from pymoo_offpolicy.tables.labels import storable
 
-# So many rows tell one batch from another, and hashing more would only cost time.
+# Only this many rows are hashed into a batch's seed. They suffice to tell batches apart.
 HASHED_ROWS = 4096
-# A call of so few rows is a request, whose own draws are too few to explore as they should.
+# A call of at most this many rows is a request, whose own draws are too few to explore evenly.
 REQUEST_ROWS = 16
-# A test repeats a request a few times, and a server without end. So many are kept in mind.
-REPEATS, REMEMBERED = 16, 2**14
+# A request may repeat this often, as in a test, before it counts as stuck.
+REPEATS = 16
+# The counts are cleared when they cover this many different requests.
+REMEMBERED = 2**14
+_WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 Uniform = Callable[[int], np.ndarray]
 
 
-class Requests:
-    """Counts the latest seeded requests. A count that threads lose between them does no harm."""
+class RequestCounter:
+    """Counts how often each seeded request has come. It needs no lock: a lost count is harmless."""
 
     def __init__(self) -> None:
         self._counts: dict[bytes, int] = {}
 
     def repeats(self, digest: bytes) -> bool:
-        """Count one, and tell whether it keeps coming."""
+        """Count a request by its digest, and tell whether it has come more than `REPEATS` times."""
         if len(self._counts) >= REMEMBERED:
             self._counts.clear()
         self._counts[digest] = count = self._counts.get(digest, 0) + 1
@@ -36,7 +40,7 @@ class Requests:
 
 
 def digest(seed: Any, encoded: np.ndarray) -> bytes:
-    """Of a seed and rows×d contexts. One seed for every request would else give one draw."""
+    """Hash a seed with rows×d contexts, so that different requests get different draws."""
     # Single precision survives being written to a file, and adding 0 turns −0 into 0.
     with np.errstate(over="ignore"):
         content = encoded[:HASHED_ROWS].astype("<f4") + np.float32(0)
@@ -44,12 +48,12 @@ def digest(seed: Any, encoded: np.ndarray) -> bytes:
 
 
 def by_digest(digest: bytes, rows: int) -> Uniform:
-    """The draws for so many rows. Making a generator would take much of a single row's time."""
+    """Seed the draws by a digest. One row needs no generator, which is slow to create."""
     return (lambda _: _uniform(digest)) if rows == 1 else by_generator(int.from_bytes(digest), rows)
 
 
 def by_generator(seed: Any, rows: int) -> Uniform:
-    """The draws of NumPy's generator, which without a seed are fresh ones."""
+    """Draw from NumPy's generator, or from the system's entropy if there is no seed."""
     if seed is None:
         return by_digest(os.urandom(32), rows)
     try:
@@ -59,7 +63,7 @@ def by_generator(seed: Any, rows: int) -> Uniform:
 
 
 def by_key(keys: Any, seed: Any, contexts: Any, rows: range) -> np.ndarray:
-    """For each key, the first 53 bits of the SHA-256 of "seed:key" in UTF-8, over 2^53."""
+    """Give for each key the first 53 bits of the SHA-256 of "seed:key" in UTF-8, over 2^53."""
     seed = 0 if seed is None else whole("with keys, seed", seed, at_least=0)
     if len(keys := _listed(keys, contexts)) != len(rows):
         raise ValueError(f"keys must be one for each of the {len(rows):,} rows, not {len(keys):,}")
@@ -67,8 +71,13 @@ def by_key(keys: Any, seed: Any, contexts: Any, rows: range) -> np.ndarray:
     return _uniform(b"".join(hashlib.sha256(text).digest() for text in texts))
 
 
+def keys_of_file(cells: Iterable[Any]) -> list[Any]:
+    """Take a file's cells as keys. They stay as written, but "12.0" is the whole number 12."""
+    return [c[:-2] if type(c) is str and _WHOLE_FLOAT.fullmatch(c) else c for c in cells]
+
+
 def _uniform(digests: bytes) -> np.ndarray:
-    """From the first 8 bytes of each 32."""
+    """Turn the first 53 bits of each 32-byte digest into a number in [0, 1)."""
     if 0 < len(digests) <= 32:
         return np.array([(int.from_bytes(digests[:8]) >> 11) / 2**53])
     return (np.frombuffer(digests, ">u8")[::4] >> 11) / 2**53
@@ -91,7 +100,7 @@ def _listed(keys: Any, contexts: Any) -> list[Any]:
 
 
 def _text(value: Any, row: int) -> str:
-    """Text stays as it is. A whole number is written in digits, whatever its type."""
+    """Give a key's text. A whole number is written in digits, whatever its type."""
     if type(value) is int or (type(value) is str and value):
         return str(value)
     absent = getattr(sys.modules.get("pandas"), "NA", None)

@@ -25,7 +25,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "tree": (tree.Tree, "root fallbacks restricted informed"),
     "branch": (tree.Branch, "question yes no"),
     "leaf": (tree.Leaf, "action share"),
-    "threshold": (tree.Threshold, "column feature indicator value above"),
+    "threshold": (tree.Threshold, "column feature indicator value above binary component"),
     "membership": (tree.Membership, "column feature coded positions labels"),
     "external": (rules.External, "class state"),
     "linear-model": (model.LinearForecast, "weights location scale"),

@@ -3,8 +3,7 @@
 import json
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import ndonnx as ndx
@@ -13,30 +12,46 @@ from spox.opset.ai.onnx import v21 as operators
 from spox.opset.ai.onnx.ml.v4 import label_encoder
 
 from pymoo_offpolicy.serving.arrays import converted
+from pymoo_offpolicy.serving.availability import Availability
 from pymoo_offpolicy.serving.rules import Rule
-from pymoo_offpolicy.tables.encoding import Column, Encoding
-from pymoo_offpolicy.tables.labels import YES_NO, key, numeral
+from pymoo_offpolicy.tables.categories import ANSWERS, CategoryIndex
+from pymoo_offpolicy.tables.column import Column
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.labels import folded
 
 SPACE = r"[\s\pZ]"
 
 
-def traced(rule: Rule, encoding: Encoding, about: Mapping[str, Any], *, available: bool) -> bytes:
-    """The serialised model. `about`, with the `action_names`, becomes its metadata."""
-    names, A = [str(name) for name in encoding.columns], len(about["action_names"])
-    if not names:
+def traced(
+    rule: Rule,
+    encoding: Encoding,
+    availability: Availability,
+    about: Mapping[str, Any],
+    *,
+    available: bool,
+) -> bytes:
+    """Build and serialise the model. `about` becomes its metadata.
+
+    With `available`, it has an input of that name in place of the availability's own columns.
+    """
+    columns, A = [column for column, _ in encoding.layout], len(availability.allowed)
+    contexts = {folded(column.name) for column in columns}
+    flags = (
+        [] if available else [name for name in availability.names if folded(name) not in contexts]
+    )
+    inputs = {str(c.name): _argument(c) for c in [*columns, *map(Column, flags)]}
+    if not inputs:
         raise ValueError("this policy has no context to take as input: use its predict_proba({})")
-    if taken := {"", "probabilities", *["available"] * available}.intersection(names):
+    if taken := {"", "probabilities", *["available"] * available}.intersection(inputs):
         raise ValueError(f"ONNX cannot have an input for the column {min(taken)!r}: rename it")
-    inputs, cells = {}, []
-    for name, (column, _) in zip(names, encoding.layout, strict=True):
-        kind = ndx.utf8 if column.name in encoding.text_columns else ndx.float64
-        inputs[name] = ndx.argument(shape=("rows",), dtype=kind)
-        cells.append(inputs[name] if column.categories is None else _codes(inputs[name], column))
+    cells = [_read(inputs[str(column.name)], column) for column in columns]
+    cells = cells or [inputs[str(flags[0])][:, None][:, :0]]
+    offered = _offered(inputs, availability)
     if available:
         inputs["available"] = ndx.argument(shape=("rows", A), dtype=ndx.bool)
-    contexts = _encoded(ndx.stack(cells, axis=1), encoding)
-    offered = inputs["available"].T if available else None
-    probabilities = converted(rule, ndx.asarray).probabilities(contexts, offered)
+        offered = inputs["available"].T if offered is None else inputs["available"].T & offered
+    encoded = encoding.encode(ndx.concat(cells, axis=1), ndx)
+    probabilities = converted(rule, ndx.asarray).probabilities(encoded, offered)
     model = ndx.build(inputs, {"probabilities": probabilities.T})
     rows, actions = model.graph.output[0].type.tensor_type.shape.dim
     rows.dim_param, actions.dim_value = "rows", A
@@ -46,52 +61,49 @@ def traced(rule: Rule, encoding: Encoding, about: Mapping[str, Any], *, availabl
     return model.SerializeToString()
 
 
-def _encoded(cells: ndx.Array, encoding: Encoding) -> ndx.Array:
-    """What `Column.encode` gives, from rows×columns numbers and codes that are NaN if unknown."""
-    source = np.repeat(np.arange(len(encoding.layout)), [c.width for c, _ in encoding.layout])
-    fill, code = np.full((2, encoding.width), np.nan)
-    is_number, is_flag = np.zeros((2, encoding.width), dtype=bool)
-    for column, own in encoding.layout:
-        is_number[own.start], is_flag[own.stop - 1] = column.categories is None, column.missing
-        fill[own.start] = math.nan if column.fill is None else column.fill
-        count = len(column.categories or ())
-        if column.coded:
-            is_number[own.start], is_flag[own.stop - 1], fill[own.start] = True, True, count
-        else:
-            code[own][:count] = range(count)
-    cells = ndx.take(cells, ndx.asarray(source), axis=1)
-    unknown = ndx.isnan(cells)
-    indicators = (cells == ndx.asarray(code)) | (unknown & ndx.asarray(is_flag))
-    numbers = ndx.where(unknown, ndx.asarray(fill), cells)
-    return ndx.where(ndx.asarray(is_number), numbers, indicators.astype(ndx.float64))
+def _argument(column: Column) -> ndx.Array:
+    """Declare a column's input. Categories that doubles cannot hold are given as strings."""
+    kind = ndx.utf8 if column.categories and not column.labels.numbers else ndx.float64
+    return ndx.argument(shape=("rows", column.length) if column.length else ("rows",), dtype=kind)
 
 
-def _codes(cells: ndx.Array, column: Column) -> ndx.Array:
-    """Each cell's position among the categories, or NaN."""
+def _read(cells: ndx.Array, column: Column) -> ndx.Array:
+    """Give the rows×`width` inputs of a column's features, as `Column.read` does."""
+    if column.categories is not None:
+        cells = _positions(cells, column.labels, many=column.coded)
+    components = ndx.asarray([feature.component for feature in column.features])
+    return ndx.take(cells if column.length else cells[:, None], components, axis=1)
+
+
+def _offered(inputs: Mapping[str, ndx.Array], availability: Availability) -> ndx.Array | None:
+    """Give the mask of the available actions, A×rows or A×1, from those columns that are inputs."""
+    if not any(availability.restricted):
+        return None
+    offered = ndx.asarray(np.array(availability.allowed)[:, None])
+    for name, cells in inputs.items():
+        needs = np.array(
+            [c is not None and folded(c) == folded(name) for c in availability.columns]
+        )
+        if needs.any():
+            offered = offered & (ndx.asarray(~needs[:, None]) | (_positions(cells, ANSWERS) == 1.0))
+    return offered
+
+
+def _positions(cells: ndx.Array, index: CategoryIndex, *, many: bool = False) -> ndx.Array:
+    """Give each cell's position among the categories, or NaN if it is none of them."""
     if cells.dtype == ndx.float64:
-        counted = _looked_up(cells, {float(c): j for j, c in enumerate(column.categories or ())})
-    elif column.coded:
-        # Expressions for so many labels outgrow the runtime. Splitting off nothing trims a cell.
+        counted = _looked_up(cells, index.numbers)
+    elif many:
+        # Regular expressions for many labels are too large. Splitting off nothing trims a cell.
         trimmed = ndx.asarray(operators.string_split(cells.unwrap_spox(), maxsplit=0)[0])
-        cases = str.lower, str.upper, str.title, str.capitalize
-        counted = ndx.sum(_looked_up(trimmed, _spellings(column, *cases)), axis=1)
+        counted = ndx.sum(_looked_up(trimmed, index.spellings), axis=1)
     else:
-        counted = _matched(cells, _spellings(column))
+        counted = _matched(cells, index.spellings)
     return ndx.where(counted > 0.0, counted - 1.0, math.nan)
 
 
-def _spellings(column: Column, *cases: Callable[[str], str]) -> dict[str, int]:
-    """Texts that Python takes for one of the categories, with its position."""
-    own = {text for c in column.categories or () for text in (str(c), key(c), numeral(c)) if text}
-    own |= {*YES_NO, "0", "1"}
-    own |= {f"{text}.0" for text in own if numeral(text)}
-    own |= {case(text) for text in own for case in cases}
-    own |= {unicodedata.normalize(form, text) for text in own for form in ("NFC", "NFD")}
-    return {text: j for text in sorted(own) if (j := column.labels.find(text)) is not None}
-
-
 def _looked_up(cells: ndx.Array, positions: Mapping[Any, int]) -> ndx.Array:
-    """One more than each cell's position, or 0."""
+    """Give one more than each cell's entry in `positions`, or 0 if it has none."""
     counted = label_encoder(
         cells.unwrap_spox(),
         keys_tensor=np.array(list(positions)),
@@ -102,7 +114,10 @@ def _looked_up(cells: ndx.Array, positions: Mapping[Any, int]) -> ndx.Array:
 
 
 def _matched(cells: ndx.Array, positions: Mapping[str, int]) -> ndx.Array:
-    """The same, whatever the case and the spaces. Each binary digit has one regular expression."""
+    """Do as `_looked_up`, but ignore letter case and stray spaces.
+
+    Each binary digit of the result has one regular expression, which matches the texts with a 1.
+    """
     counted = ndx.asarray(0.0)
     for digit in range((max(positions.values()) + 1).bit_length()):
         texts = [text for text, j in positions.items() if (j + 1) >> digit & 1]

@@ -16,9 +16,10 @@ from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.extras import needing_extra
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.serving.archive import write_archive
+from pymoo_offpolicy.serving.availability import Availability
 from pymoo_offpolicy.serving.batch import Batch
 from pymoo_offpolicy.serving.categories import Recoded
-from pymoo_offpolicy.serving.draws import Requests
+from pymoo_offpolicy.serving.draws import RequestCounter
 from pymoo_offpolicy.serving.format import describe
 from pymoo_offpolicy.serving.rules import External, Rule
 from pymoo_offpolicy.serving.summary import Summary
@@ -33,10 +34,14 @@ class Policy:
 
     Attributes:
         action_names: The labels, in the order of every action axis.
-        rule: Its arithmetic.
+        rule: The function from encoded contexts to probabilities.
+        encoding: How a table's columns become those encoded contexts.
         provenance: Digests of the log that it was fitted on, which `evaluate` refuses.
         parameters: Its row of X.
-        summary: Of the contexts that it was fitted on.
+        summary: The ranges of the contexts that it was fitted on.
+        available_columns: A dict from an action to the yes-or-no column that says where it is
+            available, as in the logs. The policy reads these columns beside its contexts.
+        allowed: A booleans that say which actions it may take at all, or None if it may take all.
     """
 
     name: str
@@ -46,7 +51,16 @@ class Policy:
     provenance: Provenance = field(repr=False)
     parameters: np.ndarray = field(repr=False, default_factory=lambda: np.empty(0))
     summary: Summary | None = field(repr=False, default=None)
-    requests: Requests = field(repr=False, init=False, default_factory=Requests)
+    available_columns: Mapping[Any, Any] = field(repr=False, default_factory=dict)
+    allowed: np.ndarray | None = field(repr=False, default=None)
+    requests: RequestCounter = field(repr=False, init=False, default_factory=RequestCounter)
+
+    @cached_property
+    def availability(self) -> Availability:
+        """The `available_columns` and the `allowed` actions, in the order of `action_names`."""
+        names = self.action_names
+        allowed = [True] * len(names) if self.allowed is None else map(bool, self.allowed)
+        return Availability(names, tuple(map(self.available_columns.get, names)), tuple(allowed))
 
     @cached_property
     def id(self) -> str:
@@ -56,7 +70,9 @@ class Policy:
             rule = describe(self.rule, arrays)
         except ValueError:  # It follows a user's own model.
             rule = _digest_of_code(self.rule)
-        described = json.dumps([self.action_names, self.encoding.to_dict(), rule]).encode()
+        restrictions = self.availability.columns, self.availability.allowed
+        parts = self.action_names, self.encoding.to_dict(), restrictions, rule
+        described = json.dumps(parts).encode()
         digest = hashlib.sha256(described + b"".join(a.tobytes() for a in arrays.values()))
         # With a letter first, no reader takes it for a number.
         return f"p{digest.hexdigest()[:12]}"
@@ -70,12 +86,14 @@ class Policy:
 
     @strict_keywords
     def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
-        """rows×A probabilities. A warning tells if the rows lie far outside those of training.
+        """Give the rows×A probabilities, with a warning for rows unlike those of training.
 
         Args:
-            contexts: An array, a frame with the training columns, or one row.
+            contexts: An array, one row, or a frame with the training columns and the
+                `available_columns`.
             available: rows×A booleans, or A for all rows. Other actions get a probability of 0.
-                What is labelled with the actions goes by name.
+                A dict or a frame goes by the actions' names. This restricts the actions further
+                than the `available_columns` do, and replaces those that the contexts lack.
         """
         with Batch(self) as batch:
             return batch.probabilities(contexts, available)
@@ -90,7 +108,7 @@ class Policy:
         explore: float = 0.0,
         keys: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The labels of the actions drawn, and their propensities, to write in the next log.
+        """Draw the actions, and give their labels and propensities, to write in the next log.
 
         Args:
             contexts: As for `predict_proba`.
@@ -115,15 +133,15 @@ class Policy:
         output: str = "action",
         available: Mapping[Any, str] | None = None,
     ) -> str:
-        """For a tree, a SELECT of all the table's columns and the action. Needs the extra `export`.
+        """Write a tree as a SELECT of a table's columns and the action. Needs the extra `export`.
 
         Args:
             table: Its name, with any schema before a dot, or a list of those parts.
-            dialect: One of sqlglot's, such as "sqlite", "duckdb", "postgres", "bigquery",
-                "snowflake" or "spark".
+            dialect: One of sqlglot's, such as "sqlite", "duckdb", "postgres", "mysql",
+                "bigquery", "snowflake" or "spark".
             output: The name of the action's column.
-            available: From an action to the table's column of yes or no, for the actions that are
-                not on offer in every row. A row without any action on offer gets NULL.
+            available: A dict from an action to the table's column of yes or no, which adds to the
+                `available_columns` or renames them. A row without any available action gets NULL.
         """
         if (tree := as_tree(self.rule)) is None:
             raise ValueError(
@@ -132,12 +150,15 @@ class Policy:
             )
         with needing_extra("export"):
             from pymoo_offpolicy.serving.sql import select
-        options = table, dialect, output, available
-        return select(tree, self.action_names, self.encoding, *options, f"policy {self.id}")
+        availability = self.availability.renamed(available)
+        return select(
+            tree, self.encoding, availability, table, dialect, output, f"policy {self.id}"
+        )
 
     def __str__(self) -> str:
         if (tree := as_tree(self.rule)) is None:
             return repr(self)
+        tree = tree.restricted_by(self.availability.restricted)
         return "\n".join(tree.lines(self.action_names) + tree.notes(self.action_names))
 
     @strict_keywords
@@ -150,6 +171,8 @@ class Policy:
             "action_names": self.action_names,
             "rule": describe(self.rule, arrays),
             "encoding": self.encoding.to_dict(),
+            "available_columns": self.availability.columns,
+            "allowed": self.availability.allowed,
             "contexts": describe(self.summary, arrays, "contexts"),
             "provenance": self.provenance.to_dict(),
         }
@@ -163,7 +186,8 @@ class Policy:
 
         Args:
             path: The file to write.
-            available: Whether it also has the input `available`, of rows×A booleans.
+            available: Whether it has the input `available`, of rows×A booleans, in place of an
+                input for each of the `available_columns` that is no context.
         """
         if isinstance(self.rule.rule if isinstance(self.rule, Recoded) else self.rule, External):
             raise ValueError(
@@ -175,11 +199,16 @@ class Policy:
         with needing_extra("export"):
             from pymoo_offpolicy.serving.onnx import traced
         with replacing(path) as draft:
-            draft.write_bytes(traced(self.rule, self.encoding, about, available=bool(available)))
+            parts = self.rule, self.encoding, self.availability, about
+            draft.write_bytes(traced(*parts, available=bool(available)))
 
 
 def _digest_of_code(rule: Rule) -> str:
-    """What cannot be pickled, such as a lambda, stays in this process: any fresh text will do."""
+    """Hash a rule that holds a user's model.
+
+    A rule that cannot be pickled, such as one with a lambda, never leaves this process, so a random
+    digest serves for it.
+    """
     import joblib
 
     try:

@@ -30,7 +30,7 @@ class Rule(ABC):
         if available is not None:
             scores = xp.where(available, scores, -math.inf)
         if self.deterministic:
-            best = xp.astype(scores == xp.max(scores, axis=0), xp.float64)
+            best = xp.astype((scores == xp.max(scores, axis=0)) & (scores > -math.inf), xp.float64)
             return best * xp.astype(xp.cumulative_sum(best, axis=0) == 1.0, xp.float64)
         odds = xp.exp(xp.maximum(scores - xp.max(scores, axis=0), LOWEST_POWER * math.log(2)))
         if available is not None:

@@ -1,4 +1,4 @@
-"""What a policy remembers of its training contexts, so as to notice rows that are unlike them."""
+"""A summary of a policy's training contexts, and the range check that compares new rows with it."""
 
 import math
 from collections import Counter
@@ -10,35 +10,43 @@ import numpy as np
 
 from pymoo_offpolicy.tables.encoding import Encoding
 
-# A column's range leaves out this share at each end, so that a stray code does not stretch it.
-# So many rows place those ends well enough.
-TAIL, SUMMARISED_ROWS = 0.001, 2**15
-# One value is remarkable if it lies so many ranges beyond an end, as heavy tails seldom do.
+# A feature's range is trimmed by this share at each end, so that a sentinel does not stretch it.
+TAIL = 0.001
+# The summary is computed from a random sample of at most this many rows.
+SUMMARISED_ROWS = 2**15
+# One value is reported if it lies this many ranges beyond an end, which heavy tails seldom do.
 FAR = 3.0
-# So is a batch with this share of its rows, and at least so many, a tenth of the range beyond an
-# end. Drift by a standard deviation stays below that, and lengths in tokens for characters do not.
+# A batch is reported if this share of its rows, and at least this many, lie this share of the range
+# beyond an end. A drift of one standard deviation stays below that, and a change of unit does not.
 MANY_SHARE, MANY_ROWS, BEYOND = 0.02, 5, 0.1
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Each of d features' range, and how many equally likely contexts would repeat as often."""
+    """What a policy stores of the contexts that it was fitted on.
+
+    Attributes:
+        low, high: The trimmed range of each of the d features.
+        variety: The effective number of different contexts (the inverse Simpson index), or None if
+            no context repeated.
+    """
 
     low: np.ndarray
     high: np.ndarray
-    variety: float | None  # None if no context repeated
+    variety: float | None
 
     @classmethod
     def of(cls, contexts: np.ndarray, encoding: Encoding) -> Self:
-        """From the n×d encoded contexts."""
+        """Summarise n×d encoded contexts."""
         rows = contexts
         if len(rows) > SUMMARISED_ROWS:
             rows = rows[np.random.default_rng(0).choice(len(rows), SUMMARISED_ROWS, replace=False)]
         low, high, cut = np.zeros(encoding.width), np.ones(encoding.width), int(TAIL * len(rows))
-        for j in (own.start for column, own in encoding.layout if column.categories is None):
-            low[j], high[j] = np.sort(rows[:, j])[[cut, -1 - cut]]
-            if low[j] == high[j]:
-                low[j], high[j] = contexts[:, j].min(), contexts[:, j].max()
+        for column, own in encoding.layout:
+            for j in range(own.start, own.stop - column.missing) if not column.categories else ():
+                low[j], high[j] = np.sort(rows[:, j])[[cut, -1 - cut]]
+                if low[j] == high[j]:
+                    low[j], high[j] = contexts[:, j].min(), contexts[:, j].max()
         high[list(encoding.coded)] = list(encoding.coded.values())
         counts = np.array(list(Counter(hash(row.tobytes()) for row in rows).values()))
         pairs = int(counts @ (counts - 1))
@@ -46,23 +54,23 @@ class Summary:
 
     @cached_property
     def fences(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's lowest and highest unremarkable value."""
-        # Positive values in too large a unit crowd towards 0, which may be well within the range.
+        """The lowest and the highest value of each feature that counts as within its range."""
+        # Positive values in too large a unit crowd towards 0, which may be close to the range.
         room = BEYOND * (self.high - self.low)
         below = np.where(self.low > 0, np.minimum(room, BEYOND * self.low), room)
         return self.low - below, self.high + room
 
 
-class Outliers:
-    """How many values of each feature lie outside those of training, over any pieces."""
+class RangeCheck:
+    """Counts the values that lie outside the ranges of training, over the pieces of a batch."""
 
     def __init__(self, summary: Summary | None) -> None:
         self._summary = summary
-        # For each feature: how many are beyond a fence, how many far, and the farthest.
+        # For each feature: how many values are beyond a fence, how many are far, and the farthest.
         self._found: dict[int, tuple[int, int, float]] = {}
 
     def add(self, encoded: np.ndarray) -> None:
-        """Take rows×d encoded contexts."""
+        """Count the values of rows×d encoded contexts."""
         if (own := self._summary) is None:
             return
         if not np.count_nonzero(beyond := (encoded < own.fences[0]) | (encoded > own.fences[1])):
@@ -76,21 +84,24 @@ class Outliers:
             self._found[j] = some + len(gaps), far + (gaps > FAR * (high - low)).sum(), farthest
 
     def warning(self, rows: int, encoding: Encoding) -> str | None:
-        """What to say of so many `rows` in all."""
-        own, findings = self._summary, []
+        """Word the warning for a batch of `rows` rows, with at most one finding for a column."""
+        own, findings = self._summary, dict[str, str]()
+        if own is None or not self._found:
+            return None
+        names = encoding.display_names
         for j, (some, far, farthest) in sorted(self._found.items()):
             count = some if some >= max(MANY_SHARE * rows, MANY_ROWS) else far
-            if own and count > TAIL * rows:
-                findings.append(
+            if count > TAIL * rows and names[j] not in findings:
+                findings[names[j]] = (
                     f"{count:,} of {rows:,} rows lie far outside those of training in "
-                    f"{encoding.feature_names[j]!r}: they reach {farthest:.4g}, and training had "
+                    f"{names[j]!r}: they reach {farthest:.4g}, and training had "
                     f"{own.low[j]:.4g} to {own.high[j]:.4g}"
                 )
-        return "; ".join(findings) + ". Check their units" if findings else None
+        return "; ".join(findings.values()) + ". Check their units" if findings else None
 
 
-def variety(summary: Summary | None, encoding: Encoding) -> float:
-    """How many different contexts there are in effect, as far as a policy can tell."""
+def distinct_contexts(summary: Summary | None, encoding: Encoding) -> float:
+    """Estimate the effective number of different contexts. A numeric column allows any number."""
     if summary is not None and summary.variety is not None:
         return summary.variety
     return math.prod(

@@ -1,12 +1,12 @@
-"""A decision tree as plain data: what it decides, and how it reads.
+"""A decision tree as plain data, with its decisions and its text.
 
-Every question is put so that a missing value or an unseen category answers no. That is the whole
-of their handling, in Python, in the text, and in SQL, where NULL does the same.
+Every split is phrased so that a missing value or an unseen category answers no. Nothing else
+handles such values, in Python, in the text or in SQL, where NULL also fails every condition.
 """
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +21,15 @@ UNINFORMED = "The questions only share out the actions: the logs do not show who
 
 @dataclass(frozen=True)
 class Threshold:
-    """Whether a number is `above` a `value`, or else at most that. Without one: if it is known.
+    """A split on whether a number is `above` a `value`, or else at most that value.
 
-    `feature` is the number's place among the encoded contexts, and `indicator` that of its mark for
-    missing values. Where there is no mark, the number that fills a gap must answer no.
+    Attributes:
+        feature: The number's index among the encoded contexts.
+        indicator: The index of its indicator of missing values. If it has none, the split is
+            phrased so that the number which fills a gap answers no.
+        value: The threshold. If it is None, the split asks whether the number is known.
+        binary: Whether the column holds only 0 and 1, and so is worded as no and yes.
+        component: The number's index in its vector, if the column holds vectors.
     """
 
     column: str | int
@@ -32,9 +37,11 @@ class Threshold:
     indicator: int | None
     value: float | None
     above: bool
+    binary: bool = False
+    component: int | None = None
 
     def holds(self, contexts: Array) -> Array:
-        """A boolean for each of rows×d encoded contexts."""
+        """Answer the split with a boolean for each of rows×d encoded contexts."""
         if self.value is None:
             return contexts[:, self.indicator] == 0
         numbers = contexts[:, self.feature]
@@ -42,17 +49,20 @@ class Threshold:
         return answers if self.indicator is None else answers & (contexts[:, self.indicator] == 0)
 
     def worded(self, most_labels: int | None = None) -> str:
-        """In the user's terms."""
+        """Word the condition in terms of the user's column."""
         if self.value is None:
             return f"{self.column} is known"
-        return f"{self.column} {'>' if self.above else '<='} {repr(self.value).removesuffix('.0')}"
+        if self.binary:
+            return f"{self.column} is {'yes' if self.above else 'no'}"
+        name = self.column if self.component is None else f"{self.column}[{self.component}]"
+        return f"{name} {'>' if self.above else '<='} {repr(self.value).removesuffix('.0')}"
 
 
 @dataclass(frozen=True)
 class Membership:
-    """Whether a category is among `labels`, which have these `positions` among the column's.
+    """A split on whether a category is among `labels`, which have these `positions` in the column.
 
-    `feature` is the place among the encoded contexts of its code, or else of its first indicator.
+    `feature` is the index among the encoded contexts of its code, or else of its first indicator.
     """
 
     column: str | int
@@ -62,7 +72,7 @@ class Membership:
     labels: tuple[Any, ...]
 
     def holds(self, contexts: Array) -> Array:
-        """A boolean for each of rows×d encoded contexts."""
+        """Answer the split with a boolean for each of rows×d encoded contexts."""
         xp = namespace(contexts)
         if self.coded:
             codes = xp.clip(contexts[:, self.feature], None, len(self._marks) - 1.0)
@@ -76,7 +86,7 @@ class Membership:
         return np.bincount(self.positions, minlength=max(self.positions) + 2)
 
     def worded(self, most_labels: int | None = None) -> str:
-        """In the user's terms. Of more than `most_labels`, the last are only counted."""
+        """Word the condition. If there are more than `most_labels`, the last are only counted."""
         *first, last = (json.dumps(label, ensure_ascii=False) for label in self.labels)
         if most_labels is not None and len(self.labels) > most_labels:
             first, last = first[: most_labels - 1], f"{len(first) + 2 - most_labels:,} others"
@@ -94,46 +104,46 @@ class Leaf:
     share: float
 
     def actions(self, contexts: Array) -> Array:
-        """The action's index, to be broadcast over the rows."""
+        """Give the action's index, in a shape that broadcasts over the rows."""
         return namespace(contexts).asarray([self.action])
 
     def leaves(self) -> Iterator["Leaf"]:
-        """Itself."""
+        """Yield this leaf."""
         yield self
 
     def caption(self, action_names: Sequence[Any]) -> tuple[str, str]:
-        """The action's label, and the share in words."""
+        """Give the action's label, and the share in words."""
         percent = "under 1%" if self.share < 0.005 else f"{self.share:.0%}"
         return str(action_names[self.action]), f"{percent} of rows"
 
 
 @dataclass(frozen=True)
 class Branch:
-    """A question, and what follows either answer."""
+    """An inner node: a split, and the subtree for either answer."""
 
     question: Question
     yes: "Branch | Leaf"
     no: "Branch | Leaf"
 
     def actions(self, contexts: Array) -> Array:
-        """The index of each row's action."""
+        """Give the index of each row's action."""
         return namespace(contexts).where(
             self.question.holds(contexts), self.yes.actions(contexts), self.no.actions(contexts)
         )
 
     def leaves(self) -> Iterator[Leaf]:
-        """From the one for all yes to the one for all no."""
+        """Yield the leaves depth first, with each yes before its no."""
         yield from self.yes.leaves()
         yield from self.no.leaves()
 
 
 @dataclass(frozen=True)
 class Tree(Rule):
-    """A deterministic rule.
+    """A decision tree, which is a deterministic rule.
 
     Attributes:
         fallbacks: All actions' indices. The first available one replaces a leaf's, if need be.
-        restricted: Whether any action was unavailable in the rows that it was learned on.
+        restricted: Whether a leaf's action may be unavailable. This affects only the text.
         informed: Whether the logs showed that the context matters.
     """
 
@@ -152,14 +162,21 @@ class Tree(Rule):
         zeros = xp.zeros_like(xp.sum(contexts[:, :1], axis=1))
         return xp.where(chosen, zeros + 1, places)
 
+    def restricted_by(self, restricted: Sequence[bool]) -> "Tree":
+        """Mark the tree as `restricted` if a leaf's action may be unavailable, by A booleans."""
+        affected = any(restricted[leaf.action] for leaf in self.root.leaves())
+        return replace(self, restricted=True) if affected else self
+
     def lines(self, action_names: Sequence[Any], most_labels: int | None = None) -> list[str]:
-        """The questions and actions, as indented text."""
-        if isinstance(self.root, Leaf):
+        """Word the splits and actions as indented lines."""
+        if isinstance(self.root, Branch):
+            return list(_lines(self.root, action_names, most_labels))
+        if not self.restricted:
             return [_line("always", self.root, action_names)]
-        return list(_lines(self.root, action_names, most_labels))
+        return [f"wherever it is available: {action_names[self.root.action]}"]
 
     def notes(self, action_names: Sequence[Any]) -> list[str]:
-        """What happens where `lines` seem not to apply."""
+        """Word what `lines` leaves out: how missing values and unavailable actions are handled."""
         order = ", ".join(str(action_names[a]) for a in self.fallbacks)
         fallback = f"An action that is not available gives way to the first that is, of: {order}."
         asks = isinstance(self.root, Branch)
@@ -168,7 +185,7 @@ class Tree(Rule):
 
 
 def as_tree(rule: object) -> Tree | None:
-    """The rule as a tree, if it is one. Always taking one action is a tree of one leaf."""
+    """Give the rule as a tree, or None if it is no tree. A constant rule is a single leaf."""
     if isinstance(rule, Constant):
         ranking = np.argsort(-rule.preferences, kind="stable").tolist()
         return Tree(Leaf(ranking[0], 1.0), tuple(ranking))

@@ -1,4 +1,4 @@
-"""Which actions are on offer in each row."""
+"""Reading the masks that say which actions are available in each row."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from pymoo_offpolicy.tables.labels import by_action
 
 
 def booleans(given: Any) -> np.ndarray:
-    """Copy a table of yes and no."""
+    """Copy an array, a column or a frame of yes and no as booleans."""
     if isinstance(given, np.ndarray) and given.dtype == bool:
         return given.copy()
     values = floats(given, "available", yes_no=True)
@@ -21,7 +21,7 @@ def booleans(given: Any) -> np.ndarray:
 
 
 def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[Any]) -> np.ndarray:
-    """Give rows×A booleans from such a table, or from one row that holds for all `contexts`."""
+    """Give rows×A booleans from a table of that shape, or from one row for all `contexts`."""
     A = len(action_names)
     if not isinstance(given, pd.DataFrame):
         given = record(given)
@@ -37,10 +37,7 @@ def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[An
     mask = booleans(in_action_order(as_frame(given), action_names, "available"))
     if mask.shape not in ((A,), (rows, A)):
         raise ValueError(f"available must be {rows}×{A} booleans, not {mask.shape}")
-    mask = np.broadcast_to(mask, (rows, A))
-    if not mask.any(1).all():
-        raise ValueError(f"available leaves no action in row {mask.any(1).argmin()}")
-    return mask
+    return np.broadcast_to(mask, (rows, A))
 
 
 def _parts(given: Any, what: str) -> dict[str, Any]:
@@ -50,7 +47,7 @@ def _parts(given: Any, what: str) -> dict[str, Any]:
 
 
 def from_columns(frame: pd.DataFrame, given: Any, action_names: Sequence[Any]) -> Any:
-    """Turn a dict from action to column into A columns; the actions left out are always there."""
+    """Turn a dict from action to column into rows×A booleans. An action left out is all true."""
     if not isinstance(given, Mapping):
         return given
     names = by_action(given, action_names, "available", optional=len(action_names))

@@ -127,7 +127,7 @@ def test_a_foreign_or_truncated_file_is_refused(content, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 3}}, "newer format version 3"),
+        ({"header": {"version": 4}}, "newer format version 4"),
         ({"header": {"format": "other"}}, "not a policy file"),
         ({"header": {"class": "os.system"}}, "not among the policies"),
         ({"parameters": np.array([print], dtype=object)}, "not a policy file"),
