@@ -1,1 +1,1 @@
-"""Checks of arguments, lookup by name, and Adam."""
+"""Internal helpers: checks of arguments, plugins, files, threads, memory and Dask."""

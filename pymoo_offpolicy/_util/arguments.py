@@ -12,18 +12,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class KeywordError(ValueError, TypeError):
-    """A misspelt or missing keyword: bad input, and also what Python calls a TypeError."""
+    """A misspelt or missing keyword: a ValueError like all bad input, and Python's TypeError."""
 
 
 def whole(name: str, value: object, *, at_least: int = 1) -> int:
-    """`value` as an int, or a ValueError that names the argument."""
+    """Return `value` as an int, or raise a ValueError that names the argument."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < at_least:
         raise ValueError(f"{name} must be a whole number of at least {at_least}, not {value!r}")
     return int(value)
 
 
 def number(name: str, value: object, *, at_least: float = 0.0, at_most: float = math.inf) -> float:
-    """`value` as a finite float, or a ValueError that names the argument."""
+    """Return `value` as a finite float, or raise a ValueError that names the argument."""
     if not (
         isinstance(value, Real) and math.isfinite(value) and at_least <= float(value) <= at_most
     ):
@@ -33,7 +33,7 @@ def number(name: str, value: object, *, at_least: float = 0.0, at_most: float = 
 
 
 def error_chance(confidence: object) -> float:
-    """δ = 1 − `confidence`, or a ValueError."""
+    """Return the significance level δ = 1 − `confidence`, or raise a ValueError."""
     if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
     return 1 - float(confidence)
@@ -50,7 +50,7 @@ def no_others(owner: str, keywords: Iterable[str], known: Iterable[str] = ()) ->
 
 
 def strict_keywords(function: Function) -> Function:
-    """Make a public function answer a misspelt keyword as `no_others` does."""
+    """Decorate a public function, so that a misspelt keyword is refused with a suggestion."""
     known = set(inspect.signature(function).parameters) - {"self", "cls"}
 
     @wraps(function)

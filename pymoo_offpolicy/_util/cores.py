@@ -1,4 +1,4 @@
-"""Using the cores well for many small steps, which the linear algebra library cannot share out."""
+"""Threads and allocation for many small array operations, which BLAS cannot parallelise."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,25 +12,25 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
-THREADS = 3  # More mostly wait for Python's lock, and each takes its memory.
+THREADS = 3  # Further threads mostly wait for the interpreter's lock, and use more memory.
 _BORROWED = Lock()
 
 
 @cache
 def keep_freed_memory() -> None:
-    """Raise glibc's threshold for handing memory back, once. Other allocators are unaffected.
+    """Raise glibc's dynamic mmap threshold by freeing one large block. Other allocators ignore it.
 
-    It keeps up to twice the largest freed block under 32 MB that it has seen. Without one, every
-    step would fault its chunks in again, which takes as long as computing them.
+    glibc then keeps up to twice that much freed memory. Otherwise each step's temporary arrays
+    would cause new page faults, which take as long as the computation.
     """
     np.empty(31 * 2**20, dtype=np.uint8)
 
 
 @contextmanager
 def borrowed_threads() -> Iterator[int]:
-    """Run BLAS on one thread, and give the number that it had: 1, if they are already borrowed.
+    """Limit BLAS to one thread, and yield the number that it had. A nested call yields 1.
 
-    Its idle threads spin, and so take the cores from those of torch and scikit-learn, and ours.
+    Idle BLAS threads busy-wait, and so take the cores from all other threads.
     """
     if not _BORROWED.acquire(blocking=False):
         yield 1
@@ -46,11 +46,11 @@ def borrowed_threads() -> Iterator[int]:
 
 @lru_cache(1)
 def _blas(_modules: int) -> ThreadpoolController:
-    """The search for its libraries takes milliseconds, and only an import can add one."""
+    """Find the BLAS libraries. This takes milliseconds, so it is cached until the next import."""
     return ThreadpoolController().select(user_api="blas")
 
 
 def mapped(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """Call `function` on each of the `items`, in the threads that BLAS would have used."""
+    """Call `function` on each of the `items`, in as many threads as BLAS would have used."""
     with borrowed_threads() as threads, ThreadPoolExecutor(min(threads, THREADS)) as pool:
         return list((pool.map if threads > 1 else map)(function, items))

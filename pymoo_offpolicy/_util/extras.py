@@ -1,4 +1,4 @@
-"""Importing what only an extra installs."""
+"""Importing optional dependencies."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Say what to install if an import fails."""
+    """If an import within this context fails, name the `extra` to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -10,7 +10,7 @@ GROUPS = ("algorithms", "estimators", "models", "policies", "problems")
 
 @cache
 def registered(group: str) -> dict[str, list[EntryPoint]]:
-    """Each name in one of the `GROUPS`, with all that claim it, ours first. Nothing is imported."""
+    """Map each name in a group to its entry points, this package's first, importing none."""
     if group not in GROUPS:
         raise ValueError(f"group must be one of {', '.join(GROUPS)}, not {group!r}")
     claims: dict[str, list[EntryPoint]] = {}
@@ -21,10 +21,10 @@ def registered(group: str) -> dict[str, list[EntryPoint]]:
 
 
 def load(group: str, name: str) -> Any:
-    """The class or factory that is registered as `name`, or as PACKAGE:NAME.
+    """Import the class or factory that is registered as `name`, or as PACKAGE:NAME.
 
-    A name that two plugins claim needs its package. One of ours stays ours, with a warning, so
-    that no plugin can change or break the defaults and the saved policies.
+    A name that two plugins register needs its package. This package's own names take precedence,
+    with a warning, so that no plugin can change the defaults or break saved policies.
     """
     entry = _find(group, name)
     try:
@@ -39,7 +39,7 @@ def load(group: str, name: str) -> Any:
 
 
 def name_of(group: str, kind: type) -> str | None:
-    """The name under which a class is registered, if it is."""
+    """Return the name under which a class is registered, if it is."""
     for name, (entry, *_) in registered(group).items():
         if (entry.module, entry.attr) == (kind.__module__, kind.__qualname__):
             return name
@@ -47,12 +47,12 @@ def name_of(group: str, kind: type) -> str | None:
 
 
 def owner(entry: EntryPoint) -> str:
-    """The distribution that registered `entry`."""
+    """Return the name of the distribution that registered `entry`."""
     return entry.dist.name if entry.dist else entry.module
 
 
 def full_name(entry: EntryPoint) -> str:
-    """A name that no other package can take."""
+    """Return the unambiguous name PACKAGE:NAME."""
     return f"{owner(entry)}:{entry.name}"
 
 

@@ -1,1 +1,1 @@
-"""Files and frames, their labels, and the encoding of their columns."""
+"""Reading files and data frames, matching labels, and encoding columns as features."""

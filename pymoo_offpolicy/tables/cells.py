@@ -1,4 +1,4 @@
-"""What the cells of a column mean: numbers or labels, and where an error lies."""
+"""Reading a column as numbers or as labels, with errors that name the row and the column."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,17 +20,17 @@ from pymoo_offpolicy.tables.labels import (
     synonyms,
 )
 
-# These stand for a missing number. Among labels they are labels like any other.
+# These texts mean a missing value in a numeric column. In a categorical one they are labels.
 NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf)"
-MISSING, UNKNOWN = -1, -2
+MISSING, UNKNOWN = -1, -2  # the codes of an empty cell, and of a label that is not in the list
 PIECE = 2**22  # the most cells in a piece of a file, however wide it is
 _ROWS: ContextVar[np.ndarray | range | None] = ContextVar("rows", default=None)
 
 
 @contextmanager
 def rows_at(positions: np.ndarray | range) -> Iterator[None]:
-    """Let `refuse` name the rows of a piece by their `positions` in the whole table."""
+    """Within this context, errors number the rows of a piece by their `positions` in the table."""
     token = _ROWS.set(positions)
     try:
         yield
@@ -39,13 +39,16 @@ def rows_at(positions: np.ndarray | range) -> Iterator[None]:
 
 
 def positions_of(n: int) -> np.ndarray | range:
-    """Give the positions in the whole table of the n rows at hand."""
+    """Return the positions that `rows_at` set for a piece of n rows, or else 0 to n − 1."""
     positions = _ROWS.get()
     return range(n) if positions is None or len(positions) != n else positions
 
 
 def refuse(bad: np.ndarray, given: Any, what: str, cause: str) -> None:
-    """Raise a ValueError for the first True of `bad` (n or n×k), with its place in `given`."""
+    """Raise a ValueError for the first True in `bad` (n or n×k), if there is one.
+
+    The message names the argument `what`, the cell's place and value in `given`, and the `cause`.
+    """
     if not bad.any():
         return
     row, *column = np.unravel_index(bad.argmax(), bad.shape)
@@ -66,7 +69,7 @@ def refuse(bad: np.ndarray, given: Any, what: str, cause: str) -> None:
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    """Give the cells as trimmed text in lower case, empty where they are missing."""
+    """Return the cells as trimmed text in lower case, empty where they are missing."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(object)
     return cells.astype("string[pyarrow]").fillna("").str.strip().str.lower()
@@ -84,7 +87,7 @@ def numbers(cells: pd.Series, what: str, *, yes_no: bool = False) -> np.ndarray:
 
 
 def floats(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
-    """Copy an array, a column or a frame as finite floats."""
+    """Copy an array, a column or a frame as floats, and refuse missing or infinite values."""
     given = as_frame(given)
     if not isinstance(given, pd.Series | pd.DataFrame):
         try:
@@ -109,13 +112,13 @@ def floats(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
 
 
 def matrix(given: Any, what: str, *, yes_no: bool = False) -> np.ndarray:
-    """Copy as a finite matrix, of one column if `given` has one dimension."""
+    """Copy as an n×k matrix of finite floats, with k = 1 if `given` has one dimension."""
     values = floats(given, what, yes_no=yes_no)
     return values[:, None] if values.ndim == 1 else values
 
 
 def spellings(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Give each cell's position among the different values, or `MISSING`, and those values."""
+    """Factorise a column into n codes (`MISSING` for a missing cell) and its distinct values."""
     index, values = pd.factorize(cells)
     if isinstance(values, pd.CategoricalIndex):
         values = values.astype(values.categories.dtype)
@@ -124,9 +127,9 @@ def spellings(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 
 def distinct(cells: pd.Series, counts: np.ndarray | None = None) -> list[Any]:
-    """List a column's labels in order, each in its most frequent spelling.
+    """List a column's distinct labels in sorted order, each in its most frequent spelling.
 
-    With `counts`, each cell stands for so many.
+    `counts` holds a frequency weight for each cell.
     """
     index, values = spellings(cells)
     same, chosen = synonyms(map(key, values)), dict[str, Any]()
@@ -146,7 +149,7 @@ def _tidy(label: str | int | float) -> str | int | float:
 
 
 def codes(cells: pd.Series, labels: Iterable[Any] | Labels) -> np.ndarray:
-    """Give each cell's position in `labels`, or else `MISSING` or `UNKNOWN`."""
+    """Return each cell's position in `labels`, or else `MISSING` or `UNKNOWN`."""
     known = labels if isinstance(labels, Labels) else Labels(labels)
     index, values = spellings(cells)
     found = [known.find(value) if key(value) and value == value else MISSING for value in values]

@@ -10,6 +10,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time, timedelta
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from pymoo_offpolicy.tables.cells import floats, refuse
 from pymoo_offpolicy.tables.labels import folded, listed, storable
 
 _DAY, _YEAR = "[0-3]?[0-9]", "(?:19|20)[0-9]{2}"
+_DD, _MM = "(?:0[1-9]|[12][0-9]|3[01])", "(?:0[1-9]|1[0-2])"
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -38,14 +40,29 @@ _DAYS = (
     rf"|{_YEAR}[年년] ?[01]?[0-9][月월].*"
 )
 _PERIODS = (
-    rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])[-/]{_YEAR}|(?:0[1-9]|1[0-2])\.{_YEAR}"
+    rf"{_YEAR}[-/]{_MM}|(?:0?[1-9]|1[0-2])[-/]{_YEAR}|{_MM}\.{_YEAR}"
     rf"|{_MONTH}(?:[- ]{_YEAR}|-[0-9]{{2}})"
     rf"|{_YEAR}(?:-?w[0-5][0-9](?:-?[1-7])?|[- ]?q[1-4])|q[1-4][- ]{_YEAR}"
 )
 _DATE = rf"(?:[a-z]{{3,9}},? )?(?:{_DAYS}|{_PERIODS})(?:[t_:, ]+[0-9]{{1,2}}:[0-9]{{2}}.*)?"
 _YEARLESS = "[A-Z]+-[0-9]{2}"  # Jan-25 may be a month of 2025 or a day of any year.
 _NUMERIC_DATE = "[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}"
-_DIGITS_ONLY = rf"(?:([1-9]|1[0-2])|({_DAY})([0-3][0-9]))({_YEAR})\.0"
+# Numbers that are dates, and would not sort by time. A number has lost any leading zero.
+_DATES_AS_NUMBERS = {
+    rf"([1-9]|1[0-2])\.({_YEAR})": r"\1/\2",
+    rf"([1-9]|1[0-2])({_YEAR})\.0000": r"\1/\2",
+    rf"({_DAY})({_DD})({_YEAR})\.0000": r"\1/\2/\3",
+    rf"({_DAY})({_DD})({_YEAR})([0-2][0-9])([0-5][0-9])\.0000": r"\1/\2/\3 \4:\5",
+}
+# Numbers that may be dates with a short or absent year, and so are refused: 06.24, 30.06, 010624,
+# 52.2024, or 2024.9 beside 2024.11. Each value matches the key, and their list matches its pattern.
+_DOUBTFUL_NUMBERS = {
+    rf"{_MM}\.?{_DD}": "(?:^| )0",
+    rf"{_DD}\.?{_MM}": "(?:^| )0",
+    rf"{_DAY}{_DD}[0-9]{{2}}": r"(?:^| )0|^(?=.*\b[0-9]{5}\b)(?=.*[0-9]{6})",
+    rf"[0-5]?[0-9]\.(?:{_YEAR}|20[0-9])": r"\.20[0-9]",
+    rf"{_YEAR}\.[1-9][0-9]?": r"^(?!.*\.[6-9][0-9])(?=.*\.[6-9]\b)(?=.*\.1[0-2])",
+}
 _CLOCK = r":[0-9]{2}(?:[.,][0-9]+)?(?: ?[AP]\.?M\.?)?"
 _ZONE = "(?:[A-Z]{3,}|[A-Z]T|Z)(?:[-_/ ][A-Z]+)*"
 # Spellings that pandas does not parse, or parses wrongly, with their replacements.
@@ -129,7 +146,7 @@ def times(cells: pd.Series, what: str, whole: DateFormat | None = None) -> tuple
         refuse(np.isnan(seconds), cells, what, missing)
         return seconds, True
     if (whole and whole.numbers) or (written := _written(cells)) is None:
-        return floats(cells, what), False
+        return _plain_numbers(cells, what), False
     whole = whole or written.format()
     seconds, *others = (written.seconds(reading) for reading in whole.readings())
     refuse(np.isnan(seconds), cells, what, missing)
@@ -194,13 +211,23 @@ def _written(cells: pd.Series) -> _WrittenDates | None:
     if cells.dtype.kind == "m":
         return None
     index, values = pd.factorize(cells)
-    dates = []
-    for number in pd.to_numeric(np.asarray(values), errors="coerce"):
-        digits = f"{number * 10_000 if number < 13 else number:.1f}"
-        if not (match := re.fullmatch(_DIGITS_ONLY, digits)):
-            return None
-        dates.append("/".join(filter(None, match.groups())))
-    return _WrittenDates(index, pd.Index(dates)) if dates else None
+    numbers = pd.to_numeric(np.asarray(values), errors="coerce")
+    for pattern, template in _DATES_AS_NUMBERS.items():
+        matches = list(takewhile(bool, (re.fullmatch(pattern, f"{n:.4f}") for n in numbers)))
+        if len(matches) == len(numbers) > 0:
+            return _WrittenDates(index, pd.Index([m.expand(template) for m in matches if m]))
+    return None
+
+
+def _plain_numbers(cells: pd.Series, what: str) -> np.ndarray:
+    """Read n numbers, unless they may be dates that would be misordered, such as 06.24."""
+    numbers, values = floats(cells, what), cells.unique()
+    for every, some in _DOUBTFUL_NUMBERS.items():
+        if all(re.fullmatch(every, str(value)) for value in values):
+            doubtful = re.search(some, " ".join(map(str, values)))
+            cause = "may be a number or a date; write it as 2025-01 or 2025-01-31"
+            refuse(np.full(len(cells), bool(doubtful)), cells, what, cause)
+    return numbers
 
 
 def _reading(days: frozenset[str], order: str) -> dict[str, str]:

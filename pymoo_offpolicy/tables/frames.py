@@ -1,4 +1,4 @@
-"""Any library's table as a pandas frame, whose rows and columns go by their labels."""
+"""Converting other libraries' tables to pandas, and finding rows and columns by label."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -13,9 +13,10 @@ from pymoo_offpolicy.tables.labels import Labels, folded, listed, storable
 
 
 def as_frame(table: Any) -> Any:
-    """Give a pandas frame or series for any other library's, and anything else as an array has it.
+    """Convert foreign frames, series and lists of records to pandas, and densify arrays.
 
-    The columns keep Arrow's types, in which a missing value turns no id into a float.
+    Sparse and masked arrays become plain ones, and any other input is returned as it is. Columns
+    keep Arrow's types, so that integer ids with a missing value are not rounded to floats.
     """
     if isinstance(table, np.ndarray):
         if table.dtype.names:
@@ -36,7 +37,7 @@ def as_frame(table: Any) -> Any:
 
 
 def record(row: Any) -> Any:
-    """Give a dict for one row whose cells have names, and anything else as it is."""
+    """Convert a row with named cells to a dict, and return any other input as it is."""
     if isinstance(row, np.void) and row.dtype.names:
         return dict(zip(row.dtype.names, row.item(), strict=True))
     if isinstance(row, pd.Series) and not has_labels(row.index):
@@ -45,7 +46,7 @@ def record(row: Any) -> Any:
 
 
 def library_of(table: Any) -> str | None:
-    """Name the library of a frame in memory, if it is not pandas."""
+    """Return "polars" or "pyarrow" for a frame that `as_frame` converts, and otherwise None."""
     foreign = _foreign(table)
     return (
         None if foreign is None else "polars" if foreign.implementation.is_polars() else "pyarrow"
@@ -53,7 +54,7 @@ def library_of(table: Any) -> str | None:
 
 
 def in_library(frame: pd.DataFrame, library: Any) -> Any:
-    """Copy a frame, and undo `as_frame`."""
+    """Copy a pandas frame into the `library` that `library_of` named."""
     if library is None:
         return frame.copy()
     table = pa.Table.from_pandas(frame, preserve_index=False)
@@ -84,7 +85,7 @@ def same_index(**arguments: Any) -> None:
 
 
 def column(frame: pd.DataFrame, name: Any, what: str) -> pd.Series:
-    """Find the column or index of that name, or else of that name but for spaces and case."""
+    """Return the column or index level `name`. Without an exact match, ignore spaces and case."""
     headings = [*frame.columns, *(level for level in frame.index.names if level is not None)]
     found = [j for j, heading in enumerate(headings) if heading == name]
     found = found or [j for j, heading in enumerate(headings) if folded(heading) == folded(name)]
@@ -126,14 +127,14 @@ def simplified(cells: pd.Series, what: str) -> pd.Series:
 
 
 def has_labels(axis: pd.Index) -> bool:
-    """Tell an axis of labels from the positions that pandas puts where there are none."""
+    """Tell whether an axis has labels of its own, and not pandas' default of 0, 1, 2, …"""
     return not (isinstance(axis, pd.RangeIndex) and axis.equals(pd.RangeIndex(len(axis))))
 
 
 def in_action_order(table: Any, action_names: Sequence[Any], what: str) -> Any:
     """Put a frame's columns in the order of `action_names`.
 
-    Columns go by position only if they have no names, or if the actions have none.
+    Columns are matched by position only if they have no names, or if the actions have none.
     """
     if not isinstance(table, pd.DataFrame) or not has_labels(table.columns):
         return table

@@ -1,4 +1,4 @@
-"""When two spellings of an action, a category or a heading are the same label."""
+"""Matching the labels of actions, categories and columns across different spellings."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 YES_NO = {"yes": "1", "no": "0", "true": "1", "false": "0", "y": "1", "n": "0"}
-# A comma before three digits may set thousands apart, and so is not read as a decimal mark.
+# A comma before exactly three digits may be a thousands separator, so it is not a decimal mark.
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20}|,(?![0-9]{3}$)[0-9]{1,20})?")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
 
@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
 
 
 def storable(label: Any) -> str | int | float:
-    """Give a label in a type that JSON holds: a date, say, becomes its text."""
+    """Convert a label to a type that JSON can store. A date, for example, becomes its text."""
     label = plain(label)
     if isinstance(label, bytes):
         return label.decode(errors="backslashreplace")
@@ -36,17 +36,17 @@ def several(names: Any) -> list[Any]:
 
 
 def listed(values: Sequence[Any]) -> str:
-    """Show the first few of `values` in a message."""
+    """Format the first 20 `values` for a message."""
     return ", ".join(f"{value!r:.40}" for value in values[:20]) + ", …" * (len(values) > 20)
 
 
 def folded(value: Any) -> str:
-    """Give the text of `value` without stray spaces and letter case."""
+    """Return `value` as text, case-folded, in Unicode NFC, and with single spaces between words."""
     return " ".join(unicodedata.normalize("NFC", str(value)).casefold().split())
 
 
 def key(label: Any) -> str:
-    """Give the text that all spellings of a label share.
+    """Return the canonical text of a label, which all its spellings share.
 
     >>> [key(label) for label in [1, 1.0, " 1.0", True, "01", "1.10", "Mail "]]
     ['1', '1', '1', '1', '01', '1.10', 'mail']
@@ -57,7 +57,7 @@ def key(label: Any) -> str:
 
 
 def numeral(label: Any) -> str | None:
-    """Give the shortest spelling of the number that a label stands for, if any."""
+    """Return the shortest spelling of the number that a label stands for, if any."""
     text = key(label)
     return (
         f"{Decimal(text.replace(',', '.')).normalize() + 0:f}" if _NUMERAL.fullmatch(text) else None
@@ -65,9 +65,9 @@ def numeral(label: Any) -> str | None:
 
 
 def synonyms(keys: Iterable[str]) -> dict[str, str]:
-    """Map each word for yes or no to one key, where the labels with these `keys` are answers.
+    """Map the words for yes and no to canonical keys, if the `keys` are those of a yes/no column.
 
-    "N" and "NO" are one label beside "Y", and two among countries.
+    "N" and "NO" are one label in a column that also holds "Y", and two in a column of countries.
     """
     keys = set(keys) - {""}
     if keys <= {*YES_NO, "0", "1"}:
@@ -79,7 +79,7 @@ def synonyms(keys: Iterable[str]) -> dict[str, str]:
 
 
 class Labels:
-    """Finds a label among the `known` ones, however it was spelt or typed on its way here.
+    """Looks up labels among the `known` ones, whatever their spelling or type.
 
     Programs drop the zeros of "007" and "1.10", so 7 and 1.1 find these, unless that is ambiguous.
 
@@ -98,7 +98,7 @@ class Labels:
         self._numbers = {text: j for text, j in shortened.items() if not isinstance(known[j], str)}
 
     def find(self, label: Any) -> int | None:
-        """Give the label's position, or None."""
+        """Return the label's position, or None."""
         text = key(label)
         for spelling in text, self._synonyms.get(text):
             if spelling in self._texts:
@@ -109,7 +109,7 @@ class Labels:
 def by_action(
     values: Mapping[Any, Any], action_names: Sequence[Any], what: str, *, optional: int = 0
 ) -> list[Any]:
-    """Put a dict's values in the order of `action_names`; so many `optional` ones may be None."""
+    """List a dict's values by `action_names`. Up to `optional` may be absent, and are None."""
     labels, given = Labels(action_names), {}
     for action, value in values.items():
         if (position := labels.find(action)) is None:

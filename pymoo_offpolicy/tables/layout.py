@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import StringIO
 
 import numpy as np
 
@@ -72,8 +73,8 @@ def without_padding(text: str, separator: str) -> str:
 
 def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """Return each row's cells, after the number of the line on which it ends."""
-    text = without_padding("".join(lines), separator)
-    reader = csv.reader(text.split("\n"), delimiter=separator[0])
+    text = without_padding("".join(lines) + "\n", separator)
+    reader = csv.reader(StringIO(text), delimiter=separator[0])
     return [(reader.line_num, row) for row in reader]
 
 

@@ -1,4 +1,4 @@
-"""The forms in which contexts arrive at serving."""
+"""Converting the contexts that a policy is given (frames, arrays or single rows) to a frame."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from pymoo_offpolicy.tables.labels import listed
 
 
 def as_table(contexts: Any, columns: Sequence[Any], *, by_name: bool) -> pd.DataFrame:
-    """Give a frame with the training `columns`, by position unless both sides have names."""
+    """Return a frame with the training `columns`, matched by position unless both have names."""
     table = _two_dimensional(as_frame(contexts), columns)
     if by_name and isinstance(table, pd.DataFrame):
         return table

@@ -56,7 +56,8 @@ YEAR = pd.date_range("2024-06-01", periods=400)
 
 
 @pytest.mark.parametrize(
-    "form", ["%y-%m-%d", "%y/%m/%d", "%d/%m/%y", "%d.%m.%y", "%m-%d-%y", "%d%m%Y", "%m%d%Y"]
+    "form",
+    ["%y-%m-%d", "%y/%m/%d", "%d/%m/%y", "%d.%m.%y", "%m-%d-%y", "%d%m%Y", "%m%d%Y"],
 )
 def test_the_whole_column_settles_the_order_of_fields_for_each_block(form):
     cells = pd.Series(YEAR.strftime(form))
@@ -95,6 +96,11 @@ def test_dates_are_put_in_order(cells):
     [
         (["24-06-01", "24-07-15"], "day or the month first"),
         (["01/02/2024", "03/04/2024"], "day or the month first"),
+        (["06.24", "01.25"], "a number or a date"),
+        ([300624, 10724], "a number or a date"),
+        (["30.06", "01.07"], "a number or a date"),
+        ([2024.9, 2024.1, 2024.11], "a number or a date"),
+        ([52.2024, 1.2025], "a number or a date"),
         (["13/02/2024", "02/13/2024"], "no date"),
         (["2024-01-02", "2024-13-02"], "no date"),
         (["2024-06-01 12:00 IST", "2024-06-01 11:00 UTC"], "time zones 'IST', 'UTC'"),
@@ -111,3 +117,21 @@ def test_a_counter_is_no_date_in_a_block_that_looks_like_one():
     blocks = [pd.Series([12023, 12024]), pd.Series([12500])]
     values, are_dates = times(blocks[0], "time", reduce(or_, map(DateFormat.of, blocks)))
     assert (values.tolist(), are_dates) == ([12023, 12024], False)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        range(10_000, 13_000),
+        range(10_100, 10_300),
+        range(45_000, 45_400),
+        range(1_717_200_000, 1_717_201_000),
+        ["0001", "0002", "0101"],
+        [2024.25, 2024.5],
+        [202412, 202501],
+        [241231, 250101],
+        [20241231, 20250101],
+    ],
+)
+def test_other_numbers_stay_numbers(cells):
+    assert times(pd.Series(cells), "time")[0].tolist() == list(map(float, cells))

@@ -417,3 +417,7 @@ def test_a_formula_is_read_only_if_it_was_calculated(tmp_path, result, pending, 
             read_table(path)
     else:
         assert read_table(path).b.tolist() == [2, expected]
+
+
+def test_a_heading_may_take_two_lines(saved):
+    assert read_table(saved('a,"b\n(kg)"\n1,2\n')).to_dict() == {"a": {3: 1}, "b\n(kg)": {3: 2}}
