@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from argparse import (
     ArgumentTypeError,
@@ -22,23 +23,26 @@ DESCRIPTION = """\
 Compare methods on logs that are simulated from benchmark problems. All methods
 see the same logs, and get the same K and the same budget of evaluations.
 
-Writes results.csv, summary.csv, differences.csv and plots/NAME.png. Each run is
-on disk as soon as it ends, and the same command resumes a study that was stopped.
+Writes CSV files of the runs and their statistics, tables.md, tables.tex and
+plots/NAME.png. Each run is on disk as soon as it ends, and the same command
+resumes a study that was stopped.
 
 presets:
-  quick               four methods on three problems, in about a minute
+  quick               six methods on three problems, in about a minute
   figure3 … figure9   the experiments of Alizadeh et al. (2024), at full size
-  reproduction        all of those, with fewer seeds and fewer points
-  defaults            the default method, the paper's, and a ridge sweep"""
+  reproduction        all of those, with fewer points, and some with fewer seeds
+  tuning              the learning rates and populations of the paper's methods
+  defaults            the default method against the paper's and the baselines"""
 EXAMPLE = """\
 examples:
   pymoo-offpolicy bench quick --out results/quick
   pymoo-offpolicy bench figure3 --seeds 5 --out results/figure3
   pymoo-offpolicy bench --problems zdt1,wfg4 -n 500,5000 \\
-      --methods default,pessHVI,mine=dr/bilinear/nsga2 --out results/mine"""
+      --methods default,pessHVI,mine=dr/bilinear/nsga2 --out results/mine
+  pymoo-offpolicy bench --report --measure igd_plus --out results/mine"""
 DESIGN = (
-    *("problems", "methods", "n", "K", "epsilon", "m", "n_var", "split", "logger", "seeds"),
-    *("generations", "paper_divisor"),
+    *("problems", "methods", "n", "K", "epsilon", "sigma", "n_actions", "m", "n_var"),
+    *("split", "logger", "seeds", "generations", "all_policies", "paper_divisor"),
 )
 
 
@@ -46,7 +50,7 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "bench",
         help="compare methods on simulated logs",
-        usage="%(prog)s (PRESET | --problems NAMES --methods METHODS) --out FOLDER [options]",
+        usage="%(prog)s (PRESET | --problems NAMES --methods METHODS | --report) --out FOLDER",
         description=DESCRIPTION,
         epilog=EXAMPLE,
         formatter_class=RawDescriptionHelpFormatter,
@@ -56,11 +60,25 @@ def add_parser(subparsers: Any) -> None:
     grid = parser.add_argument_group("the grid", "Lists take commas, and replace the preset's.")
     _add_grid(grid.add_argument)
     add = parser.add_argument_group("running").add_argument
-    add("--out", type=Path, required=True, metavar="FOLDER", help="new, or this very study's")
+    add("--out", type=Path, required=True, metavar="FOLDER", help="new, or this study's own")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
     add("--retry-failed", action="store_true", help="repeat the runs that are recorded as failed")
     add("--quiet", action="store_true", help="print neither progress nor the summary")
+    add = parser.add_argument_group("tables and plots").add_argument
+    add("--report", action="store_true", help="make no runs, and report those that FOLDER holds")
+    add(
+        "--measure",
+        default="share",
+        help="share (the default), igd_plus, additive_epsilon, or another column of results.csv",
+    )
+    add(
+        "--indicators",
+        type=_list_of(values.imported),
+        default=[],
+        metavar="FUNCTIONS",
+        help="further measures, each MODULE:NAME, of the true F and front, such as moocore:igd",
+    )
 
 
 def _add_grid(add: Any) -> None:
@@ -68,10 +86,17 @@ def _add_grid(add: Any) -> None:
     counts: dict[str, Any] = {"type": _list_of(_count), "metavar": "COUNTS"}
     add("--problems", help="those that 'pymoo-offpolicy list' shows", **names)
     add(
+        "--problem-objects",
+        type=_problem_objects,
+        metavar="OBJECTS",
+        help="in place of --problems: pymoo problems or OutcomeTables, each MODULE:NAME",
+    )
+    add(
         "--methods",
-        type=values.names,
-        help="[LABEL=]ESTIMATOR/POLICY/ALGORITHM, or default, ridge-sweep, pessHVI, meanHVI, EHVI, "
-        "NSGA-II, NSGA-III, MOEA/D, SMS-EMOA, Random, pessGreedy, meanGreedy",
+        type=_methods,
+        help="[LABEL=]ESTIMATOR/POLICY/ALGORITHM, where a part may take options, as in "
+        "'pessimistic-ips(beta=0.5)'; or default, ridge-sweep, context-free, most-logged, pessHVI, "
+        "meanHVI, EHVI, NSGA-II, NSGA-III, MOEA/D, SMS-EMOA, Random, pessGreedy, meanGreedy",
     )
     add("-n", "--n", help="logged rows (default: 500)", **counts)
     add("-K", "--K", help="policies to find (default: 10)", **counts)
@@ -81,12 +106,24 @@ def _add_grid(add: Any) -> None:
         "--epsilon",
         type=_list_of(values.number),
         metavar="SHARES",
-        help="of the logger's decisions, those that are uniform (default: 0.1)",
+        help="the share of the logger's decisions that are uniformly random (default: 0.1)",
     )
-    add("--split", help="interleaved (the default) or paper", **names)
+    add(
+        "--sigma",
+        type=_list_of(values.number),
+        metavar="NUMBERS",
+        help="the standard deviation of the rewards' noise (default: 1, and 0 for a table)",
+    )
+    add("--n-actions", help="actions (default: 20)", **counts)
+    add("--split", help="interleaved (the default), shifted or paper", **names)
     add("--logger", help="pareto (the default) or misleading", **names)
     add("--seeds", type=_seeds, help="how many (default: 5), or which: FIRST-LAST or a list")
     add("--generations", type=int, metavar="N", help="the budget is N×K evaluations (default: 200)")
+    add(
+        "--all-policies",
+        action=BooleanOptionalAction,
+        help="score all K policies (the default), or only those not dominated by their estimates",
+    )
     add(
         "--paper-divisor",
         action=BooleanOptionalAction,
@@ -98,6 +135,24 @@ def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [convert(item) for item in values.names(text)]
 
 
+def _methods(text: str) -> list[str]:
+    """Split a list of methods at the commas that are not inside a part's parentheses.
+
+    >>> _methods("default,pessimistic-ips(beta=1,sigma=2)/bilinear/nsga2")
+    ['default', 'pessimistic-ips(beta=1,sigma=2)/bilinear/nsga2']
+    """
+    # A list's items cannot hold a NUL, so it stands in for the commas that must not split it.
+    protected = re.sub(r"\([^()]*\)", lambda options: options[0].replace(",", "\0"), text)
+    return [method.replace("\0", ",") for method in values.names(protected)]
+
+
+def _problem_objects(text: str) -> dict[str, Any]:
+    """Import each MODULE:NAME, and label it with its NAME."""
+    return values.once(
+        (name.rpartition(":")[2], values.imported(name)) for name in values.names(text)
+    )
+
+
 def _count(text: str) -> int:
     try:
         return int(text)
@@ -106,7 +161,8 @@ def _count(text: str) -> int:
 
 
 def _seeds(text: str) -> int | Sequence[int]:
-    """
+    """Parse a number of seeds, a range FIRST-LAST, or a list.
+
     >>> _seeds("5"), _seeds("10-14"), _seeds("3,7")
     (5, range(10, 15), [3, 7])
     """
@@ -118,24 +174,42 @@ def _seeds(text: str) -> int | Sequence[int]:
 
 def run(arguments: Namespace) -> int:
     study = _study(arguments)
-    from pymoo_offpolicy.studies import run_study
+    from pymoo_offpolicy.studies import load_results, run_study
 
-    results = run_study(
-        study,
-        arguments.out,
-        workers=arguments.workers,
-        scheduler=arguments.scheduler,
-        retry_failed=arguments.retry_failed,
-        progress=not arguments.quiet,
-    )
+    indicators = values.once((getattr(f, "__name__", repr(f)), f) for f in arguments.indicators)
+    if study is None:
+        results = load_results(arguments.out, indicators=indicators)
+        results.save(arguments.out, arguments.measure)
+    else:
+        results = run_study(
+            study,
+            arguments.out,
+            workers=arguments.workers,
+            scheduler=arguments.scheduler,
+            retry_failed=arguments.retry_failed,
+            progress=not arguments.quiet,
+            measure=arguments.measure,
+            indicators=indicators,
+        )
     if not arguments.quiet:
-        print(f"{results}\n\nTables and plots are in {arguments.out}")
+        done = f"{len(results.table):,} of {len(results.study.runs()):,} runs are finished"
+        print(results.to_text(arguments.measure))
+        print(f"\n{done}. Tables and plots are in {arguments.out}")
     _warn(results)
     return 1 if len(results.failures) else 0
 
 
-def _study(arguments: Namespace) -> Study:
+def _study(arguments: Namespace) -> Study | None:
+    """Return the study to run, or None for `--report`."""
     given = {name: value for name in DESIGN if (value := getattr(arguments, name)) is not None}
+    if arguments.problem_objects is not None:
+        if "problems" in given:
+            raise ValueError("give --problems or --problem-objects, not both")
+        given["problems"] = arguments.problem_objects
+    if arguments.report:
+        if given or arguments.preset:
+            raise ValueError("--report reads the study from its folder, so give no preset or grid")
+        return None
     if arguments.preset is None and not {"problems", "methods"} <= set(given):
         raise ValueError("name a preset, such as quick, or give --problems and --methods")
     from pymoo_offpolicy.studies import PRESETS, Grid, Study

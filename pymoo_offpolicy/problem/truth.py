@@ -69,15 +69,19 @@ class TrueValues:
         points = np.vstack([corners, _mixtures(weights, corners)])
         return moocore.filter_dominated(points, maximise=True) if m > 1 else corners
 
-    @standard_modes()
     def best_hypervolume(self, reference: np.ndarray, K: int | None) -> float:
         """Of the whole front, or of the best K points on it."""
+        return volume_of(self.best_points(reference, K), reference)
+
+    @standard_modes()
+    def best_points(self, reference: np.ndarray, K: int | None) -> np.ndarray:
+        """The whole front, or the at most K of its points with the largest hypervolume."""
         points = self.front
         if K is not None:
             candidates = torch.tensor(points[:: -(-len(points) // N_CANDIDATES)])
             score = partial(hypervolume, ref_point=reference)
             points = candidates[greedy_subset(candidates, K, score, sweeps=4)].numpy()
-        return volume_of(points, reference)
+        return points
 
 
 @standard_modes()

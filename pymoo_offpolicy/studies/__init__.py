@@ -1,4 +1,4 @@
-"""Studies that compare methods on simulated logs: `pymoo-offpolicy bench` in Python."""
+"""Studies that compare methods on simulated logs. `pymoo-offpolicy bench` is their command."""
 
 from pymoo_offpolicy.studies.design import Grid, Study
 from pymoo_offpolicy.studies.methods import METHODS, Method

@@ -1,6 +1,6 @@
-"""Plots of a grid's means and standard errors, with the logging policy as a line."""
+"""Plots of a grid's means with their standard errors, and of its convergence curves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,65 +11,76 @@ from matplotlib.figure import Figure
 from pymoo_offpolicy.reports.labels import for_plot
 from pymoo_offpolicy.reports.plots import COLOURS
 from pymoo_offpolicy.studies.design import SETTINGS
-from pymoo_offpolicy.studies.statistics import ALL, CONDITIONS, LOGGING, summarise
+from pymoo_offpolicy.studies.measures import DESCRIPTIONS
+from pymoo_offpolicy.studies.statistics import (
+    ALL,
+    CONTEXT_FREE,
+    LOGGING,
+    conditions,
+    groups,
+    summarise,
+)
 
-SWEEPS = "n", "K", "epsilon", "m", "n_var"
+NUMERIC_SETTINGS = "n", "K", "epsilon", "sigma", "n_actions", "m", "n_var"
 PALETTE = *COLOURS, "#8c564b", "#999900", "#000000"
 MARKERS = "osD^vPX*<>h"
-AXIS_LABELS = {
-    "share": "share of the best K policies' hypervolume",
-    "paper_share": "hypervolume over that of 10,000 random policies",
-}
+REFERENCE_STYLES = {LOGGING: "--", CONTEXT_FREE: ":"}
 
 
-def draw_grid(rows: pd.DataFrame, measure: str, methods: list[str]) -> Iterator[tuple[str, Figure]]:
-    """Named figures for the runs of one grid. A method's place in `methods` gives its colour.
+def draw_grid(
+    runs: pd.DataFrame, measure: str, titles: Mapping[str, str]
+) -> Iterator[tuple[str, Figure]]:
+    """Yield named figures for one grid. A method's position in `titles` sets its colour.
 
-    The x axis is the setting with the most values, or the problem where that shows more. There is
-    a panel for each problem, or else for each combination of the other settings.
+    The x axis is the numeric setting with the most values, or the problem if no setting has enough
+    of them. There is a panel for each problem, or else for each combination of the other settings.
     """
-    points = summarise(rows, measure)
+    points = summarise(runs, measure)
     if points.empty:
         return
-    counts = rows[list(SETTINGS)].nunique()
-    x = counts[list(SWEEPS)].idxmax()
-    if counts[x] < (3 if counts["problem"] > 6 else 2):
+    counts, n_problems = runs[conditions(runs)].nunique(), runs["problem"].nunique()
+    x = counts.filter(NUMERIC_SETTINGS).idxmax()
+    if counts[x] < (3 if n_problems > 6 else 2):
         x = "problem"
-    others = [name for name in CONDITIONS if counts[name] > 1 and name != x]
-    if x == "problem" or counts["problem"] == 1:
-        yield f"{measure}-by-{x}", _figure(points, x, others, measure, methods)
+    others = [name for name, count in counts.items() if count > 1 and name != x]
+    if x == "problem" or n_problems == 1:
+        yield f"{measure}-by-{x}", _figure(points, x, others, measure, titles)
         return
-    for setting, part in _groups(points, others):
+    for setting, part in groups(points, others):
         name = "-".join([f"{measure}-by-{x}", *(f"{key}={setting[key]}" for key in setting)])
-        yield name, _figure(part, x, ["problem"], measure, methods)
+        yield name, _figure(part, x, ["problem"], measure, titles)
 
 
-def _groups(points: pd.DataFrame, by: list[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
-    groups = points.groupby(by, sort=False) if by else [((), points)]
-    return [(dict(zip(by, values, strict=True)), part) for values, part in groups]
+def draw_convergence(points: pd.DataFrame, measure: str, titles: Mapping[str, str]) -> Figure:
+    """Draw mean scores against evaluations, pooled over the problems, a panel for each setting."""
+    if (pooled := points["problem"] == ALL).any():
+        points = points[pooled]
+    varying = [name for name in SETTINGS if name in points and points[name].nunique() > 1]
+    return _figure(points, "evaluations", varying, measure, titles)
 
 
 def _figure(
-    points: pd.DataFrame, x: str, panels_by: list[str], measure: str, methods: list[str]
+    points: pd.DataFrame, x: str, panels_by: list[str], measure: str, titles: Mapping[str, str]
 ) -> Figure:
-    panels = _groups(points, panels_by)
+    panels = groups(points, panels_by)
     if x == "problem":
-        columns, width = 1, max(6.4, 0.5 * points["problem"].nunique())
+        columns, width = 1, max(7, 0.6 * points["problem"].nunique())
     else:
         columns = min(len(panels), 3 if len(panels) in (5, 6, 9) else 4)
-        width = max(6.4, 3 * columns)
+        width = max(7, 3 * columns)
     n_rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(width, max(4.2, 2.7 * n_rows + 1)), layout="constrained")
+    figure = Figure(figsize=(width, max(5, 2.7 * n_rows + 1.5)), layout="constrained")
     legend: dict[str, Any] = {}
     for index, (setting, part) in enumerate(panels, start=1):
         axes = figure.add_subplot(n_rows, columns, index)
-        legend |= _panel(axes, part, x, methods)
+        legend |= _panel(axes, part, x, list(titles))
         axes.set_title(_title(setting), size="medium")
-    fixed = {name: points[name].iloc[0] for name in SETTINGS if points[name].nunique() == 1}
-    figure.suptitle(f"Mean ± standard error\n{_title(fixed)}", size="medium")
-    figure.supylabel(AXIS_LABELS.get(measure, measure), size="medium")
-    labels = [for_plot(method) for method in legend]
-    across = int(width * 10 // (np.mean([len(label) for label in labels]) + 7))
+    fixed = [name for name in SETTINGS if name in points and points[name].nunique() == 1]
+    setting = {name: points[name].iloc[0] for name in fixed}
+    figure.suptitle(f"Mean ± standard error\n{_title(setting)}", size="medium")
+    figure.supylabel(DESCRIPTIONS.get(measure, measure), size="medium")
+    labels = [for_plot(titles.get(method, method), width=70) for method in legend]
+    across = int(width * 12 // (max(map(len, labels)) + 5))
     figure.legend(
         legend.values(), labels, loc="outside lower center", ncols=max(1, across), frameon=False
     )
@@ -77,18 +88,18 @@ def _figure(
 
 
 def _panel(axes: Axes, points: pd.DataFrame, x: str, methods: list[str]) -> dict[str, Any]:
-    """Draw the points, and return each method's artist."""
+    """Draw each method's points, and return its artist for the legend."""
     by_problem = x == "problem"
     ticks = list(points[x].unique()) if by_problem else sorted(points[x].unique())
+    at = np.arange(len(ticks)) if by_problem else np.array(ticks)
     shown = [method for method in methods if method in set(points["method"])]
     artists: dict[str, Any] = {}
     for method, line in points.groupby("method", sort=False):
-        line = line.set_index(x).reindex(ticks)
-        at = np.arange(len(ticks)) if by_problem else np.array(ticks)
-        if method == LOGGING and by_problem:
-            artists[method] = axes.hlines(line["mean"], at - 0.45, at + 0.45, "0.3", "--", lw=1.2)
-        elif method == LOGGING:
-            (artists[method],) = axes.plot(at, line["mean"], "--", color="0.3", lw=1.2)
+        line, dashes = line.set_index(x).reindex(ticks), REFERENCE_STYLES.get(method)
+        if dashes and by_problem:
+            artists[method] = axes.hlines(line["mean"], at - 0.45, at + 0.45, "0.3", dashes, lw=1.2)
+        elif dashes:
+            (artists[method],) = axes.plot(at, line["mean"], dashes, color="0.3", lw=1.2)
         else:
             place = methods.index(method)
             shift = 0.7 * ((shown.index(method) + 0.5) / len(shown) - 0.5) if by_problem else 0
@@ -102,8 +113,9 @@ def _panel(axes: Axes, points: pd.DataFrame, x: str, methods: list[str]) -> dict
         axes.set_xlim(-0.6, len(ticks) - 0.4)
     else:
         axes.set(xscale="log" if ticks[-1] >= 10 * ticks[0] > 0 else "linear", xlabel=x)
-        labels = [f"{tick / 1000:g}k" if tick >= 1000 else f"{tick:g}" for tick in ticks]
-        axes.set_xticks(ticks, labels, size="small")
+        if x != "evaluations":
+            labels = [f"{tick / 1000:g}k" if tick >= 1000 else f"{tick:g}" for tick in ticks]
+            axes.set_xticks(ticks, labels, size="small")
         axes.minorticks_off()
     axes.grid(axis="y", color="0.9")
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,10 +1,9 @@
-"""Running a study, or what is left of one."""
+"""Running a study, resuming it, and loading its results."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from joblib import cpu_count
@@ -12,10 +11,14 @@ from tqdm.auto import tqdm
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy.studies import store
+from pymoo_offpolicy.studies.benchmarks import benchmark_of
+from pymoo_offpolicy.studies.components import build, parse
 from pymoo_offpolicy.studies.design import KEY, Grid, Run, Scenario, Study
-from pymoo_offpolicy.studies.results import Results
-from pymoo_offpolicy.studies.trial import measure, testbed_of
+from pymoo_offpolicy.studies.measures import Indicator
+from pymoo_offpolicy.studies.results import Results, check_measure
+from pymoo_offpolicy.studies.trial import measure_run, testbed_of
 from pymoo_offpolicy.studies.workers import Cluster, Processes, Task, dispatch
 
 
@@ -28,20 +31,24 @@ def run_study(
     scheduler: str | None = None,
     retry_failed: bool = False,
     progress: bool = False,
+    measure: str = "share",
+    indicators: Mapping[str, Indicator] | None = None,
 ) -> Results:
     """Make the runs that `folder` does not hold yet, and write the tables and plots there.
 
-    Each run is on disk as soon as it ends. One that fails is recorded with its error.
+    Each run is written to disk as soon as it ends. A run that fails is recorded with its error.
 
     Args:
-        folder: A new or empty one, or one that holds this very study.
+        folder: A new or empty folder, or one that holds this same study.
         workers: The number of local processes; by default one for each core. With 1, the runs
             take place in this process.
         scheduler: The address of a Dask scheduler, whose workers then make the runs.
         retry_failed: Repeat the runs that are recorded as failed.
         progress: Show a progress bar.
+        measure: The measure of the tables and plots that are written.
+        indicators: As in `load_results`.
     """
-    study, folder = Study(study) if isinstance(study, Grid) else study, Path(folder)
+    study, folder = Study(study) if isinstance(study, Grid) else study, local_path(folder)
     if not isinstance(study, Study):
         raise ValueError(
             f"study must be a Study or a Grid, such as PRESETS['quick'], not {study!r}"
@@ -49,49 +56,70 @@ def run_study(
     if workers is not None and scheduler is not None:
         raise ValueError("give workers or a scheduler, not both")
     workers = cpu_count() if workers is None else whole("workers", workers)
-    runs = study.runs()
-    _check_names(runs)
-    task = partial(measure, generations=study.generations, paper_divisor=study.paper_divisor)
-    with store.recording(folder, study) as record:
-        rows = store.read_rows(folder)
+    _check_components(study.runs())
+    check_measure(measure, Results(study, {}, indicators).measures)
+    with store.claimed(folder, study) as study:
+        runs, rows = study.runs(), store.read_rows(folder)
         done = {key for key, row in rows.items() if not (retry_failed and "error" in row)}
         left = [run for run in runs if run.key not in done]
         if done and left:
             store.warn_of_other_release(folder)
         bar = tqdm(total=len(runs), initial=len(runs) - len(left), unit="run", disable=not progress)
-        with bar, closing(_outcomes(task, left, workers, scheduler)) as outcomes:
+        outcomes = _outcomes(partial(measure_run, **study.options), left, workers, scheduler)
+        with bar, closing(outcomes), store.recording(folder, rows) as record:
             for run, outcome in outcomes:
                 record(dict(zip(KEY, run.key, strict=True)) | outcome)
                 bar.update()
-        results = load_results(folder)
-        results.save(folder)
+        results = Results(study, store.read_rows(folder), indicators)
+        results.save(folder, measure)
     return results
 
 
 @strict_keywords
-def load_results(folder: str | PathLike[str]) -> Results:
-    """The runs that a study's folder holds so far."""
-    return Results(store.read_study(Path(folder)), store.read_rows(Path(folder)))
+def load_results(
+    folder: str | PathLike[str], *, indicators: Mapping[str, Indicator] | None = None
+) -> Results:
+    """Return the runs that a study's folder holds so far.
+
+    Args:
+        indicators: Further measures by name, which are computed from the stored true values. Each
+            is a function of the policies' k×m true values and the N×m true front, both with the
+            signs of pymoo's F, for which lower is better. `moocore.igd` is an example.
+    """
+    folder = local_path(folder)
+    return Results(store.read_study(folder), store.read_rows(folder), indicators)
 
 
-def _check_names(runs: list[Run]) -> None:
-    """A slip in a name should stop the study now, and not fail its runs one by one."""
-    for method in dict.fromkeys(run.method for run in runs):
-        registry.load("estimators", method.estimator)
-        registry.load("policies", method.policy)
-        registry.load("algorithms", method.algorithm)
-    for name, m, n_var in dict.fromkeys(run.scenario[:3] for run in runs):
-        factory = registry.load("problems", name)
+def _check_components(runs: list[Run]) -> None:
+    """Refuse an unknown name or a bad option before any run, so that runs do not fail in turn."""
+    for run in {run.method.label: run for run in runs}.values():
+        _check_component("estimators", run.method.estimator)
+        _check_component("policies", run.method.policy)
+        _check_component("algorithms", run.method.algorithm, K=run.K)
+    for (name, m, n_var), source in {run.scenario[:3]: run.source for run in runs}.items():
+        if isinstance(source, str):
+            registry.load("problems", parse(source)[0])
         try:
-            if (found := factory(n_var=n_var, n_obj=m).n_obj) != m:
-                raise ValueError(f"it has {found} objectives")
+            benchmark_of(source, m, n_var)
         except Exception as error:
             raise ValueError(f"problem {name!r} refuses m={m}, n_var={n_var}: {error}") from error
+
+
+def _check_component(group: str, component: object, **arguments: Any) -> None:
+    if isinstance(component, str):
+        name, options = parse(component)
+        registry.load(group, name)
+        try:
+            if options:
+                build(group, component, **arguments)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{component!r} cannot be built: {error}") from error
 
 
 def _outcomes(
     task: Task, runs: list[Run], workers: int, scheduler: str | None
 ) -> Generator[tuple[Run, dict[str, Any]], None, None]:
+    """Yield each run with its outcome. The runs on one log go to one worker as a batch."""
     batches: dict[Scenario, list[Run]] = {}
     for run in runs:
         batches.setdefault(run.scenario, []).append(run)

@@ -1,4 +1,4 @@
-"""A study's folder: `study.json` says what is to be run, and `runs.jsonl` what has been."""
+"""A study's folder: `study.json` holds the design, and `runs.jsonl` a line for each run."""
 
 import json
 import os
@@ -11,32 +11,36 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from pymoo_offpolicy.studies.design import KEY, Study
+from pymoo_offpolicy.studies import format_1
+from pymoo_offpolicy.studies.design import KEY, Scenario, Study
 
-FORMAT = 1
+FORMAT = 2
 DESIGN, RUNS, LOCK, DRAFT = "study.json", "runs.jsonl", ".lock", ".study.json"
 Row = dict[str, Any]
 
 
 def read_study(folder: Path) -> Study:
+    """Return the design that a folder holds."""
     path = folder / DESIGN
     if not path.exists():
         raise ValueError(f"{folder} holds no study: it has no {DESIGN}")
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] == FORMAT:
-            return Study.from_dict(stored)
-    except (KeyError, TypeError, ValueError) as error:
+        if (found := stored.pop("format")) in (1, FORMAT):
+            stored.pop("version", None)
+            return Study.from_dict(format_1.OPTIONS | stored if found == 1 else stored)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from error
-    raise ValueError(f"{path} has format {stored['format']!r}; this version reads format {FORMAT}")
+    raise ValueError(f"{path} has format {found!r}; this version reads formats 1 and {FORMAT}")
 
 
 def read_rows(folder: Path) -> dict[tuple[Any, ...], Row]:
-    """The latest row of each run, by its key."""
+    """Return the latest row of each run, by its key."""
     rows = {}
     for number, line in enumerate(_whole_lines(folder / RUNS).splitlines(), start=1):
         try:
             row = json.loads(line)
+            row = row if "sigma" in row else format_1.migrated_row(row)
             rows[tuple(row[column] for column in KEY)] = row
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(
@@ -46,9 +50,8 @@ def read_rows(folder: Path) -> dict[tuple[Any, ...], Row]:
 
 
 def warn_of_other_release(folder: Path) -> None:
-    """A method's name stays when its defaults change, so a mean could mix two methods."""
-    first = json.loads((folder / DESIGN).read_bytes()).get("version")
-    if first != (now := version("pymoo-offpolicy")):
+    """Warn if another release began the study, because a mean could then mix two methods."""
+    if (first := _header(folder).get("version")) != (now := version("pymoo-offpolicy")):
         warnings.warn(
             f"{folder} was begun by release {first}, and {now} makes the remaining runs. A method "
             "may have changed in between: for results of one release, choose another folder",
@@ -57,8 +60,8 @@ def warn_of_other_release(folder: Path) -> None:
 
 
 @contextmanager
-def recording(folder: Path, study: Study) -> Iterator[Callable[[Row], None]]:
-    """Take the folder for `study`, and give a function that puts a row on disk."""
+def claimed(folder: Path, study: Study) -> Iterator[Study]:
+    """Lock a folder that is empty or holds `study`, and yield the study as it is run there."""
     folder.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in folder.iterdir()}
     if DESIGN not in names and names - {LOCK, DRAFT}:
@@ -68,40 +71,60 @@ def recording(folder: Path, study: Study) -> Iterator[Callable[[Row], None]]:
     except Timeout:
         raise ValueError(f"a study is running in {folder} already") from None
     with lock:
-        _claim(folder, study)
-        with (folder / RUNS).open("ab") as file:
-            file.truncate(len(_whole_lines(folder / RUNS)))
+        if not (folder / DESIGN).exists():
+            header = {"format": FORMAT, "version": version("pymoo-offpolicy")}
+            (folder / DRAFT).write_text(json.dumps(header | study.to_dict()) + "\n")
+            (folder / DRAFT).replace(folder / DESIGN)
+        stored = read_study(folder)
+        study = format_1.as_begun(study) if _header(folder)["format"] == 1 else study
+        for (name, held), (_, given) in zip(_terms(stored), _terms(study), strict=True):
+            if held != given:
+                raise ValueError(
+                    f"{folder} holds another study: its {name} is {held}, not {given}; "
+                    "choose another folder"
+                )
+        yield study
 
-            def record(row: Row) -> None:
-                file.write(json.dumps(row).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
 
-            yield record
+@contextmanager
+def recording(folder: Path, rows: dict[tuple[Any, ...], Row]) -> Iterator[Callable[[Row], None]]:
+    """Yield a function that appends a row to the `rows` on disk, and waits until it is written.
+
+    All runs on a log have the same true front, so only the first of their rows keeps it.
+    """
+    with_front = {_scenario(row) for row in rows.values() if "front" in row}
+    with (folder / RUNS).open("ab") as file:
+        file.truncate(len(_whole_lines(folder / RUNS)))
+
+        def record(row: Row) -> None:
+            if _scenario(row) in with_front:
+                row = {name: value for name, value in row.items() if name != "front"}
+            elif "front" in row:
+                with_front.add(_scenario(row))
+            file.write(json.dumps(row).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+        yield record
 
 
-def _claim(folder: Path, study: Study) -> None:
-    if not (folder / DESIGN).exists():
-        header = {"format": FORMAT, "version": version("pymoo-offpolicy")}
-        (folder / DRAFT).write_text(json.dumps(header | study.to_dict()) + "\n")
-        (folder / DRAFT).replace(folder / DESIGN)
-    for (name, stored), (_, given) in zip(_terms(read_study(folder)), _terms(study), strict=True):
-        if stored != given:
-            raise ValueError(
-                f"{folder} holds another study: its {name} is {stored}, not {given}; "
-                "choose another folder"
-            )
+def _header(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / DESIGN).read_bytes())
+
+
+def _scenario(row: Row) -> Scenario:
+    return Scenario(*(row[name] for name in Scenario._fields))
 
 
 def _terms(study: Study) -> Iterator[tuple[str, Any]]:
+    """Yield everything that two equal studies have in common, with its name for a message."""
     yield "number of grids", len(study.grids)
-    yield "generations", study.generations
-    yield "paper_divisor", study.paper_divisor
+    yield from study.options.items()
     for grid in study.grids:
-        yield from ((f"list of {name}", values) for name, values in grid.axes.items())
+        yield from ((f"list of {name}", values) for name, values in grid.to_dict().items())
 
 
 def _whole_lines(path: Path) -> bytes:
-    """The file without a last line that a kill cut short."""
+    """Return the file's content without a last line that a killed process left incomplete."""
     content = path.read_bytes() if path.exists() else b""
     return content[: content.rfind(b"\n") + 1]

@@ -1,7 +1,7 @@
-"""Where runs take place: in this process, in local ones, or on a Dask cluster.
+"""Distributing runs over local processes or the workers of a Dask cluster.
 
-A worker gets all the runs of one log, so that it simulates the log once. It gets them one at a
-time, so that each result comes back at once, and a crash costs only the run that caused it.
+A worker receives all runs on one log, so that it simulates the log once. It receives them one at a
+time, so that each result is returned at once and a crash loses only the run that caused it.
 """
 
 import os
@@ -20,7 +20,7 @@ from pymoo_offpolicy.studies.design import Run
 Task = Callable[[Run], dict[str, Any]]
 DIED = "the worker process died, as it does when it crashes or runs out of memory"
 CLUSTER_GONE = "the Dask scheduler is gone; the finished runs are kept"
-SECONDS_BETWEEN_ROLL_CALLS = 1.0
+POLL_SECONDS = 1.0
 
 
 class Workers(Protocol):
@@ -36,7 +36,10 @@ class Workers(Protocol):
 def dispatch(
     task: Task, batches: Iterable[list[Run]], workers: Workers
 ) -> Iterator[tuple[Run, dict[str, Any]]]:
-    """Each run with its outcome, as they finish."""
+    """Give each batch to one worker, and yield each run with its outcome as it finishes.
+
+    If a worker leaves, its current run fails and the rest of its batch goes to another worker.
+    """
     waiting = deque(map(deque, batches))
     held: dict[Hashable, deque[Run]] = {}
     running: dict[Hashable, Future] = {}
@@ -56,11 +59,11 @@ def dispatch(
                 held[name] = waiting.popleft()
             if name in held and name not in running:
                 running[name] = workers.submit(name, task, held[name][0])
-        wait(running.values(), timeout=SECONDS_BETWEEN_ROLL_CALLS, return_when=FIRST_COMPLETED)
+        wait(running.values(), timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
 
 
 def _outcome(future: Future, workers: Workers) -> dict[str, Any]:
-    """Of a future that is done, or whose worker has gone."""
+    """Return the outcome of a future that is done, or an error if its worker has died or left."""
     try:
         return future.result(timeout=0)
     except (workers.death, TimeoutError):
@@ -73,7 +76,7 @@ def _outcome(future: Future, workers: Workers) -> dict[str, Any]:
 class Processes:
     """Local processes, each started when it is first needed and again if it dies.
 
-    They are loky's: unlike those of multiprocessing, they do not run the user's script again.
+    They come from loky, because those of multiprocessing would run the user's script again.
     """
 
     death: type[Exception] = BrokenExecutor
@@ -89,7 +92,9 @@ class Processes:
         try:
             return self._pools[name].submit(task, run)
         except (KeyError, BrokenExecutor):
-            self._pools[name] = ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),))
+            self._pools[name] = ProcessPoolExecutor(
+                1, initializer=_initialise_worker, initargs=(os.getpid(),)
+            )
             return self._pools[name].submit(task, run)
 
     def close(self) -> None:
@@ -97,8 +102,8 @@ class Processes:
             pool.shutdown(kill_workers=True)
 
 
-def _serve(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+def _initialise_worker(parent: int) -> None:
+    """Set up a worker process to ignore Ctrl-C, and to exit when its parent process has ended."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -121,11 +126,11 @@ class Cluster:
         self._client = Client(address, set_as_default=False)
 
     def names(self) -> Collection[str]:
-        """The workers' addresses, once there is one."""
+        """Wait until the cluster has a worker, and return the workers' addresses."""
         while self._client.status == "running":
             if threads := self._client.nthreads():
                 return threads
-            time.sleep(SECONDS_BETWEEN_ROLL_CALLS)
+            time.sleep(POLL_SECONDS)
         raise ConnectionError(CLUSTER_GONE)
 
     def submit(self, name: str, task: Task, run: Run) -> Future:

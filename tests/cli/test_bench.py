@@ -24,12 +24,29 @@ def test_a_preset_takes_overrides_and_prints_progress_and_a_summary(tmp_path, ca
     assert "pessGreedy took 1000 evaluations at K=2; its budget is 10" in err
 
 
+def test_options_objects_and_a_later_report(tmp_path, capsys, monkeypatch):
+    source = "from pymoo.problems import get_problem\nsmall = get_problem('zdt1', n_var=4)"
+    (tmp_path / "bench_problems.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    out = ["--out", str(tmp_path / "out")]
+    grid = ["--problem-objects", "bench_problems:small", "--sigma", "0.1", "--n-actions", "3"]
+    grid += ["--methods", "b=pessimistic-ips(beta=1,sigma=2)/mixture/best-mixtures,most-logged"]
+    assert main(["bench", *SMALL[2:], *grid, "--seeds", "1", "--quiet", *out]) == 0
+    assert main(["bench", "--report", "--indicators", "moocore:igd", "--measure", "igd", *out]) == 0
+    first = pd.read_csv(tmp_path / "out" / "results.csv").iloc[0]
+    assert first[["problem", "sigma", "n_actions"]].tolist() == ["small", 0.1, 3]
+    printed = capsys.readouterr().out
+    assert f"b (pessimistic-ips(beta=1,sigma=2), mixture)  {first['igd']:.3f}" in printed
+    assert "2 of 2 runs are finished" in printed
+
+
 def test_failures_are_reported_in_the_exit_status(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(genetic, "nsga2", lambda K: 1 / 0)
-    assert main(["bench", *SMALL, "--methods", "NSGA-II", "--quiet", "--out", str(tmp_path)]) == 1
+    methods = ["--methods", "mine=ips/bilinear/nsga2"]
+    assert main(["bench", *SMALL, *methods, "--quiet", "--out", str(tmp_path)]) == 1
     out, err = capsys.readouterr()
     assert out == ""
-    assert "NSGA-II failed in 5 of its runs, first with: ZeroDivisionError" in err
+    assert "mine failed in 5 of its runs, first with: ZeroDivisionError" in err
 
 
 def test_a_killed_study_resumes_with_nothing_lost_or_repeated(tmp_path):
@@ -55,6 +72,8 @@ def test_a_killed_study_resumes_with_nothing_lost_or_repeated(tmp_path):
         (["figure2"], "'figure2' is not a preset; known: quick, figure3"),
         (["quick", "-n", "many"], "'many' is not a whole number"),
         (["quick", "--seeds", "0"], "seeds must be a whole number"),
+        (["quick", "--report"], "give no preset or grid"),
+        (["quick", "--measure", "best"], "measure must be one of"),
         (["quick", "--workers", "0"], "workers must be a whole number"),
         (["quick", "--methods", "ips/bilinear/best"], "'best' is not among the algorithms"),
     ],

@@ -1,9 +1,12 @@
 import json
 
 import pytest
+from pymoo.problems import get_problem
 
+from pymoo_offpolicy import IPS
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.studies import METHODS, PRESETS, Grid, Method, Study
+from pymoo_offpolicy.studies.components import parse
 
 
 def test_a_grid_is_the_product_of_its_axes():
@@ -41,7 +44,7 @@ def test_a_preset_survives_json_and_names_what_exists(name):
 
 @pytest.mark.parametrize("label", METHODS)
 def test_a_named_method_is_registered(label):
-    _, estimator, policy, algorithm = METHODS[label]
+    estimator, policy, algorithm = (parse(part)[0] for part in METHODS[label][1:])
     assert estimator in registry.registered("estimators")
     assert policy in registry.registered("policies")
     assert algorithm in registry.registered("algorithms")
@@ -62,18 +65,42 @@ def test_the_figures_have_the_papers_size():
         ({"n": [100, 0]}, "n must be a whole number"),
         ({"K": 2.5}, "K must be a whole number"),
         ({"epsilon": 1.5}, "epsilon must be a number"),
-        ({"split": "half"}, "split must be 'interleaved' or 'paper'"),
+        ({"split": "half"}, "split must be 'interleaved' or .*'shifted'"),
         ({"seeds": []}, "seeds is empty"),
         ({"seeds": 10**12}, "above the limit"),
         ({"seeds": 2000, "n": range(1, 2000)}, "above the limit"),
         ({"methods": "best"}, "neither .* nor one of default"),
         ({"methods": "a\nb=ips/bilinear/random"}, "one line"),
+        ({"sigma": [1, None]}, "sigma must be a number"),
+        ({"n_actions": 1}, "n_actions must be a whole number of at least 2"),
+        ({"problems": 3}, "registered names, pymoo problems or OutcomeTables"),
+        ({"methods": Method("mine", IPS, "bilinear", "nsga2")}, "estimator of method 'mine'"),
         ({"k": 3}, "no argument 'k'"),
     ],
 )
 def test_bad_axes_are_refused(axes, message):
     with pytest.raises(ValueError, match=message):
         Grid(**{"problems": "zdt1", "methods": "Random"} | axes)
+
+
+def test_two_problems_of_one_class_need_names():
+    problems = [get_problem("zdt1", n_var=n_var) for n_var in (4, 6)]
+    with pytest.raises(ValueError, match="two different problems have the name 'ZDT1'"):
+        Study(Grid(problems, "Random"))
+
+
+def test_the_tuned_values_were_tried_on_seeds_that_no_other_preset_uses():
+    others = {run.scenario.seed for name in {*PRESETS} - {"tuning"} for run in PRESETS[name].runs()}
+    assert not others & {run.scenario.seed for run in PRESETS["tuning"].runs()}
+    tuned = {method[1:] for method in METHODS.values() if parse(method.algorithm)[1]}
+    assert len(tuned) == 5
+    assert tuned <= {method[1:] for method in PRESETS["tuning"].methods.values()}
+
+
+@pytest.mark.parametrize("name", sorted({*PRESETS} - {"tuning"}))
+def test_every_grid_of_a_preset_has_the_context_free_baselines(name):
+    for grid in PRESETS[name].grids:
+        assert {METHODS["context-free"], METHODS["most-logged"]} <= set(grid.axes["methods"])
 
 
 def test_a_label_stands_for_one_method():

@@ -10,7 +10,8 @@ METHODS = ["pessHVI", "Random"]
 
 def results_of(*grids, scores=lambda run: {}):
     study = Study(*grids)
-    usual = {"share": 0.5, "logging_share": 0.25, "hypervolume": 0.1, "evaluations": 10}
+    usual = {"share": 0.5, "hypervolume": 0.1, "evaluations": 10}
+    usual["references"] = {"(logging policy)": {"share": 0.25}}
     rows = {}
     for run in study.runs():
         given = scores(run)
@@ -45,6 +46,65 @@ def test_differences_are_paired():
     assert "0.050 ± 0.000" in str(results)
 
 
+def three_methods(run):
+    """pessHVI beats Random on every log. EHVI is above pessHVI on one log, and ties on the rest."""
+    seed = run.scenario.seed
+    lead = {
+        "Random": 0,
+        "pessHVI": 0.01 * (seed + 1),
+        "EHVI": 0.01 * (seed + 1) + 0.4 * (seed == 0),
+    }
+    return {"share": 0.3 + lead[run.method.label]}
+
+
+def test_mean_ranks_share_ties_and_follow_the_measures_direction():
+    def scores(run):
+        return three_methods(run) | {"seconds": three_methods(run)["share"]}
+
+    results = results_of(Grid("zdt1", [*METHODS, "EHVI"], seeds=4), scores=scores)
+    assert results.ranks()["mean"].tolist() == [1.625, 3, 1.375]
+    assert results.ranks("seconds")["mean"].tolist() == [2.375, 1, 2.625]
+
+
+def test_a_log_on_which_a_method_failed_is_not_ranked():
+    def scores(run):
+        return {"error": "no"} if run.key[-3:] == (0, 10, "Random") else three_methods(run)
+
+    ranks = results_of(Grid("zdt1", [*METHODS, "EHVI"], seeds=4), scores=scores).ranks()
+    assert row_of(ranks, method="EHVI") == (1.5, 0, 3)
+
+
+def test_wilcoxon_tests_are_exact_and_holm_corrects_them():
+    results = results_of(Grid("zdt1", [*METHODS, "EHVI"], seeds=8), scores=three_methods)
+    tests = results.tests().set_index(["method", "baseline"])[["p", "p_holm"]]
+    assert tests.loc["pessHVI", "Random"].tolist() == pytest.approx([2 / 2**8, 3 * 2 / 2**8])
+    assert tests.loc["Random", "EHVI"].tolist() == pytest.approx([2 / 2**8, 3 * 2 / 2**8])
+    assert tests.loc["EHVI", "pessHVI"].tolist() == [1, 1]
+
+
+def test_a_table_marks_the_best_method_and_those_that_differ_from_it():
+    results = results_of(Grid(["zdt1", "wfg4"], [*METHODS, "EHVI"], seeds=8), scores=three_methods)
+    markdown = results.to_markdown()
+    assert "| problem | pessHVI (pessimistic-ips, bilinear) | Random (ips, bilinear) |" in markdown
+    assert (
+        "| zdt1 | 0.345 ± 0.009 | 0.300 ± 0.000† | **0.395 ± 0.046** | 0.250 ± 0.000 |" in markdown
+    )
+    assert (
+        r"zdt1 & 0.345 $\pm$ 0.009 & 0.300 $\pm$ 0.000$^\dagger$ & \textbf{0.395"
+        in results.to_latex()
+    )
+
+
+def test_a_curve_starts_where_every_run_has_a_score():
+    def scores(run):
+        start = [10, 15][run.scenario.seed]
+        return {"curve": [{"evaluations": start, "share": 0.1}, {"evaluations": 80, "share": 0.3}]}
+
+    curve = results_of(Grid("zdt1", "Random", seeds=2), scores=scores).convergence()
+    assert curve["evaluations"].tolist() == [20, 40, 80, 160, 320, 640, 1280, 2000]
+    assert curve["mean"].tolist() == pytest.approx([0.1, 0.1, 0.3, 0.3, 0.3, 0.3, 0.3, 0.5])
+
+
 def test_one_seed_has_no_standard_error():
     assert results_of(Grid(["zdt1", "wfg4"], METHODS, seeds=1)).summary()["se"].isna().all()
 
@@ -72,7 +132,7 @@ def test_a_study_without_a_success_has_tables_and_no_plots(tmp_path):
         results.save(tmp_path)
         assert pd.read_csv(tmp_path / "summary.csv").empty
         assert not list(tmp_path.glob("plots/*"))
-        assert "Grid 1" not in str(results)
+        assert "Random" not in str(results)
 
 
 def test_over_budget_allows_for_the_last_generation():
@@ -100,6 +160,19 @@ def test_a_further_setting_gets_its_own_figures():
 def test_a_label_stays_text(tmp_path):
     results_of(Grid("zdt1", r"=$\bad$=ips/bilinear/random", seeds=1)).save(tmp_path)
     assert pd.read_csv(tmp_path / "results.csv")["method"].tolist() == [r"'=$\bad$"]
+
+
+def test_a_label_stays_text_in_markdown_and_latex():
+    results = results_of(Grid("zdt1", r"[a|<b>*\input{x}_5%&$=ips/bilinear/random", seeds=1))
+    assert r"| \[a\|&lt;b&gt;\*\\input{x}\_5%&amp;&#36; (ips, bilinear) |" in results.to_markdown()
+    latex = r"{[}a\textbar{}\textless{}b\textgreater{}{*}\textbackslash{}input\{x\}\_5\%\&\$ (ips"
+    assert latex in results.to_latex()
+
+
+@pytest.mark.parametrize("indicators", [{"share": min}, {"../a": min}, {"igd": 3}, [min]])
+def test_bad_indicators_are_refused(indicators):
+    with pytest.raises(ValueError, match="indicator"):
+        Results(Study(Grid("zdt1", "Random")), {}, indicators)
 
 
 def test_an_unknown_measure_lists_the_known_ones():

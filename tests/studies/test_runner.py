@@ -2,9 +2,22 @@ import shutil
 
 import pandas as pd
 import pytest
+from pymoo.indicators.igd import IGD
+from pymoo.indicators.igd_plus import IGDPlus
+from pymoo.problems import get_problem
 
+from pymoo_offpolicy import PessimisticIPS
 from pymoo_offpolicy.algorithms import genetic
-from pymoo_offpolicy.studies import Grid, Results, Study, load_results, run_study, store, trial
+from pymoo_offpolicy.studies import (
+    Grid,
+    Method,
+    Results,
+    Study,
+    load_results,
+    run_study,
+    store,
+    trial,
+)
 
 
 @pytest.fixture
@@ -22,7 +35,51 @@ def test_a_study_writes_its_tables_and_plots(serial):
     )
     assert set(pd.read_csv(folder / "summary.csv")["problem"]) == {"zdt1", "dtlz2", "all"}
     assert "baseline" in pd.read_csv(folder / "differences.csv")
-    assert [path.name for path in (folder / "plots").iterdir()] == ["1-share-by-problem.png"]
+    assert len(pd.read_csv(folder / "ranks.csv")) == 3 * 3
+    assert len(pd.read_csv(folder / "tests.csv")) == 3 * 3 * 2
+    assert set(pd.read_csv(folder / "convergence.csv")["evaluations"]) == {3, 6, 12, 24}
+    assert (folder / "tables.md").read_text("utf-8") == results.to_markdown()
+    assert (folder / "tables.tex").read_text("utf-8") == results.to_latex()
+    plots = sorted(path.name for path in (folder / "plots").iterdir())
+    assert plots == ["1-share-by-problem.png", "1-share-convergence.png"]
+
+
+def test_a_new_indicator_needs_no_new_run(serial):
+    results = load_results(serial[0], indicators={"igd": lambda F, front: IGD(front)(F)})
+    arrays = results.arrays.iloc[0]
+    true_F, front = -arrays["true_values"], -arrays["front"]
+    first = results.table.iloc[0]
+    assert first["igd"] == pytest.approx(IGD(front)(true_F))
+    assert first["igd_plus"] == pytest.approx(IGDPlus(front)(true_F))
+    assert first["additive_epsilon"] == pytest.approx((true_F[:, None] - front).max(2).min(0).max())
+    assert arrays["X"].shape == (3, 16)
+    last = results.convergence("igd").query("evaluations == 24")
+    summary = results.summary("igd").query("method in @results.study.methods")
+    assert sorted(last["mean"]) == pytest.approx(sorted(summary["mean"]))
+
+
+def test_objects_serve_as_problems_and_estimators(tmp_path):
+    def study(beta=5.0, name="zdt1"):
+        problems = {"mine": get_problem(name, n_var=4), "three": get_problem("dtlz2", n_var=5)}
+        methods = [
+            Method("object", PessimisticIPS(beta=beta), "bilinear", "random"),
+            "text=pessimistic-ips(beta=5)/bilinear/random",
+            "usual=pessimistic-ips/bilinear/random",
+        ]
+        return Study(Grid(problems, methods, n=40, K=2, seeds=1))
+
+    results = run_study(study(), tmp_path, workers=1)
+    assert results.table[["m", "n_var"]].drop_duplicates().to_numpy().tolist() == [[2, 4], [3, 5]]
+    assert results.summary().query("problem == 'all'")["runs"].tolist() == [2] * 5
+    as_object, as_text, usual = results.arrays["F"][:3]
+    assert as_object == pytest.approx(as_text)
+    assert (as_object > usual).all()
+    loaded = load_results(tmp_path)
+    assert loaded.table.equals(results.table)
+    assert loaded.table["estimator"][0] == "PessimisticIPS(beta=5.0, sigma=1.0)"
+    for other in study(beta=4.0), study(name="zdt2"):
+        with pytest.raises(ValueError, match="holds another study"):
+            run_study(other, tmp_path, workers=1)
 
 
 def test_methods_get_the_same_logs_and_budget(serial):
@@ -30,7 +87,7 @@ def test_methods_get_the_same_logs_and_budget(serial):
     assert (table.groupby(["problem", "seed"])["logging_share"].nunique() == 1).all()
     assert table["logging_share"].nunique() == 4
     used = table.groupby("method")["evaluations"].max().to_dict()
-    assert used == {"pessHVI": 24, "NSGA-II": 24, "Random": 3}
+    assert used == {"pessHVI": 24, "ips/bilinear/nsga2": 24, "Random": 3}
 
 
 @pytest.mark.usefixtures("no_files")
@@ -58,7 +115,7 @@ def test_a_line_cut_short_is_run_again_and_no_other(serial, small_study, tmp_pat
 
 @pytest.mark.usefixtures("no_files")
 def test_a_failure_is_recorded_and_repeated_only_on_request(tmp_path, monkeypatch):
-    study = Study(Grid("zdt1", ["NSGA-II", "Random"], n=30, K=2, seeds=1), generations=2)
+    study = Study(Grid("zdt1", ["ips/bilinear/nsga2", "Random"], n=30, K=2, seeds=1), generations=2)
     with monkeypatch.context() as patch:
         patch.setattr(genetic, "nsga2", lambda K: 1 / 0)
         results = run_study(study, tmp_path, workers=1)
@@ -74,7 +131,7 @@ def test_a_failure_is_recorded_and_repeated_only_on_request(tmp_path, monkeypatc
     [
         ({"n": 61}, r"n is \[60\], not \[61\]"),
         ({"generations": 9}, "generations is 8, not 9"),
-        ({"methods": ["pessHVI=ips/bilinear/pesshvi-plain", "NSGA-II", "Random"]}, "methods"),
+        ({"methods": ["pessHVI=ips/bilinear/ehvi", "ips/bilinear/nsga2", "Random"]}, "methods"),
     ],
 )
 def test_another_studys_folder_is_refused_and_left_alone(serial, small_study, change, message):
@@ -92,14 +149,17 @@ def test_a_folder_with_other_files_is_refused(small_study, tmp_path):
 
 
 def test_a_folder_in_use_is_refused(small_study, tmp_path):
-    with store.recording(tmp_path, small_study), pytest.raises(ValueError, match="is running"):
+    with store.claimed(tmp_path, small_study), pytest.raises(ValueError, match="is running"):
         run_study(small_study, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("grid", "message"),
     [
-        (Grid("zdt5", "Random"), "'zdt5' is not among the problems; known: dtlz1"),
+        (Grid("zdt1", "ips(cap=1)/bilinear/nsga2"), "IPS has no argument 'cap'"),
+        (Grid("zdt1", "ips/bilinear/nsga2(pop_factor=0)"), "pop_factor must be a whole number"),
+        (Grid("zdt1", "ips(clip=x)/bilinear/nsga2"), "with literal values"),
+        (Grid("zdt9", "Random"), "'zdt9' is not among the problems; known: dtlz1"),
         (Grid("zdt1", "ips/bilinear/nsga"), "'nsga' is not among the algorithms"),
         (Grid("zdt1", "Random", m=3), "'zdt1' refuses m=3"),
     ],

@@ -18,17 +18,39 @@ def test_format_1_is_read_and_resumed(folder):
     assert stored.table["method"].tolist() == ["pessHVI", "Random", "pessHVI"]
     assert stored.table["log_seed"].tolist() == [228167369, 228167369, 3249447837]
     assert stored.failures["error"].tolist() == ["MemoryError: "]
+    assert stored.table["logging_share"][0] == 0.655449998409365
+    logging = stored.summary("hypervolume").query("method == '(logging policy)'")
+    assert logging["mean"].item() == pytest.approx(0.655449998 * 0.308113377 / 0.537695532)
+    assert stored.arrays["X"].isna().all()
+    assert "0.538" in stored.to_markdown()
     study = Study(Grid("zdt1", ["pessHVI", "Random"], n=50, K=2, seeds=2), generations=5)
     with pytest.warns(UserWarning, match=r"begun by release 0\.1\.0"):
         table = run_study(study, folder, workers=1).table
     assert table["share"].notna().tolist() == [True, True, False, True]
     assert table["seconds"][:2].tolist() == stored.table["seconds"][:2].tolist()
+    assert table["igd_plus"].notna().tolist() == [False, False, False, True]
+
+
+def test_a_run_that_is_repeated_in_a_folder_of_format_1_keeps_that_formats_protocol(folder):
+    before = load_results(folder).table.iloc[0]
+    lines = (folder / "runs.jsonl").read_text().splitlines(keepends=True)
+    (folder / "runs.jsonl").write_text("".join(lines[1:]))
+    study = Study(Grid("zdt1", ["pessHVI", "Random"], n=50, K=2, seeds=2), generations=5)
+    with pytest.warns(UserWarning, match="begun by release"):
+        after = run_study(study, folder, workers=1).table.iloc[0]
+    assert after["policies"] == before["policies"] == 1
+    assert after["share"] == pytest.approx(before["share"], rel=1e-4)
+
+
+def test_the_true_front_is_stored_once_for_each_log(serial):
+    assert (serial[0] / "runs.jsonl").read_text().count('"front"') == 4
+    assert serial[1].arrays["front"].notna().all()
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("study.json", '"format": 1', '"format": 2', "has format 2; this version reads format 1"),
+        ("study.json", '"format": 1', '"format": 3', "has format 3; this version reads formats 1"),
         ("study.json", '"grids"', '"grid"', "study.json is damaged"),
         ("runs.jsonl", '"Random"', "Random", "runs.jsonl is damaged in line 2"),
     ],

@@ -1,55 +1,82 @@
 import numpy as np
 import pytest
 import torch
+from pymoo.core.population import Population
 from pymoo.optimize import minimize
 from pymoo.problems import get_problem
 
 from pymoo_offpolicy import OffPolicyProblem, PessHVI, recovered_hypervolume, simulate_logs
-from pymoo_offpolicy.algorithms import genetic
-from pymoo_offpolicy.algorithms.finite import RandomPolicies
-from pymoo_offpolicy.studies import Grid, trial
+from pymoo_offpolicy.studies import Grid, Study, trial
+
+PLAIN, MIXTURES = "pessimistic-ips/bilinear/pesshvi-plain", "snips/mixture/best-mixtures"
+
+
+def measured(grid, **options):
+    return [trial.measure_run(run, **Study(grid, **options).options) for run in grid.runs()]
 
 
 def test_the_scores_are_those_of_the_public_functions(monkeypatch):
     monkeypatch.setattr(trial, "N_RANDOM_POLICIES", 64)
     monkeypatch.setattr("pymoo_offpolicy.problem.problem.N_RANDOM_POLICIES", 64)
-    (run,) = Grid("dtlz2", "pessHVI", n=80, K=3, epsilon=0.3, logger="misleading", seeds=1).runs()
-    scores = trial.measure(run, generations=10, paper_divisor=True)
+    log = {"epsilon": 0.3, "logger": "misleading", "sigma": 0.5, "n_actions": 7, "split": "shifted"}
+    grid = Grid("dtlz2", PLAIN, n=80, K=6, seeds=1, **log)
+    (scores,) = measured(grid, generations=10, paper_divisor=True)
+    (of_optimum,) = measured(grid, generations=10, all_policies=False)
 
-    benchmark, seed = get_problem("dtlz2", n_var=6, n_obj=2), run.scenario.log_seed
-    logs = simulate_logs(benchmark, 80, epsilon=0.3, logger="misleading", seed=seed)
+    benchmark, seed = get_problem("dtlz2", n_var=6, n_obj=2), next(grid.runs()).scenario.log_seed
+    logs = simulate_logs(benchmark, 80, seed=seed, **log)
     problem = OffPolicyProblem(benchmark, logs, estimator="pessimistic-ips", policy="bilinear")
-    res = minimize(problem, PessHVI(K=3, plain=True), ("n_gen", 10), seed=seed + 1)
-    assert scores["share"] == pytest.approx(recovered_hypervolume(problem, res.X, K=3), rel=1e-4)
-    paper_share = recovered_hypervolume(problem, res.X, reference="random")
+    res = minimize(problem, PessHVI(K=6, plain=True), ("n_gen", 10), seed=seed + 1)
+    X, F = res.pop.get("X", "F")
+    assert scores["share"] == pytest.approx(recovered_hypervolume(problem, X, K=6), rel=1e-4)
+    paper_share = recovered_hypervolume(problem, X, reference="random")
     assert scores["paper_share"] == pytest.approx(paper_share, rel=1e-4)
-    assert scores["optimistic"] == np.mean(problem.true_F(res.X) > res.F)
-    assert (scores["policies"], scores["evaluations"]) == (len(res.X), 30)
+    assert scores["optimistic"] == np.mean(problem.true_F(X) > F)
+    assert scores["true_values"] == pytest.approx(problem.true_values(scores["X"]))
+    assert (scores["policies"], scores["evaluations"]) == (6, 60)
+    assert of_optimum["policies"] == len(res.X) < 6
+    assert of_optimum["share"] == pytest.approx(recovered_hypervolume(problem, res.X, K=6), 1e-4)
 
 
-def test_the_uniform_loggers_volume_is_that_of_the_uniform_policy():
-    (run,) = Grid("zdt1", "Random", n=80, epsilon=1, seeds=1).runs()
-    testbed = trial.Testbed(run.scenario)
-    problem = OffPolicyProblem(
-        get_problem("zdt1", n_var=6), testbed.logs, estimator="ips", policy="bilinear"
-    )
+@pytest.mark.parametrize("method", [PLAIN, "MOEA/D"])
+def test_a_point_of_the_curve_is_the_result_of_a_shorter_run(method):
+    grid = Grid("zdt1", method, n=300, K=4, seeds=1)
+    (long,), (short,) = measured(grid, generations=7), measured(grid, generations=4)
+    assert [point["evaluations"] for point in long["curve"]] == [4, 8, 16]
+    assert long["curve"][-1]["true_values"] == pytest.approx(np.array(short["true_values"]))
+    assert long["X"] != short["X"]
+
+
+def test_the_references_are_the_uniform_policy_and_the_best_mixtures():
+    grid = Grid("wfg4", MIXTURES, n=20_000, epsilon=1, sigma=0, split="shifted", seeds=1)
+    (scores,), (run,) = measured(grid), grid.runs()
+    logging, context_free = scores["references"].values()
+    problem = trial.testbed_of(run.scenario, run.source).scoring
     uniform = problem.true_values(np.zeros(problem.n_var), contexts="logged")
-    assert testbed.logging_volume == pytest.approx(uniform.prod())
+    assert logging["hypervolume"] == pytest.approx(uniform.prod())
+    assert scores["share"] == pytest.approx(context_free["share"], abs=0.01)
+    assert context_free["share"] < 0.9
 
 
-def test_more_than_K_policies_is_a_failure(monkeypatch):
-    monkeypatch.setattr(genetic, "nsga2", lambda K: RandomPolicies(K + 1))
-    (run,) = Grid("zdt1", "NSGA-II", n=200, K=1, seeds=1).runs()
-    assert "more than K=1" in trial.measure(run, generations=3, paper_divisor=False)["error"]
+def test_methods_share_a_fitted_problem_only_if_they_name_the_same_parts():
+    runs = list(Grid("zdt1", ["meanHVI", "Random", "pessHVI"], n=30, seeds=1).runs())
+    testbed = trial.Testbed(runs[0].scenario, runs[0].source)
+    mean, random, pessimistic = (testbed.problem(run.method)[0] for run in runs)
+    assert mean is random is not pessimistic
+
+
+def test_of_more_than_K_policies_those_with_the_best_estimated_hypervolume_are_scored():
+    F = -np.array([[1.0, 0.1], [0.7, 0.7], [0.69, 0.71], [0.1, 0.9]])
+    population = Population.new(X=np.arange(4.0)[:, None], F=F)
+    assert trial._policy_set(population, population, 2)[0].tolist() == [[1], [0]]
 
 
 def test_a_run_has_one_thread_and_leaves_the_setting_as_it_was(monkeypatch):
-    monkeypatch.setattr(trial, "_measure", lambda *_: {"threads": torch.get_num_threads()})
-    (run,) = Grid("zdt1", "Random", seeds=1).runs()
+    monkeypatch.setattr(trial, "_measure", lambda *_, **__: {"threads": torch.get_num_threads()})
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        assert trial.measure(run, generations=1, paper_divisor=False) == {"threads": 1}
+        assert measured(Grid("zdt1", "Random", seeds=1)) == [{"threads": 1}]
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)

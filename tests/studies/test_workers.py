@@ -51,7 +51,7 @@ def test_a_worker_that_leaves_costs_one_run_and_its_batch_goes_to_the_next(monke
                 future.set_result(name)
             return future
 
-    monkeypatch.setattr(workers, "SECONDS_BETWEEN_ROLL_CALLS", 0)
+    monkeypatch.setattr(workers, "POLL_SECONDS", 0)
     outcomes = list(workers.dispatch(None, [["a", "lost", "b"], ["c"]], Leaving()))
     died = {"error": workers.DIED}
     assert outcomes == [("a", "first"), ("lost", died), ("b", "second"), ("c", "second")]

@@ -1,0 +1,34 @@
+"""The measures of a run, and the quality indicators that are computed from its stored values."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import moocore
+import numpy as np
+
+Indicator = Callable[[np.ndarray, np.ndarray], float]
+"""Maps the k×m true values of some policies and the N×m true front, both with the signs of
+pymoo's F, to a number for which lower is better. `moocore.igd` is an example."""
+
+INDICATORS: dict[str, Indicator] = {
+    "igd_plus": moocore.igd_plus,
+    "additive_epsilon": moocore.epsilon_additive,
+}
+# These are one hypervolume over different divisors, and the only scores for which higher is better.
+HYPERVOLUMES = "share", "paper_share", "hypervolume"
+DIAGNOSTICS = "policies", "optimistic", "evaluations", "seconds"
+HEADINGS = {"igd_plus": "IGD+", "additive_epsilon": "additive epsilon"}
+DESCRIPTIONS = HEADINGS | {
+    "share": "share of the best K policies' hypervolume",
+    "paper_share": "hypervolume over that of 10,000 random policies",
+}
+
+
+def with_indicators(
+    scores: Mapping[str, Any], front: np.ndarray | None, indicators: Mapping[str, Indicator]
+) -> dict[str, Any]:
+    """Add each indicator of the `true_values` in `scores`. Runs of format 1 have none stored."""
+    if front is None or "true_values" not in scores:
+        return dict(scores)
+    true_F = -np.array(scores["true_values"])
+    return {**scores, **{name: float(each(true_F, -front)) for name, each in indicators.items()}}
