@@ -116,15 +116,27 @@ def honest(rng):
 def faulty(fault, rng, n=10_000):
     """A trial of two actions with one fault, and the options that read it wrongly."""
     x, day, customer = rng.normal(size=n), np.arange(n) // 200, rng.integers(1000, size=n)
-    e = {"chance of treatment": expit(0.2 * x), "ramp": np.where(day < 25, 0.44, 0.56)}.get(
-        fault, 0.5
-    )
+    z = rng.normal(size=n)
+    e = {
+        "chance of treatment": expit(0.2 * x),
+        "ramp": np.where(day < 25, 0.44, 0.56),
+        "interaction": np.where(x * z > 0, 0.35, 0.65),
+    }.get(fault, 0.5)
     draws = rng.random(n)[customer] if fault == "repeated customers" else rng.random(n)
-    frame = pd.DataFrame({"x": x, "e": e, "day": day, "id": customer, "t": 1 * (draws < e)})
+    frame = pd.DataFrame({"x": x, "z": z, "e": e, "day": day, "id": customer, "t": 1 * (draws < e)})
     frame["clicked"] = (rng.random(n) < 0.01) * (frame.t if fault == "late context" else 1)
-    options = {"context": ["x", "clicked"], "action": "t", "maximize": "y"}
+    options = {"context": ["x", "z", "clicked"], "action": "t", "maximize": "y"}
     propensity = "e" if fault == "chance of treatment" else 0.5
     return frame.assign(y=x + rng.normal(size=n)), options | {"propensity": propensity}
+
+
+def stores(rng, size, on_action, on_outcome, n=6000):
+    """A log without effects, in which a store's level moves actions and outcomes by two factors."""
+    store = rng.integers(n // size, size=n)
+    level = rng.normal(size=n // size)[store]
+    frame = pd.DataFrame({"store": store, "t": 1 * (rng.random(n) < expit(on_action * level))})
+    options = {"context": "store", "categorical": "store", "action": "t", "maximize": "y"}
+    return frame.assign(y=on_outcome * level + rng.normal(size=n)), options
 
 
 def public(path):
@@ -172,10 +184,15 @@ def main():
         "late context": "'clicked'",
         "repeated customers": "group='id'",
         "ramp": "'day'",
+        "interaction": "the context predicts the action",
     }
     for fault, named in remedies.items():
         messages = [refusal(*faulty(fault, np.random.default_rng(seed))) for seed in range(20)]
         print(f"{fault}: {sum(named in message for message in messages)} of 20 refused by name")
+    for world in (6, 1, 1), (6, 0.25, 0.25), (6, 1, 0), (6, 0, 1), (100, 1, 1):
+        tables = [stores(np.random.default_rng(seed), *world) for seed in range(1000, 1020)]
+        count = sum(bool(refusal(t, own | {"propensity": "estimate"})) for t, own in tables)
+        print(f"stores of size, effect on actions, effect on outcomes {world}: {count} of 20")
 
 
 if __name__ == "__main__":

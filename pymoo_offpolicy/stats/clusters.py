@@ -8,6 +8,8 @@ import pandas as pd
 
 FOLDS = 4
 """The number of folds for cross-fitting."""
+FEW_CLUSTERS = 10
+"""For every so many effective clusters, the allowance for the largest one falls by a factor e."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Clusters:
     def largest(self) -> float:
         return float(self.sizes.max())
 
+    @cached_property
+    def unseen_size(self) -> float:
+        """The rows in the cluster outside the sample that a bound takes to be wholly at its worst.
+
+        That is the mean size, but it approaches the largest size as a few clusters dominate, which
+        is measured by Kish's effective number of clusters.
+        """
+        effective = self.rows**2 / (self.sizes @ self.sizes)
+        return max(self.rows / len(self), self.largest * float(np.exp(-effective / FEW_CLUSTERS)))
+
     def __len__(self) -> int:
         return len(self.sizes)
 
@@ -59,6 +71,23 @@ class Clusters:
         """
         totals = self.totals(residuals)
         return max(float(totals @ totals / (residuals @ residuals or 1)), 1.0)
+
+    def unseen_totals(self, support: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """Give the lowest and the highest total (2) to allow for in a cluster outside the sample.
+
+        The cluster has `unseen_size` rows at an end of the support, or as many as the design effect
+        if that is more, and its total is as far from 0 as any that was observed. It never exceeds
+        the largest cluster with all its rows at that end.
+
+        Args:
+            support: the lowest and the highest residual (2) that one row could have.
+            residuals: n, with a mean of 0.
+        """
+        if self.groups is None:
+            return support
+        size = max(self.unseen_size, self.design_effect(residuals))
+        totals = np.maximum(size * np.abs(support), np.abs(self.totals(residuals)).max())
+        return np.minimum(totals, self.largest * np.abs(support)) * [-1, 1]
 
     def folds(self, n_folds: int = FOLDS) -> np.ndarray:
         """Assign each row to a fold (n), with all the rows of a cluster in the same fold.

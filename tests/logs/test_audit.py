@@ -25,6 +25,7 @@ def test_honest_propensities_pass(decisions, logger, n):
         ("softmax", lambda p: p[::-1], "contradict"),
         ("softmax", lambda p: 1 / 3, "the context predicts the action"),
         ("fixed line", lambda p: 1 / 3, "the context predicts the action"),
+        ("checkerboard", lambda p: 1 / 2, "the context predicts the action"),
         ("skewed", lambda p: p * 1.5, "too large"),
         ("checkerboard", lambda p: np.minimum(p * 1.5, 0.99), "too large"),
         ("checkerboard", lambda p: np.minimum(p * 1.5, 1), "times as often"),

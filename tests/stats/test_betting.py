@@ -30,3 +30,11 @@ def test_credits_never_overstate_the_wealth_of_a_subset(j):
     scattered, whole_groups = rng.random(300) < 0.5, groups < 15
     assert credits[scattered].sum() < gain(scattered)
     assert credits[whole_groups].sum() == pytest.approx(gain(whole_groups))
+
+
+def test_the_bound_on_a_constant_is_near_it_and_clusters_of_copies_count_once():
+    values = np.random.default_rng(0).exponential(size=400)
+    bets = Bets(400, None, confidence=0.95, log_claims=0)
+    assert 0.98 < bets.lower_bound(np.ones(400)) < 1
+    copies = Bets(2000, np.arange(2000) // 5, confidence=0.95, log_claims=0)
+    assert copies.lower_bound(values.repeat(5)) == pytest.approx(bets.lower_bound(values))

@@ -19,3 +19,22 @@ def test_the_design_effect_of_copies_is_their_number():
 def test_a_subset_is_numbered_again():
     clusters = Clusters(5, np.array([0, 1, 2, 2, 3])).take(np.array([2, 3, 4]))
     assert clusters.sizes.tolist() == [2, 1]
+
+
+def unseen(sizes, residuals):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    return Clusters(len(groups), groups).unseen_totals(np.array([-1.0, 2.0]), residuals(groups))
+
+
+def alternating(groups):
+    return (-1.0) ** np.arange(len(groups))
+
+
+def test_an_unseen_cluster_is_of_the_mean_size_unless_a_few_dominate():
+    assert unseen([10] * 50, alternating).tolist() == [-10, 20]
+    assert unseen([10] * 190 + [50] * 10, alternating).tolist() == [-12, 24]
+    assert unseen([2] * 50 + [1000], alternating) == pytest.approx([-886, 1772], abs=1)
+
+
+def test_an_unseen_cluster_of_copies_is_as_extreme_as_any_that_was_seen():
+    assert unseen([10] * 190 + [50] * 10, lambda groups: (-1.0) ** groups).tolist() == [-50, 50]
