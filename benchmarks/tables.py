@@ -23,8 +23,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, hypervolume
-from pymoo_offpolicy.indicators.selection import greedy_subset
+from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI
+from pymoo_offpolicy.indicators.selection import VolumeScore, greedy_subset
 
 K, FIRST_SEED = 10, 100
 
@@ -156,7 +156,7 @@ def sweep(regressor, logs, contexts):
     choices = (scaled @ np.linspace([1, 0], [0, 1], 101).T).argmax(1).T
     policies = np.eye(logs.n_actions)[choices]
     values = torch.from_numpy(np.einsum("kna,nam->km", policies, forecasts) / len(contexts))
-    score = partial(hypervolume, ref_point=reference(forecasts))
+    score = VolumeScore(reference(forecasts))
     return policies[greedy_subset(values, K, score, sweeps=2)]
 
 

@@ -1,6 +1,6 @@
 """What estimators and policy classes see of a log: no truth, one direction, rows at random."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -16,6 +16,7 @@ from pymoo_offpolicy.logs.outliers import plausible_rewards
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
+from pymoo_offpolicy.tables.labels import Labels, listed, several
 
 # 4 GB in single precision.
 MAX_TABLE_CELLS = 2**30
@@ -71,6 +72,7 @@ class Sample:
         *,
         utilities: Sequence[Utility] | None = None,
         limited: Collection[str] = (),
+        actions: Iterable[Hashable] | None = None,
         seed: int | None = 0,
         device: torch.device | None = None,
         dtype: torch.dtype = torch.float32,
@@ -89,23 +91,21 @@ class Sample:
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]
+        self.allowed, self.utilities = _allowed_actions(logs, actions), utilities
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
-        estimated = [j for j in kept if logs.names[j] not in logs.cost_terms]
-        costs = [logs.cost_terms[logs.names[j]] for j in kept[len(estimated) :]]
+        self._kept, self._signs = kept, logs.signs[kept]
+        costs = [logs.cost_terms[logs.names[j]] for j in kept if logs.names[j] in logs.cost_terms]
 
-        def gains_of(rewards: np.ndarray) -> np.ndarray:
-            gains = (rewards * logs.signs)[:, estimated]
-            if utilities is not None:
-                gains = np.hstack([_utility_columns(utilities, rewards), gains])
+        def estimated_gains(rewards: np.ndarray) -> np.ndarray:
+            gains = self.gains_of(rewards)[:, : -len(costs) or None]
             return np.where(varies(gains), gains, gains[0])[self.order]
 
-        self.gains = self.logged_gains = gains_of(logs.rewards)
+        self.gains = self.logged_gains = estimated_gains(logs.rewards)
         if not np.array_equal(plausible := plausible_rewards(logs), logs.rewards):
-            self.gains = gains_of(plausible)
+            self.gains = estimated_gains(plausible)
         self.known = KnownGains(costs, self.n_actions)
-        unnamed = self.gains.shape[1] - len(estimated)
-        self.names = [None] * unnamed + [logs.names[j] for j in kept]
-        self.signs = np.r_[np.ones(unnamed), np.asarray(logs.signs)[kept]]
+        self.names = [None] * len(utilities or ()) + [logs.names[j] for j in kept]
+        self.signs = np.r_[np.ones(len(utilities or ())), self._signs]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
         self.known_gains = self.known.weights @ self.known.features(self.contexts).mean(1)
@@ -115,6 +115,13 @@ class Sample:
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
+
+    def gains_of(self, rewards: np.ndarray) -> np.ndarray:
+        """Convert k reward vectors in the user's units, with their costs, to k×m gains."""
+        gains = rewards[..., self._kept] * self._signs
+        if self.utilities is None:
+            return gains
+        return np.hstack([_utility_columns(self.utilities, rewards), gains])
 
     def minibatch(self, at_most: int, rng: np.random.Generator) -> slice:
         """One of the fewest equal parts that have `at_most` rows each."""
@@ -166,7 +173,10 @@ class Sample:
     @cached_property
     def available(self) -> Tensor | None:
         """A×n: the actions that a policy may take, or None where all always are."""
-        return self._mask(self._available)
+        if self.allowed.all():
+            return self._mask(self._available)
+        offered = np.ones((self.n, 1), bool) if self._available is None else self._available
+        return self._mask(offered & self.allowed)
 
     @cached_property
     def supported(self) -> Tensor | None:
@@ -193,6 +203,24 @@ class Sample:
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),
             self.encoding.coded,
         )
+
+
+def _allowed_actions(logs: Logs, actions: Iterable[Hashable] | None) -> np.ndarray:
+    """Convert the labels in `actions` to A booleans, and check that every row keeps an action."""
+    if actions is None:
+        return np.ones(logs.n_actions, dtype=bool)
+    known, allowed = Labels(logs.action_names), np.zeros(logs.n_actions, dtype=bool)
+    for label in several(actions):
+        if (position := known.find(label)) is None:
+            raise ValueError(
+                f"actions: {label!r} is not among those of the logs, {listed(logs.action_names)}"
+            )
+        allowed[position] = True
+    if not allowed.any():
+        raise ValueError("actions must name at least one action")
+    if logs.available is not None and not (kept := logs.available[:, allowed].any(1)).all():
+        raise ValueError(f"actions: none of them is available in {logs.place(int(kept.argmin()))}")
+    return allowed
 
 
 def _utility_columns(utilities: Sequence[Utility], rewards: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.algorithms.scores import Score, Volume
 from pymoo_offpolicy.indicators.volume import METHODS
 from pymoo_offpolicy.problem import OffPolicyProblem
+from pymoo_offpolicy.problem.display import show_true_scores
 
 # A subclass that changes F or G in some part of the box is found out at so many random points.
 PROBES = 32
@@ -85,6 +86,8 @@ class PolicySetAlgorithm(Algorithm):
         self.valuation = problem.valuation
         _refuse_other_outputs(type(self).__name__, problem)
         self.score = self.scoring(problem, self.formula)
+        if problem.benchmark is not None:
+            show_true_scores(self)
 
     def estimate(self, X: np.ndarray, rows: slice = slice(None)) -> Tensor:
         """K×m gains on the CPU, counted as K evaluations."""
@@ -150,12 +153,19 @@ def evaluated_population(X: np.ndarray, gains: Tensor) -> Population:
 
 
 class ScoreOutput(Output):
-    """The columns of `verbose=True`: the size and the estimated score of the best set so far."""
+    """The columns of `verbose=True`: the size and the estimated score of the best set so far.
+
+    On a benchmark there is also the column igd, which `TrueScores` fills.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.n_nds, self.score = Column("n_nds", width=6), Column("score")
         self.columns += [self.n_nds, self.score]
+
+    def initialize(self, algorithm: PolicySetAlgorithm) -> None:
+        if algorithm.problem.benchmark is not None:
+            self.columns += [Column("igd")]
 
     def update(self, algorithm: PolicySetAlgorithm) -> None:
         super().update(algorithm)

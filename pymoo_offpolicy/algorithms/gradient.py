@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pymoo.core.population import Population
 from pymoo.core.result import Result
+from pymoo.core.sampling import Sampling
 from pymoo.core.termination import Termination
 from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
@@ -15,7 +17,7 @@ from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement, uphill
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume, Score, Volume
-from pymoo_offpolicy.algorithms.start import Start, WarmStart
+from pymoo_offpolicy.algorithms.start import GivenStart, Start, WarmStart
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.valuation import STEADY_BATCHES
 
@@ -45,6 +47,8 @@ class GradientAscent(PolicySetAlgorithm):
             set as the result. Otherwise a warm start, steps that shrink, and the best set seen.
         batch_size: The most rows in a step; by default as many as the estimator needs.
         learning_rate: Adam's; by default from the policy class's `step`.
+        sampling: The start, as in pymoo: a `Sampling`, a `Population`, or rows of X. Of more than
+            K rows the best K are taken, and fewer are repeated.
         options: As for `PolicySetAlgorithm`.
     """
 
@@ -58,9 +62,11 @@ class GradientAscent(PolicySetAlgorithm):
         plain: bool = False,
         batch_size: int | None = None,
         learning_rate: float | None = None,
+        sampling: Sampling | Population | ArrayLike | None = None,
         **options: Any,
     ) -> None:
         self.plain, self.batch_size, self.learning_rate = plain, batch_size, learning_rate
+        self.sampling = sampling
         super().__init__(
             K, **options | {"termination": options.get("termination") or Convergence()}
         )
@@ -106,7 +112,8 @@ class GradientAscent(PolicySetAlgorithm):
         return gradient
 
     def _initialize_infill(self) -> Population:
-        X, step, self.reserve = self.start(self)(self._gradient)
+        start = self.start(self) if self.sampling is None else GivenStart(self, self.sampling)
+        X, step, self.reserve = start(self._gradient)
         self.ascent = self.ascending(X, self.learning_rate or step, self.problem.bounds())
         return self._infill()
 

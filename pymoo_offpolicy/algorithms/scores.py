@@ -1,6 +1,5 @@
 """What a set of policies is worth: the scores that the algorithms maximise."""
 
-from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +8,7 @@ from pymoo.core.population import Population
 from pymoo.util.optimum import filter_optimum
 from torch import Tensor
 
-from pymoo_offpolicy.indicators.volume import hypervolume
+from pymoo_offpolicy.indicators.selection import MarginalGains, SetScore, VolumeScore
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.reference import gain_ranges
 
@@ -21,7 +20,7 @@ UTILITY_RESOLUTION = 0.01
 OUTWARD_PULL = 0.25
 
 
-class Score(ABC):
+class Score(SetScore):
     """The worth of a set of policies for `problem`. `formula` is the hypervolume's `method`."""
 
     def __init__(self, problem: OffPolicyProblem, formula: str = "auto") -> None:
@@ -30,10 +29,6 @@ class Score(ABC):
     @cached_property
     def reference(self) -> Tensor:
         return -torch.tensor(self.problem.ref_point)
-
-    @abstractmethod
-    def __call__(self, gains: Tensor) -> Tensor:
-        """From …×K×m gains to … scores."""
 
     def objective(self, gains: Tensor) -> Tensor:
         """What a gradient step climbs."""
@@ -52,7 +47,14 @@ class Volume(Score):
     """The hypervolume. While that is 0, the set nearest to the reference point ranks first."""
 
     def __call__(self, gains: Tensor) -> Tensor:
-        return hypervolume(gains, self.reference, method=self.formula)
+        return VolumeScore(self.reference, self.formula)(self.counted(gains))
+
+    def marginal_gains(self, points: Tensor, K: int) -> MarginalGains:
+        return VolumeScore(self.reference, self.formula).marginal_gains(self.counted(points), K)
+
+    def counted(self, gains: Tensor) -> Tensor:
+        """Give the gains as they enter the hypervolume."""
+        return gains
 
     def merit(self, gains: Tensor) -> float:
         shortfall = (self.reference - gains).relu().sum(1).min()
@@ -62,8 +64,8 @@ class Volume(Score):
 class BoxedVolume(Volume):
     """The paper's equation 3: an estimate above `problem.ceiling` gains nothing by rising."""
 
-    def __call__(self, gains: Tensor) -> Tensor:
-        return super().__call__(gains.clamp(max=self.problem.ceiling))
+    def counted(self, gains: Tensor) -> Tensor:
+        return gains.clamp(max=self.problem.ceiling)
 
 
 class UncrowdedVolume(Volume):
@@ -72,7 +74,7 @@ class UncrowdedVolume(Volume):
     def objective(self, gains: Tensor) -> Tensor:
         sides = self._sides(gains)
         pulls = torch.from_numpy(_pulls(sides.detach().numpy()))
-        volume = hypervolume(sides, torch.zeros_like(self.reference), method=self.formula)
+        volume = VolumeScore(torch.zeros_like(self.reference), self.formula)(sides)
         return volume + (pulls * sides).sum()
 
     def front(self, population: Population) -> Population:

@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pymoo.core.population import Population
+from pymoo.core.sampling import Sampling
 
 from pymoo_offpolicy.algorithms.ascent import COARSE_STEPS
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
@@ -136,3 +139,26 @@ class WarmStart(Start):
         self.search.evaluator.n_eval += len(X)
         refined = self.policy_class.differentiable and not self.problem.limits
         return Pool(X, valuation.estimate(X, valuation.steady_rows if refined else slice(None)))
+
+
+class GivenStart(WarmStart):
+    """The start that a user gives as pymoo's `sampling`. Any F in a population is ignored."""
+
+    def __init__(
+        self, search: PolicySetAlgorithm, sampling: Sampling | Population | ArrayLike
+    ) -> None:
+        super().__init__(search)
+        if isinstance(sampling, Sampling):
+            sampling = sampling(self.problem, search.K, random_state=search.random_state)
+        try:
+            X = sampling.get("X") if isinstance(sampling, Population) else sampling
+            self.X = self.problem.checked(X)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"sampling must give rows of X: {error}") from None
+        if len(self.X) == 0:
+            raise ValueError("sampling must give at least one row of X")
+
+    def __call__(self, gradient: Gradient) -> Beginning:
+        K, pool = self.search.K, self.search.pool(self.X)
+        rows = self.choose(pool) if len(pool) > K else np.arange(len(pool))
+        return Beginning(pool.X[np.resize(rows, K)], self.policy_class.step, pool)

@@ -1,70 +1,82 @@
 """The hypervolume of a set of points, differentiable and batched. Larger values are better."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.torch_modes import standard_modes
 
-# An exact formula with more terms is slower than the estimate from this many directions.
+# An exact formula may have this many terms, and an estimate averages over this many directions.
 MAX_EXACT_TERMS, N_DIRECTIONS = 2**20, 4096
-METHODS = ("auto", "sweep", "inclusion-exclusion", "scalarisation")
+METHODS = ("auto", "sweep", "inclusion-exclusion", "scalarisation", "box-scalarisation")
 
 
 @strict_keywords
 def hypervolume(
     values: Tensor | ArrayLike, ref_point: Tensor | ArrayLike, *, method: str = "auto"
 ) -> Tensor:
-    """The volume above `ref_point` that the rows of `values` dominate.
+    """Compute the volume above `ref_point` that the rows of `values` dominate.
 
     Args:
         values: K×m, or a batch …×K×m. A point that is not above `ref_point` in every objective
             adds nothing. NaN and an infinite volume are refused.
         ref_point: m.
-        method: A formula of Alizadeh et al. (2024), appendix E.
+        method: The first three are the formulas of Alizadeh et al. (2024), appendix E.
 
             - "sweep" is exact and costs K^(m−1): formula E.2, extended to any m.
             - "inclusion-exclusion" is exact and costs 2^K: formula E.1.
             - "scalarisation" is an estimate and costs 4096·K·m: formula E.3.
-            - "auto" is the cheaper exact one if that needs at most 2^20 terms, else the estimate.
+            - "box-scalarisation" is that estimate with its directions spread over the points'
+              bounding box, and not over a sphere. It is more precise in many objectives.
+            - "auto" is the cheaper exact formula if that has at most 2^20 terms, and otherwise
+              "box-scalarisation".
 
     >>> hypervolume(torch.tensor([[1.0, 3.0], [2.0, 1.0]]), torch.zeros(2))
     tensor(4.)
     """
-    sides = _sides(values, ref_point)
+    sides = box_sides(values, ref_point)
     K, m = sides.shape[-2:]
-    formulas = {
-        "sweep": (_sweep, K ** (m - 1)),
-        "inclusion-exclusion": (_inclusion_exclusion, 2**K * m),
-        "scalarisation": (_scalarisation, 0),
-    }
-    affordable = [name for name, (_, terms) in formulas.items() if terms <= MAX_EXACT_TERMS]
-    if method == "auto":
-        method = min(affordable[:-1] or affordable, key=lambda name: formulas[name][1])
-    if method not in formulas:
+    if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
-    if method not in affordable:
+    method = _exact_within(MAX_EXACT_TERMS, K, m) if method == "auto" else method
+    if (terms := _terms(K, m).get(method, 0)) > MAX_EXACT_TERMS:
         raise ValueError(
             f"method {method!r} needs more than the limit of {MAX_EXACT_TERMS:,} terms for "
-            f"{K} points in {m} objectives; use one of {affordable}"
+            f"{K} points in {m} objectives; use 'auto'"
         )
-    formula, terms = formulas[method]
     if sides.numel() == 0:
         return sides.sum((-2, -1))
+    formula = {
+        "sweep": _sweep,
+        "inclusion-exclusion": _inclusion_exclusion,
+        "scalarisation": partial(_scalarisation, spherical=True),
+        "box-scalarisation": partial(_scalarisation, spherical=False),
+    }[method]
     if sides.ndim == 2:
         return formula(sides)
-    sets_at_once = max(1, 4 * MAX_EXACT_TERMS // (terms or N_DIRECTIONS * K * m))
+    sets_at_once = max(1, 4 * MAX_EXACT_TERMS // (terms or N_DIRECTIONS * max(K, m)))
     volumes = [formula(part) for part in sides.reshape(-1, K, m).split(sets_at_once)]
     return torch.cat(volumes).view(sides.shape[:-2])
 
 
-def _sides(values: Tensor | ArrayLike, ref_point: Tensor | ArrayLike) -> Tensor:
-    """The side lengths, …×K×m, of the box between each point and the reference."""
+def fastest_method(K: int, m: int) -> str:
+    """Name the `method` for a search, which is exact only where that is about as fast.
+
+    A term of an exact formula takes as long as some 16 of the estimate's 4096·K·m.
+
+    >>> fastest_method(10, 10), fastest_method(500, 3), fastest_method(20, 5)
+    ('inclusion-exclusion', 'sweep', 'box-scalarisation')
+    """
+    return _exact_within(min(MAX_EXACT_TERMS, N_DIRECTIONS * K * m // 16), K, m)
+
+
+def box_sides(values: Tensor | ArrayLike, ref_point: Tensor | ArrayLike) -> Tensor:
+    """Give the …×K×m side lengths of the box between each point and the reference."""
     points = as_tensor(values)
     reference = as_tensor(ref_point).to(points)
     if points.ndim < 2 or reference.shape != points.shape[-1:] or len(reference) == 0:
@@ -78,11 +90,32 @@ def _sides(values: Tensor | ArrayLike, ref_point: Tensor | ArrayLike) -> Tensor:
     return sides
 
 
+def ray_volumes(sides: Tensor) -> Tensor:
+    """Give an N×4096 table from N×m box sides, for estimating the hypervolume of any subset.
+
+    The estimate is the mean over the columns of the subset's largest entry. It is that of
+    "box-scalarisation" in the bounding box of all N points.
+    """
+    scaled, extent = _in_unit_box(sides)
+    m = sides.shape[-1]
+    return _reaches(scaled, _directions(m, spherical=False)).T.to(sides).pow(m) * extent.prod()
+
+
 def as_tensor(array: Tensor | ArrayLike) -> Tensor:
-    """A tensor of floats as it is, and anything else in double precision."""
+    """Return a tensor of floats as it is, and convert anything else to double precision."""
     if isinstance(array, Tensor):
         return array if array.is_floating_point() else array.double()
     return torch.from_numpy(np.array(array, dtype=float))
+
+
+def _terms(K: int, m: int) -> dict[str, int]:
+    return {"sweep": K ** (m - 1), "inclusion-exclusion": 2**K * m}
+
+
+def _exact_within(most_terms: int, K: int, m: int) -> str:
+    """Name the cheaper exact formula if it has at most so many terms, or else the estimate."""
+    name, terms = min(_terms(K, m).items(), key=lambda item: item[1])
+    return name if terms <= most_terms else "box-scalarisation"
 
 
 def _sweep(sides: Tensor) -> Tensor:
@@ -114,26 +147,45 @@ def _inclusion_exclusion(sides: Tensor) -> Tensor:
     return (corners.double().prod(-1) @ signs.double()).to(sides.dtype)
 
 
-def _scalarisation(sides: Tensor) -> Tensor:
-    """Average the m-th power of the set's reach along fixed directions (Zhang and Golovin 2020).
+def _scalarisation(sides: Tensor, *, spherical: bool) -> Tensor:
+    """Average the m-th power of the set's length along fixed rays (Zhang and Golovin 2020).
 
-    Each objective is first scaled to [0, 1], so that the error does not depend on its units.
+    Each objective is first scaled to [0, 1], so that the error does not depend on its units. Only
+    the furthest point on each ray has a gradient, so that point is found without autograd.
     """
     m = sides.shape[-1]
+    (scaled, extent), directions = _in_unit_box(sides), _directions(m, spherical=spherical)
+    parts = directions.split(max(1, MAX_EXACT_TERMS // scaled.numel()))
+    furthest = torch.cat([_reaches(scaled, part).max(-1).indices for part in parts], dim=-1)
+    reach = (scaled.take_along_dim(furthest[..., None], dim=-2) / directions.to(sides)).amin(-1)
+    # The directions end on the surface of this volume: the unit ball's orthant, or the unit box.
+    unit = (math.pi / 4) ** (m / 2) / math.gamma(m / 2 + 1) if spherical else 1.0
+    return unit * (reach**m).mean(-1) * extent.prod(-1)[..., 0]
+
+
+def _in_unit_box(sides: Tensor) -> tuple[Tensor, Tensor]:
+    """Divide …×K×m sides by their largest in each objective, and give that …×1×m extent too."""
     # A flat box has no volume, so it must not stretch the scale.
     sides = sides * (sides > 0).all(-1, keepdim=True)
     extent = sides.amax(-2, keepdim=True)
-    scaled = sides / torch.where(extent > 0, extent, 1.0)
-    directions = torch.from_numpy(_directions(m)).to(sides)
-    parts = directions.split(max(1, MAX_EXACT_TERMS // sides.numel()), dim=1)
-    reach = torch.cat([(scaled[..., None] / part).amin(-2).amax(-2) for part in parts], dim=-1)
-    orthant_of_ball = math.exp(m / 2 * math.log(math.pi / 4) - math.lgamma(m / 2 + 1))
-    return orthant_of_ball * (reach**m).mean(-1) * extent.prod(-1)[..., 0]
+    return sides / torch.where(extent > 0, extent, 1.0), extent
+
+
+def _reaches(scaled: Tensor, directions: Tensor) -> Tensor:
+    """Give the …×D×K multiples of D×m directions at which they leave each of …×K×m boxes."""
+    columns = scaled.detach().float().movedim(-1, 0)[..., None, :].contiguous()
+    inverses = directions.reciprocal().to(columns).T[..., None]
+    reaches = columns[0] * inverses[0]
+    for column, inverse in zip(columns[1:], inverses[1:], strict=True):
+        torch.minimum(reaches, column * inverse, out=reaches)
+    return reaches
 
 
 @cache
-def _directions(m: int) -> np.ndarray:
-    """m×N unit vectors, evenly spread over the positive orthant."""
+@standard_modes()
+def _directions(m: int, *, spherical: bool) -> Tensor:
+    """Give D×m positive directions, spread evenly over the unit sphere or the unit box's faces."""
     uniform = torch.quasirandom.SobolEngine(m, scramble=True, seed=0).draw(N_DIRECTIONS)
-    normal = ndtri(0.5 + uniform.double().numpy().clip(1e-9, 1 - 1e-9).T / 2)
-    return normal / np.linalg.norm(normal, axis=0)
+    uniform = uniform.double().clamp(1e-9, 1 - 1e-9)
+    points = torch.special.ndtri(0.5 + uniform / 2) if spherical else uniform
+    return torch.nn.functional.normalize(points, p=2 if spherical else math.inf)

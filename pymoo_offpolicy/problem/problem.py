@@ -1,7 +1,7 @@
 """Off-policy multi-objective optimisation as a pymoo problem."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,28 +21,34 @@ from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
 from pymoo_offpolicy.policies.recoded import WithCategoryScores
+from pymoo_offpolicy.problem.display import show_true_scores
 from pymoo_offpolicy.problem.limits import Limits
 from pymoo_offpolicy.problem.reference import reference_gains
-from pymoo_offpolicy.problem.truth import TrueValues, volume_of
+from pymoo_offpolicy.problem.truth import Goal, TrueValues
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.summary import Summary
 from pymoo_offpolicy.simulation import OutcomeTable
+from pymoo_offpolicy.simulation.bandit import VIOLATION
 from pymoo_offpolicy.tables.frames import record
 
-N_RANDOM_POLICIES = 10_000
+PolicySet = ArrayLike | Policy | Iterable[Policy] | Mapping[str, Policy]
+"""Rows of X, or policies that can act."""
 
 
 class OffPolicyProblem(Problem):
-    """A row of X is a policy, and its F is estimated from logged decisions.
+    """A pymoo problem in which a row of X is a policy, and F is estimated from logged decisions.
 
     F is in the user's units, to be minimised: minus the estimate of a maximised objective, and
     the estimate itself of a minimised one. It is measured on the rows that the search sees, so it
-    is no guarantee; `evaluate` gives those.
+    is no guarantee. The function `pymoo_offpolicy.evaluate` gives intervals from held-out rows.
 
     Args:
-        benchmark: The problem or table that `logs` were simulated from. It only scores results.
+        benchmark: The problem or table that `logs` were simulated from. No estimator or algorithm
+            sees it. If it has constraints, the outcome `violation` is no objective, but is limited
+            by a last column of G to its rate in the logs, unless `at_most` names it.
+        logs: The logged decisions, in memory.
         estimator: A registered name or an `Estimator`; by default `PessimisticModel()`.
         policy: A registered name, a `PolicyClass`, a feature function or a torch module; by
             default a softmax of reward forecasts. "bilinear" is the paper's.
@@ -50,11 +56,14 @@ class OffPolicyProblem(Problem):
             by default `models.StackedModel()`. It is fitted when something first needs it.
         at_most, at_least: Limits on the estimated means of objectives, by name and in the user's
             units, also with `utilities`. Each is a column of G, those of `at_most` first.
-        ref_point: With the signs of F, in order or by name. By default the origin for a
-            benchmark, and otherwise a point beyond both ends of the trade-off.
+        actions: The labels of the actions that a policy may take; by default all. The rows of the
+            other actions still serve for learning.
+        ref_point: The reference point of the hypervolume, with the signs of F, in order or by
+            name. By default the origin for a benchmark, and otherwise a point beyond the worst
+            end of the trade-off.
         utilities: Functions of the reward vector, in the user's units, whose expectations are
             maximised in place of the rewards'.
-        seed: Fixes whatever is fitted here, before `minimize`.
+        seed: Fixes the order of the rows and the fit of the model. `minimize` has its own seed.
         device, dtype: Where and how precisely rows are evaluated. Totals are always float64.
 
     Attributes:
@@ -74,7 +83,8 @@ class OffPolicyProblem(Problem):
         model: ModelLike | None = None,
         at_most: ByObjective | None = None,
         at_least: ByObjective | None = None,
-        ref_point: ArrayLike | None = None,
+        actions: Iterable[Hashable] | None = None,
+        ref_point: ArrayLike | Mapping[str, float] | None = None,
         utilities: Sequence[Utility] | None = None,
         seed: int | None = 0,
         device: str | torch.device | None = None,
@@ -91,22 +101,30 @@ class OffPolicyProblem(Problem):
             raise ValueError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
         seed = None if seed is None else whole("seed", seed, at_least=0)
         self.benchmark, self.logs, self.utilities = benchmark, logs, utilities
-        self._truths = {} if benchmark is None else _truths(benchmark, logs)
+        self._truths: dict[str, TrueValues] = {}
+        if benchmark is not None:
+            _check_benchmark(benchmark, logs)
         estimator = _as_estimator("pessimistic-model" if estimator is None else estimator)
         policy_class = as_policy_class("forecast" if policy is None else policy)
         if logs.encoding.coded and not isinstance(policy_class, ModelBased):
             policy_class = WithCategoryScores(policy_class)
         limits = as_limits(logs.names, at_most, at_least)
+        m = len(logs.names)
+        if isinstance(benchmark, Problem) and benchmark.has_constraints():
+            m = benchmark.n_obj
+            if VIOLATION not in (at_most or {}):
+                limits.append(Limit(VIOLATION, 1, float(logs.rewards[:, m].mean())))
         sample = Sample(
             logs,
             utilities=utilities,
             limited=[limit.objective for limit in limits],
+            actions=actions,
             seed=seed,
             device=_device(device),
             dtype=dtype,
         )
-        self.limits, m = Limits(sample, limits), len(logs.names if utilities is None else utilities)
-        if ref_point is None and self._truths and utilities is None:
+        self.limits, m = Limits(sample, limits), m if utilities is None else len(utilities)
+        if ref_point is None and benchmark is not None and utilities is None:
             ref_point = np.zeros(m)
         self.ceiling = 1.0 if logs.truth is not None and utilities is None else np.inf
         if ref_point is not None:
@@ -124,20 +142,30 @@ class OffPolicyProblem(Problem):
     @strict_keywords
     @standard_modes()
     def under(self, limits: Sequence[Limit]) -> Self:
-        """The same problem with other limits. All that was fitted is shared."""
+        """Return the same problem with other limits. It shares everything that was fitted."""
         other = copy.copy(self)
         other.limits, other.n_ieq_constr = Limits(self.valuation.sample, limits), len(limits)
-        other.ref_point, other.cache = self.ref_point, {}  # pymoo keeps `pareto_front()` there.
+        # The true front depends on the limits, and pymoo keeps it in `cache`.
+        other.ref_point, other.cache, other._truths = self.ref_point, {}, {}
         return other
 
     @cached_property
     @standard_modes()
     def ref_point(self) -> np.ndarray:
-        """With the signs of F. Unless it was given, the reward model places it on first use."""
+        """The reference point, with the signs of F. The default is computed on first use."""
         return -reference_gains(self.forecasts, self.valuation.estimator)[: self.n_obj]
 
+    def evaluate(self, X: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+        """Estimate F and G, as in pymoo. `return_values_of` may also ask for "dF" and "dG"."""
+        # This call from pymoo's evaluator is the only one in which a problem sees its algorithm.
+        if self.benchmark is not None and kwargs.get("algorithm") is not None:
+            show_true_scores(kwargs["algorithm"])
+        return super().evaluate(X, *args, **kwargs)
+
     @standard_modes()
-    def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+    def _evaluate(
+        self, X: np.ndarray, out: dict[str, np.ndarray], *args: object, **kwargs: object
+    ) -> None:
         parameters = self.valuation.tensor(self.checked(X))
         gains = self.valuation(parameters.requires_grad_("dF" in out or "dG" in out)).cpu()
         outputs = {"F": -gains[:, : self.n_obj]} | (
@@ -159,9 +187,9 @@ class OffPolicyProblem(Problem):
     @strict_keywords
     @standard_modes()
     def policies(self, X: ArrayLike) -> list[Policy]:
-        """A policy that can act and be saved, for each row of X."""
+        """Turn each row of X into a policy that can act and be saved."""
         logs, policy_class = self.logs, self.valuation.policy_class
-        summary = Summary.of(logs.contexts, logs.encoding)
+        summary, allowed = Summary.of(logs.contexts, logs.encoding), self.valuation.sample.allowed
         return [
             Policy(
                 f"policy-{k}",
@@ -171,44 +199,68 @@ class OffPolicyProblem(Problem):
                 logs.provenance,
                 x,
                 summary,
+                available_columns=logs.available_columns,
+                allowed=None if allowed.all() else allowed,
             )
             for k, x in enumerate(self.checked(X), start=1)
         ]
 
     @strict_keywords
-    @standard_modes()
-    def true_values(self, X: ArrayLike, *, contexts: str = "fresh") -> np.ndarray:
-        """K×m true mean rewards, on "fresh" contexts or on the "logged" ones (equation 1)."""
-        return self.truth(contexts).of(self.valuation.policy_class, self.checked(X))
+    def true_values(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
+        """Give K policies' true mean of each outcome in `logs.names`, `violation` included.
+
+        Args:
+            X: K×n_var rows of X; or a `Policy`, a list or dict of them, or a report with policies.
+            contexts: "fresh" for contexts that were not logged, or "logged" for the paper's
+                equation 1.
+        """
+        truth = self.truth(contexts)
+        return self._expected(truth, truth.means, X)
 
     @strict_keywords
-    def true_F(self, X: ArrayLike, *, contexts: str = "fresh") -> np.ndarray:
-        """`true_values` with the signs of F."""
-        self._refuse_utilities()
-        return -self.true_values(X, contexts=contexts)
+    def true_F(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
+        """Give the K×n_obj true values of what F estimates, for the arguments of `true_values`."""
+        return -self.true_gains(X, contexts=contexts)[:, : self.n_obj]
+
+    @strict_keywords
+    def true_gains(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
+        """Give minus `true_F`, and then the true gain of each further outcome that is limited."""
+        truth = self.truth(contexts)
+        return self._expected(truth, truth.gains, X)
 
     @strict_keywords
     def truth(self, contexts: str = "fresh") -> TrueValues:
-        """The benchmark's side of the problem, for scoring only."""
-        if not self._truths:
+        """Give the benchmark's truth under this problem's limits, which is for scoring only."""
+        if self.benchmark is None or (truth := self.logs.truth) is None:
             raise ValueError("true values need a benchmark: OffPolicyProblem(benchmark, logs)")
-        if contexts not in self._truths:
+        if contexts not in ("fresh", "logged"):
             raise ValueError(f"contexts must be 'fresh' or 'logged', not {contexts!r}")
+        if contexts not in self._truths:
+            rows = truth.fresh_contexts() if contexts == "fresh" else self.logs.contexts
+            goal = Goal(self.valuation.sample, self.n_obj, self.limits)
+            self._truths[contexts] = TrueValues(truth, rows, goal)
         return self._truths[contexts]
 
-    @standard_modes()
-    def _calc_pareto_front(self, *args: Any, **kwargs: Any) -> np.ndarray:
-        self._refuse_utilities()
-        front = self.truth().front
-        return -front[self.limits.miss(torch.tensor(front)).numpy() == 0]
+    def _expected(self, truth: TrueValues, table: np.ndarray, X: PolicySet) -> np.ndarray:
+        """Give the K×j expectations of the truth's rows×A×j `table` under the policies X."""
+        given = getattr(X, "policies", X)
+        given = given.values() if isinstance(given, Mapping) else given
+        members = list(given) if np.iterable(given) else [given]
+        if not any(isinstance(each, Policy) for each in members):
+            return truth.of(self.valuation.policy_class, self.checked(given), table)
+        for each in members:
+            if not isinstance(each, Policy) or each.action_names != self.logs.action_names:
+                raise ValueError(f"X: {each!r:.200} is not a policy for the actions of these logs")
+        return truth.of_policies(members, table)
 
-    def _refuse_utilities(self) -> None:
-        if self.utilities is not None:
-            raise ValueError("a benchmark gives the truth of mean rewards, not of utilities")
+    def _calc_pareto_front(self, *args: object, **kwargs: object) -> np.ndarray:
+        if len(front := self.truth().front) == 0:
+            raise ValueError("no policy truly meets the limits, so there is no front")
+        return -front
 
     @strict_keywords
     def checked(self, X: ArrayLike) -> np.ndarray:
-        """X as K×n_var finite numbers; one row may be given alone."""
+        """Return X as K×n_var finite numbers, or raise. A single row may be one-dimensional."""
         rows = np.array(X, dtype=float, ndmin=2)
         if rows.ndim != 2 or rows.shape[1] != self.n_var:
             raise ValueError(f"X must have {self.n_var} columns, not the shape {rows.shape}")
@@ -217,40 +269,7 @@ class OffPolicyProblem(Problem):
         return rows
 
 
-@strict_keywords
-@standard_modes()
-def recovered_hypervolume(
-    problem: OffPolicyProblem,
-    X: ArrayLike,
-    *,
-    K: int | None = None,
-    reference: str = "front",
-    contexts: str = "fresh",
-) -> float:
-    """The true hypervolume of the policies X above `problem.ref_point`, as a share.
-
-    Args:
-        K: Divide by the best K points of the true front, and not by all of it.
-        reference: "front", or "random" for the paper's divisor: 10,000 random policies of the
-            problem's class. Those are nearly uniform, so that ratio is often above 1.
-        contexts: As in `true_values`.
-    """
-    origin = -problem.ref_point
-    reached = volume_of(-problem.true_F(X, contexts=contexts), origin)
-    if reference == "front":
-        K = None if K is None else whole("K", K)
-        best = problem.truth(contexts).best_hypervolume(origin, K)
-    elif reference == "random" and K is None:
-        random = problem.valuation.policy_class.random(N_RANDOM_POLICIES, np.random.default_rng(0))
-        best = volume_of(problem.true_values(random, contexts=contexts), origin)
-    else:
-        raise ValueError(f"reference must be 'front', or 'random' without K, not {reference!r}")
-    if best == 0:
-        raise ValueError("no policy is better than ref_point in every objective: check its signs")
-    return reached / best
-
-
-def _truths(benchmark: Problem | OutcomeTable, logs: Logs) -> dict[str, TrueValues]:
+def _check_benchmark(benchmark: Problem | OutcomeTable, logs: Logs) -> None:
     if logs.truth is None:
         raise ValueError("logs were not simulated, so they have no benchmark: pass only logs=")
     if not logs.truth.matches(benchmark):
@@ -259,10 +278,6 @@ def _truths(benchmark: Problem | OutcomeTable, logs: Logs) -> dict[str, TrueValu
             given = f"this {benchmark.name()}, with n_var={benchmark.n_var}"
             given += f" and n_obj={benchmark.n_obj}"
         raise ValueError(f"logs were simulated from another benchmark than {given}")
-    return {
-        "fresh": TrueValues(logs.truth, logs.truth.fresh_contexts()),
-        "logged": TrueValues(logs.truth, logs.contexts),
-    }
 
 
 def _as_estimator(estimator: str | Estimator) -> Estimator:
@@ -283,8 +298,8 @@ def _device(device: str | torch.device | None) -> torch.device:
         raise ValueError(f"device {device!r} is not available: {cause}") from error
 
 
-def _reference(given: Any, names: list[str | None]) -> np.ndarray:
-    """A number for each objective, in order or by name."""
+def _reference(given: ArrayLike | Mapping[str, float], names: list[str | None]) -> np.ndarray:
+    """Check a reference point that is given in order or by name, and return it in order."""
     if isinstance(given := record(given), Mapping):
         if set(given) != set(names):
             raise ValueError(f"ref_point must name the objectives {names}, not {list(given)}")

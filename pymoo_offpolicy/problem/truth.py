@@ -1,108 +1,143 @@
-"""The true values of policies, and the true front, for logs that were simulated."""
+"""The true values of policies, and the best that they could be, for logs that were simulated."""
 
-from functools import cached_property, partial
-from typing import Self
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import moocore
 import numpy as np
 import torch
-from scipy.spatial import KDTree
+from torch import Tensor
 
 from pymoo_offpolicy._util.torch_modes import standard_modes
-from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
 from pymoo_offpolicy.policies import Choices, PolicyClass
+from pymoo_offpolicy.problem.attainable import AttainableSet
+from pymoo_offpolicy.problem.limits import Limits
 from pymoo_offpolicy.problem.valuation import CHUNK_CELLS, POLICIES_AT_ONCE
-from pymoo_offpolicy.stats.simplex import weight_lattice
+from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.simulation.simulator import Simulator
 
-# The true front: weights for its corners, mixtures to fill its faces, and cells along a face.
-N_WEIGHTS, N_MIXTURES, GRID = 500, 4000, 30
-# The best K are chosen among this many of its points, since each exchange scores them all.
-N_CANDIDATES = 600
+
+class Goal(NamedTuple):
+    """What a problem asks for: the largest first `n_obj` gains of `sample`, within `limits`."""
+
+    sample: Sample
+    n_obj: int
+    limits: Limits
 
 
 class TrueValues:
-    """A benchmark's mean rewards on a fixed set of contexts. Larger is better."""
+    """A benchmark's truth on a fixed set of contexts. Copies of a problem share it.
 
-    def __init__(self, truth: Truth, contexts: np.ndarray) -> None:
-        self._truth, self._contexts = truth, contexts
+    Args:
+        goal: By default all outcomes are maximised, by any action and without limits.
+    """
 
-    @cached_property
-    def context_free(self) -> "TrueValues":
-        """The truth for policies that ignore the context: the mixtures of constant actions."""
-        averaged = TrueValues(self._truth, self._contexts)
-        averaged.means = self.means.mean(0, keepdims=True)
-        return averaged
+    def __init__(self, truth: Truth, contexts: np.ndarray, goal: Goal | None = None) -> None:
+        self._truth, self._contexts, self._goal = truth, contexts, goal
+        self._features: tuple[PolicyClass, list[Tensor]] | None = None
+        self._best: dict[tuple[float, ...], np.ndarray] = {}
 
     def __deepcopy__(self, memo: dict) -> Self:
         return self
 
     @cached_property
     def means(self) -> np.ndarray:
-        """rows×A×m."""
+        """rows×A×m: the mean of each outcome of the logs, in its own units and sign."""
         return self._truth.mean_rewards(self._contexts)
 
-    @standard_modes()
-    def of(self, policy_class: PolicyClass, X: np.ndarray) -> np.ndarray:
-        """K×m."""
-        n, A, m = self.means.shape
-        step = max(1, CHUNK_CELLS["cpu"] // (POLICIES_AT_ONCE * A))
-        parameters, total = torch.tensor(X), torch.zeros(len(X), m, dtype=torch.float64)
-        for start in range(0, n, step):
-            features = policy_class.features(self._contexts[start : start + step]).to(parameters)
-            means = torch.tensor(self.means[start : start + step].T.copy())
-            groups = parameters.split(POLICIES_AT_ONCE), total.split(POLICIES_AT_ONCE)
-            for group, sums in zip(*groups, strict=True):
-                sums += Choices(policy_class.logits(group, features)).total(means)
-        return total.numpy() / n
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """rows×A×M: the expectation of each of the goal's gains, utilities included."""
+        if self._goal is None:
+            return self.means
+        sample = self._goal.sample
+        if sample.utilities is None:
+            return sample.gains_of(self.means)
+        if not isinstance(self._truth, Simulator):
+            raise ValueError("true expected utilities need logs from simulate_logs")
+        return self._truth.expected(sample.gains_of, self._contexts)
 
     @cached_property
-    def front(self) -> np.ndarray:
-        """Points on the convex hull of the policies that are best for some weighted sum."""
-        n, _, m = self.means.shape
-        # No weight is quite 0, so that ties go to the action that dominates.
-        weights = weight_lattice(m, N_WEIGHTS) + 1e-9
-        flat = self.means.reshape(-1, m)
-        best = ((flat @ w).reshape(n, -1).argmax(1) for w in weights)
-        corners = np.array([self.means[np.arange(n), actions].mean(0) for actions in best])
-        points = np.vstack([corners, _mixtures(weights, corners)])
-        return moocore.filter_dominated(points, maximise=True) if m > 1 else corners
+    def context_free(self) -> "TrueValues":
+        """The same for the policies that ignore the context: the mixtures of constant actions."""
+        averaged = TrueValues(self._truth, self._contexts[:1], self._goal)
+        averaged.means = self.means.mean(0, keepdims=True)
+        averaged.gains = self.gains.mean(0, keepdims=True)
+        return averaged
 
-    def best_hypervolume(self, reference: np.ndarray, K: int | None) -> float:
-        """Of the whole front, or of the best K points on it."""
-        return volume_of(self.best_points(reference, K), reference)
+    @standard_modes()
+    def of(
+        self, policy_class: PolicyClass, X: np.ndarray, table: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give the K×j expectations of a rows×A×j `table`, by default `means`, for K×n_var X."""
+        values = torch.tensor((self.means if table is None else table).T.copy())
+        j, A, n = values.shape
+        step = max(1, CHUNK_CELLS["cpu"] // (POLICIES_AT_ONCE * A))
+        # Forecasts take most of the time, and `verbose` asks for them in every generation.
+        if self._features is None or self._features[0] is not policy_class:
+            parts = np.split(self._contexts, range(step, n, step))
+            self._features = policy_class, [policy_class.features(part) for part in parts]
+        allowed = torch.tensor(self._allowed)[:, None]
+        parameters, total = torch.tensor(X), values.new_zeros(len(X), j)
+        for features, part in zip(self._features[1], values.split(step, dim=2), strict=True):
+            groups = parameters.split(POLICIES_AT_ONCE), total.split(POLICIES_AT_ONCE)
+            for group, sums in zip(*groups, strict=True):
+                logits = policy_class.logits(group, features.to(parameters))
+                sums += Choices(logits, None if allowed.all() else allowed).total(part)
+        return total.numpy() / n
+
+    def of_policies(self, policies: Sequence[Policy], table: np.ndarray) -> np.ndarray:
+        """Give the K×j expectations of a rows×A×j `table` under K policies."""
+        totals = [np.tensordot(each.predict_proba(self._contexts), table) for each in policies]
+        return np.array(totals) / len(table)
+
+    @standard_modes()
+    def feasible(self, gains: np.ndarray) -> np.ndarray:
+        """Keep the rows of K×M `gains` that meet the limits, and their objectives' columns."""
+        if self._goal is None:
+            return gains
+        return gains[self._goal.limits.miss(torch.tensor(gains)).numpy() == 0, : self._goal.n_obj]
+
+    @property
+    def front(self) -> np.ndarray:
+        """N×n_obj gains on the Pareto front of all policies that meet the limits."""
+        return self._attainable.front
 
     @standard_modes()
     def best_points(self, reference: np.ndarray, K: int | None) -> np.ndarray:
-        """The whole front, or the at most K of its points with the largest hypervolume."""
-        points = self.front
-        if K is not None:
-            candidates = torch.tensor(points[:: -(-len(points) // N_CANDIDATES)])
-            score = partial(hypervolume, ref_point=reference)
-            points = candidates[greedy_subset(candidates, K, score, sweeps=4)].numpy()
-        return points
+        """Give the whole front, or the at most K feasible gains with the largest hypervolume."""
+        if K is not None and (K, *reference) not in self._best:
+            self._best[K, *reference] = self._attainable.best_points(reference, K)
+        return self.front if K is None else self._best[K, *reference]
+
+    def best_hypervolume(self, reference: np.ndarray, K: int | None) -> float:
+        """Give the hypervolume of the `best_points`."""
+        return volume_of(self.best_points(reference, K), reference)
+
+    @cached_property
+    @standard_modes()
+    def _attainable(self) -> AttainableSet:
+        gains = self.gains[:, self._allowed]
+        if self._goal is None:
+            return AttainableSet(gains, gains[..., :0])
+        slack = -self._goal.limits(torch.tensor(gains)).numpy()
+        return AttainableSet(gains[..., : self._goal.n_obj], slack)
+
+    @property
+    def _allowed(self) -> np.ndarray:
+        """A booleans: the actions that a policy may take."""
+        return (
+            np.ones(self.means.shape[1], bool) if self._goal is None else self._goal.sample.allowed
+        )
 
 
 @standard_modes()
 def volume_of(points: np.ndarray, reference: np.ndarray) -> float:
-    """The hypervolume of any number of points: exact, unless that would take minutes."""
-    m = len(reference)
-    if m == 1 or m > 5:
+    """Compute the hypervolume of any number of points. It is exact up to five objectives."""
+    if not 1 < len(reference) <= 5 or len(points) == 0:
         return float(hypervolume(points, reference))
     return float(moocore.hypervolume(points, ref=reference, maximise=True))
-
-
-def _mixtures(weights: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Mixtures of the corners of neighbouring weights, most of them where those lie far apart."""
-    m = weights.shape[1]
-    if not np.ptp(corners, axis=0).any():
-        return corners[:0]
-    _, neighbours = KDTree(weights).query(weights, k=min(len(weights), 2 * m - 1))
-    patches = corners[neighbours] - corners[neighbours].mean(1, keepdims=True)
-    # About how many cells of a fine grid each patch covers, be it a line or a face.
-    sizes = np.expm1(np.log1p(GRID * np.linalg.svd(patches, compute_uv=False)).sum(1))
-    rng = np.random.default_rng(0)
-    picked = neighbours[rng.choice(len(weights), N_MIXTURES, p=sizes / sizes.sum())]
-    shares = rng.dirichlet(np.full(picked.shape[1], 0.5), N_MIXTURES)
-    return np.einsum("nj,njm->nm", shares, corners[picked])

@@ -1,9 +1,8 @@
 """An invented e-mail campaign, for trying the package without a log of your own."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
 
@@ -53,7 +52,7 @@ class SimulatedCampaign:
 
     @strict_keywords
     def means(self, customers: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        """The truth: the mean `visit` and `spend`, by customer (rows) and offer (columns)."""
+        """Give the true mean `visit` and `spend`, by customer (rows) and offer (columns)."""
         recent, history = customers["recency"] <= 6, customers["history"]
         unprompted = 0.2 - 0.01 * customers["recency"] + 0.03 * (customers["area"] == "rural")
         visit = pd.DataFrame(
@@ -66,7 +65,9 @@ class SimulatedCampaign:
         return {"visit": visit, "spend": visit.mul(20 + history / 10, axis=0)}
 
     @strict_keywords
-    def send(self, customers: pd.DataFrame, offers: Any, propensities: Any) -> pd.DataFrame:
+    def send(
+        self, customers: pd.DataFrame, offers: ArrayLike, propensities: ArrayLike
+    ) -> pd.DataFrame:
         """Make the offers, and log them: add `offer`, `propensity`, `visit` and `spend`.
 
         Args:
@@ -87,5 +88,5 @@ class SimulatedCampaign:
 
     @strict_keywords
     def trial(self, n: int) -> pd.DataFrame:
-        """The log of a randomised trial on n new customers, in which each offer is as likely."""
+        """Log a randomised trial on n new customers, in which all offers are equally likely."""
         return self.send(self.customers(n), self._rng.choice(OFFERS, n), 1 / len(OFFERS))

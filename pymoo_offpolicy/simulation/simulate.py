@@ -28,12 +28,16 @@ def simulate_logs(
     logger: str = "pareto",
     seed: int | None = None,
 ) -> Logs:
-    """Log n decisions with all their propensities, and keep the truth for scoring.
+    """Simulate n logged decisions with all their propensities, and keep the truth for scoring.
+
+    The rewards are named y1, y2, … and are maximised. A problem with constraints has one more
+    outcome, `violation`, which is 1 where a decision breaks a constraint, and is minimised.
 
     Args:
-        benchmark: An unconstrained continuous pymoo problem, or an `OutcomeTable`.
-        n_actions: For a problem, how many are drawn uniformly; by default 20. A seed gives the
-            same ones for any n.
+        benchmark: A pymoo problem with finite bounds, or an `OutcomeTable`. Binary, integer and
+            choice variables are drawn from their own values.
+        n_actions: For a problem, the number of actions, which are drawn uniformly; by default 20.
+            A seed gives the same actions for any n.
         epsilon: The share of decisions that are uniformly random (ε in equation 12).
         sigma: The standard deviation of the Gaussian noise on rewards in [0, 1]; by default 1 for
             a problem, and 0 for a table.
@@ -41,8 +45,10 @@ def simulate_logs(
             context. "shifted" also adds a context variable to each of the action's, reflected at
             the bound, so that the best action depends on the context. "paper" makes the
             second half the action, which leaves ZDT and DTLZ problems without a trade-off.
-        logger: Otherwise, "pareto" picks among the actions that no other strictly dominates in
-            this context, and "misleading" among those that dominate no other.
+        logger: How the other decisions are made. "pareto" picks among the actions whose mean
+            outcomes no other action strictly dominates in the context. "misleading" picks among
+            those that dominate no other.
+        seed: Fixes the actions, the contexts, the decisions and the noise.
     """
     n, epsilon = whole("n", n), number("epsilon", epsilon, at_most=1)
     sigma = None if sigma is None else number("sigma", sigma)
@@ -60,15 +66,15 @@ def simulate_logs(
         raise ValueError(
             f"n × n_actions is {n * n_actions:,}, above the limit of {MAX_PROPENSITIES:,}"
         )
-    bandit = BenchmarkBandit(benchmark, n_actions, split, rng)
-    contexts = rng.random((n, bandit.fresh_contexts().shape[1]))
-    rewards = (1.0 if sigma is None else sigma) * rng.standard_normal((n, benchmark.n_obj))
+    bandit = BenchmarkBandit(benchmark, n_actions, split, 1.0 if sigma is None else sigma, rng)
+    contexts = bandit.draw_contexts(n, rng)
+    rewards = bandit.noise * rng.standard_normal((n, len(bandit.names)))
     actions, propensities = np.empty(n, dtype=int), np.empty((n, n_actions))
     step = max(1, POINTS_AT_ONCE // n_actions)
     for start in range(0, n, step):
         rows = slice(start, start + step)
         means = bandit.mean_rewards(contexts[rows])
-        actions[rows], propensities[rows] = act(means)
+        actions[rows], propensities[rows] = act(bandit.signs * means)
         rewards[rows] += means[np.arange(len(means)), actions[rows]]
     return Logs(
         contexts,
@@ -76,15 +82,21 @@ def simulate_logs(
         rewards,
         propensities,
         action_features=bandit.action_features,
+        names=bandit.names,
+        maximize=(bandit.signs > 0).tolist(),
         truth=bandit,
     )
 
 
 def _from_table(
-    table: OutcomeTable, n: int, sigma: float, act: Callable, rng: np.random.Generator
+    table: OutcomeTable,
+    n: int,
+    sigma: float,
+    act: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    rng: np.random.Generator,
 ) -> Logs:
-    """Each logged row shows its own outcome, but the logger knows only its context's mean."""
-    bandit = TableBandit(table, rng)
+    """Log n rows of a table. Each shows its own outcome, but the logger sees only the means."""
+    bandit = TableBandit(table, sigma, rng)
     if len(rows := bandit.loggable[:n]) < n:
         raise ValueError(
             f"n is {n:,}, but only {len(rows):,} of the table's {len(table.rewards):,} rows can be "
@@ -107,7 +119,7 @@ def _from_table(
 def _act(
     epsilon: float, sign: int, rng: np.random.Generator, means: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The logger's actions and its rows×A probabilities, from rows×A×m mean rewards."""
+    """Draw the logger's actions from rows×A×m mean gains, and give its rows×A probabilities."""
     favoured = _undominated(sign * means)
     share = favoured / favoured.sum(1, keepdims=True)
     propensities = epsilon / means.shape[1] + (1 - epsilon) * share
@@ -115,7 +127,7 @@ def _act(
 
 
 def _undominated(means: np.ndarray) -> np.ndarray:
-    """rows×A: whether no other action is strictly better, from rows×A×m mean rewards."""
+    """Tell, for rows×A×m mean gains, which actions no other strictly dominates: rows×A."""
     if means.shape[2] == 1:
         return means[..., 0] == means[..., 0].max(1, keepdims=True)
     return np.array([moocore.is_nondominated(row, keep_weakly=True) for row in -means])

@@ -1,25 +1,28 @@
 """A table with every action's outcome, as a benchmark."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoDataFrame
+from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy.simulation.simulator import OfRewards, Simulator
 from pymoo_offpolicy.tables.cells import codes, distinct, floats, matrix, refuse
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import as_frame, same_index
 
-# This share of the rows, and at most so many, are never logged: they score the policies.
+# This share of the rows, up to this number, is never logged, and serves to score the policies.
 FRESH_SHARE, MOST_FRESH = 1 / 3, 2**14
 
 
 class OutcomeTable:
-    """Contexts with every action's outcome. It serves wherever a pymoo problem is a benchmark.
+    """A benchmark made from contexts and every action's outcome, in place of a pymoo problem.
 
-    As for those, each objective becomes a reward from 0 at its worst value to 1 at its best. One to
-    minimise gets the prefix "low_" to its name.
+    Each objective becomes a reward that is 0 at its worst value and 1 at its best. The name of an
+    objective to minimise gets the prefix "low_".
 
     Args:
         contexts: rows×d numbers, or a frame.
@@ -34,11 +37,11 @@ class OutcomeTable:
     @strict_keywords
     def __init__(
         self,
-        contexts: Any,
+        contexts: ArrayLike | IntoDataFrame,
         *,
-        maximize: Mapping[str, Any] | None = None,
-        minimize: Mapping[str, Any] | None = None,
-        action_names: Sequence[Any] | None = None,
+        maximize: Mapping[str, ArrayLike] | None = None,
+        minimize: Mapping[str, ArrayLike] | None = None,
+        action_names: Sequence[Hashable] | None = None,
     ) -> None:
         contexts, gains = as_frame(contexts), {}
         framed = isinstance(contexts, pd.DataFrame)
@@ -71,16 +74,26 @@ class OutcomeTable:
 
     @classmethod
     @strict_keywords
-    def from_labels(cls, contexts: Any, labels: Any, *, costs: Any = None) -> Self:
-        """A classification data set: the actions are the labels, and the right one is `correct`.
+    def from_labels(
+        cls,
+        contexts: ArrayLike | IntoDataFrame,
+        labels: ArrayLike,
+        *,
+        costs: Mapping[Hashable, float] | ArrayLike | None = None,
+    ) -> Self:
+        """Make a table from a classification data set, in which the actions are the labels.
+
+        The reward `correct` is 1 for the row's own label, and 0 for the others.
 
         Args:
-            costs: what naming each label costs, by label or in their sorted order. It is a second
-                objective.
+            contexts: rows×d numbers, or a frame.
+            labels: One for each row.
+            costs: The cost of predicting each label, by label or in their sorted order. It
+                becomes a second objective.
         """
         same_index(contexts=contexts, labels=labels)
-        if np.ndim(labels) != 1 or len(labels) != len(contexts):
-            raise ValueError(f"labels needs one for each of the {len(contexts)} rows of contexts")
+        if np.shape(labels) != (n := len(as_frame(contexts)),):
+            raise ValueError(f"labels needs one for each of the {n} rows of contexts")
         names = distinct(cells := pd.Series(labels))
         refuse((right := codes(cells, names)) < 0, cells, "labels", "is missing")
         if isinstance(costs, Mapping):
@@ -106,37 +119,47 @@ class OutcomeTable:
         return f"OutcomeTable({n} rows, {A} actions; {', '.join(map(str, self.names))})"
 
 
-class TableBandit:
-    """The truth of logs from a table: the mean rewards of all its rows with a given context.
+class TableBandit(Simulator):
+    """The truth of logs from a table. A context's outcomes are those of all rows that have it.
 
     Attributes:
-        loggable: The rows that are not among the fresh ones, in random order.
+        loggable: The indices of the rows that are not among the fresh ones, in random order.
     """
 
-    def __init__(self, table: OutcomeTable, rng: np.random.Generator) -> None:
+    def __init__(self, table: OutcomeTable, sigma: float, rng: np.random.Generator) -> None:
         order, self.table = rng.permutation(len(table.encoded)), table
+        self.noise = np.full(table.n_obj, sigma)
         fresh = min(MOST_FRESH, int(np.ceil(FRESH_SHARE * len(order))))
         self._fresh, self.loggable = table.encoded[order[:fresh]], order[fresh:]
-        kinds, self._keys = pd.factorize(_keys(table.encoded))
-        means = pd.DataFrame(table.rewards.reshape(len(kinds), -1)).groupby(kinds).mean()
-        self._means = means.to_numpy().reshape(-1, *table.rewards.shape[1:])
+        self._codes, self._keys = pd.factorize(_keys(table.encoded))
 
     def fresh_contexts(self) -> np.ndarray:
+        """Give the encoded contexts of the rows that are never logged."""
         return self._fresh
 
     def mean_rewards(self, contexts: np.ndarray) -> np.ndarray:
-        """rows×A×m."""
-        kinds = self._keys.get_indexer(_keys(contexts))
-        if (kinds < 0).any():
-            raise ValueError(f"contexts, row {kinds.argmin()}: the table has no such context")
-        return self._means[kinds]
+        """Give the rows×A×m mean rewards of every action in rows×d encoded contexts."""
+        return self._by_context(self.table.rewards, contexts)
 
-    def matches(self, benchmark: Any) -> bool:
+    def expected(self, function: OfRewards, contexts: np.ndarray) -> np.ndarray:
+        return self._by_context(self._over_noise(function, self.table.rewards), contexts)
+
+    def matches(self, benchmark: object) -> bool:
+        """Tell whether `benchmark` is a table with the same contexts and rewards."""
         return isinstance(benchmark, OutcomeTable) and all(
             np.array_equal(getattr(benchmark, name), getattr(self.table, name))
             for name in ("encoded", "rewards")
         )
 
+    def _by_context(self, values: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """Average the table's N×A×j `values` over the rows that share each of the `contexts`."""
+        codes = self._keys.get_indexer(_keys(contexts))
+        if (codes < 0).any():
+            raise ValueError(f"contexts, row {codes.argmin()}: the table has no such context")
+        means = pd.DataFrame(values.reshape(len(values), -1)).groupby(self._codes).mean()
+        return means.to_numpy()[codes].reshape(-1, *values.shape[1:])
+
 
 def _keys(contexts: np.ndarray) -> pd.Index:
+    """Give each row a hashable key. Adding 0.0 turns −0.0 into 0.0."""
     return pd.Index([row.tobytes() for row in contexts + 0.0], dtype=object)

@@ -13,10 +13,9 @@ from pymoo.core.population import Population
 from pymoo.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from pymoo_offpolicy.indicators.selection import greedy_subset
-from pymoo_offpolicy.indicators.volume import hypervolume
+from pymoo_offpolicy.indicators.selection import VolumeScore, greedy_subset
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.problem.problem import N_RANDOM_POLICIES
+from pymoo_offpolicy.problem.scoring import N_RANDOM_POLICIES
 from pymoo_offpolicy.problem.truth import volume_of
 from pymoo_offpolicy.simulation import simulate_logs
 from pymoo_offpolicy.studies.benchmarks import BenchmarkObject, benchmark_of
@@ -197,7 +196,7 @@ def _policy_set(
     X, F = (np.vstack([optimum.get(name), population.get(name)]).astype(float) for name in "XF")
     distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])
     if len(optimum) > K:
-        volume = partial(hypervolume, ref_point=np.zeros(F.shape[1]))
+        volume = VolumeScore(np.zeros(F.shape[1]))
         distinct = distinct[greedy_subset(torch.tensor(-F[distinct]), K, volume)]
     return X[distinct[:K]], F[distinct[:K]]
 

@@ -5,6 +5,8 @@ import pytest
 import torch
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.moo.sms import SMSEMOA
+from pymoo.core.population import Population
+from pymoo.operators.sampling.lhs import LHS
 from pymoo.optimize import minimize
 
 from pymoo_offpolicy import (
@@ -104,3 +106,20 @@ def test_each_formula_of_the_hypervolume_can_guide_the_search(paper_problem):
     assert 0 < np.abs(search("scalarisation") - exact).max() < 0.1
     with pytest.raises(ValueError, match="formula must be one of"):
         search("exact")
+
+
+def test_sampling_is_the_start(paper_problem):
+    def start(sampling, K=3):
+        algorithm = PessHVI(K, sampling=sampling)
+        return minimize(paper_problem, algorithm, ("n_gen", 1), seed=1).pop.get("X")
+
+    X = np.random.default_rng(0).uniform(-3, 3, (3, paper_problem.n_var))
+    np.testing.assert_array_equal(start(X), X)
+    np.testing.assert_array_equal(start(Population.new(X=X, F=np.zeros((3, 2)))), X)
+    np.testing.assert_array_equal(start(X[:2]), X[[0, 1, 0]])
+    np.testing.assert_array_equal(start(X, K=1)[0], X[paper_problem.evaluate(X).prod(1).argmax()])
+    np.testing.assert_array_equal(start(LHS()), start(LHS()))
+    assert abs(start(LHS())).max() > 5
+    for bad in X[:, 1:], X[:0], "lhs":
+        with pytest.raises(ValueError, match="sampling must give"):
+            start(bad)

@@ -1,17 +1,16 @@
 import math
-from functools import partial
 from itertools import combinations
 
+import moocore
 import numpy as np
 import pytest
 import torch
 
-from pymoo_offpolicy import hypervolume
-from pymoo_offpolicy.indicators.selection import greedy_subset
+from pymoo_offpolicy.indicators.selection import SetScore, VolumeScore, greedy_subset
 
 
 def volume_in(m):
-    return partial(hypervolume, ref_point=torch.zeros(m))
+    return VolumeScore(torch.zeros(m))
 
 
 def test_exchanges_undo_a_greedy_first_choice():
@@ -40,6 +39,38 @@ def test_no_index_is_chosen_twice_even_when_nothing_is_gained(N, K, value, sweep
     assert len(chosen) == len(set(chosen)) == min(N, K)
 
 
+class BestOfEach(SetScore):
+    def __call__(self, gains):
+        return gains.amax(-2).sum(-1) - 100
+
+
 def test_any_score_serves():
     points = torch.tensor([[0.0, 5.0], [3.0, 3.0], [4.0, 0.0]])
-    assert greedy_subset(points, 1, lambda sets: sets[..., 0].amax(-1)) == [2]
+    assert greedy_subset(points, 3, BestOfEach()) == [1, 0, 2]
+    assert sorted(greedy_subset(points, 2, BestOfEach(), sweeps=2)) == [0, 2]
+
+
+def sphere(N, m):
+    points = abs(np.random.default_rng(m).normal(size=(N, m))) + 0.3
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def plain_greedy(points, K):
+    chosen = []
+    for _ in range(K):
+        volumes = [moocore.hypervolume(-points[[*chosen, k]], ref=0) for k in range(len(points))]
+        chosen.append(np.argmax(volumes))
+    return chosen
+
+
+@pytest.mark.parametrize("m", [2, 3, 6])
+def test_lazy_evaluation_chooses_what_plain_greedy_does(m):
+    points = sphere(50, m)
+    assert greedy_subset(torch.tensor(points), 8, volume_in(m)) == plain_greedy(points, 8)
+
+
+def test_estimated_gains_lose_little_in_many_objectives():
+    points = sphere(50, 6)
+    subsets = greedy_subset(torch.tensor(points), 16, volume_in(6)), plain_greedy(points, 16)
+    ours, exact = (moocore.hypervolume(-points[each], ref=0) for each in subsets)
+    assert ours > 0.99 * exact

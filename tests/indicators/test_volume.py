@@ -6,7 +6,7 @@ import torch
 from pymoo_offpolicy import hypervolume
 
 EXACT = ["sweep", "inclusion-exclusion"]
-METHODS = [*EXACT, "scalarisation"]
+METHODS = [*EXACT, "scalarisation", "box-scalarisation"]
 
 
 def front(K, m, seed=0):
@@ -112,6 +112,13 @@ def test_the_scalarisation_has_the_right_constant_and_a_small_error(m, error):
         points = front(10, m, seed)
         estimate = hypervolume(points, np.zeros(m), method="scalarisation")
         assert estimate == pytest.approx(exact(points), rel=error)
+
+
+def test_directions_over_the_box_are_precise_in_ten_objectives():
+    for seed in range(5):
+        points = 0.5 + front(12, 10, seed)
+        estimate = hypervolume(points, np.zeros(10), method="box-scalarisation")
+        assert estimate == pytest.approx(exact(points), rel=0.02)
 
 
 def test_auto_estimates_what_is_too_large_to_compute():

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from pymoo.core.problem import ElementwiseProblem, Problem
+from pymoo.core.variable import Binary, Choice, Integer, Real
 from pymoo.problems import get_problem
 
 from pymoo_offpolicy import simulate_logs
@@ -76,8 +78,6 @@ def test_a_seed_fixes_the_world_whatever_n_is(dtlz2):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("bnh", {}, "constrained"),
-        ("zdt5", {}, "discrete"),
         ("zdt1", {"n": 0}, "n must"),
         ("zdt1", {"n": 10**9}, "limit"),
         ("zdt1", {"epsilon": 1.5}, "epsilon"),
@@ -90,3 +90,52 @@ def test_a_seed_fixes_the_world_whatever_n_is(dtlz2):
 def test_bad_input(name, options, message):
     with pytest.raises(ValueError, match=message):
         simulate_logs(get_problem(name), **{"n": 10, **options})
+
+
+@pytest.mark.parametrize("split", ["interleaved", "shifted"])
+def test_zdt5_is_given_bits(split):
+    benchmark = get_problem("zdt5", m=2)
+    logs = simulate_logs(benchmark, 50, n_actions=4, split=split, seed=0)
+    assert set(logs.contexts.flat) == set(logs.action_features.flat) == {0, 1}
+    x, a = logs.contexts[0].astype(int), logs.action_features.astype(int)
+    ones = (a[:, :15] ^ x[:15] if split == "shifted" else a[:, :15]).sum(1)
+    assert np.corrcoef(logs.truth.mean_rewards(logs.contexts)[0, :, 0], ones)[0, 1] < -0.999
+
+
+def test_integers_are_drawn_evenly_from_their_own_values():
+    class Integers(Problem):
+        def _evaluate(self, X, out):
+            assert X.dtype.kind == "i"
+            assert set(X.flat) <= {3, 4, 5}
+            out["F"] = X
+
+    benchmark = Integers(n_var=2, n_obj=2, xl=3, xu=5, vtype=int)
+    logs = simulate_logs(benchmark, 3000, split="shifted", seed=0)
+    values, counts = np.unique(logs.contexts, return_counts=True)
+    assert values.tolist() == [0, 0.5, 1]
+    np.testing.assert_allclose(counts, 1000, rtol=0.1)
+
+
+def test_mixed_variables_reach_the_problem_in_their_own_types():
+    seen = set()
+
+    class Mixed(ElementwiseProblem):
+        def _evaluate(self, x, out):
+            seen.add((x["n"], x["on"], x["kind"], *map(type, x.values())))
+            out["F"] = [x["size"] * x["n"]]
+
+    variables = {"size": Real(bounds=(1, 2)), "n": Integer(bounds=(1, 2)), "on": Binary()}
+    benchmark = Mixed(vars=variables | {"kind": Choice(options=["a", "b"])})
+    simulate_logs(benchmark, 5, n_actions=2, split="shifted", seed=2)
+    assert {each[3:] for each in seen} == {(float, int, bool, str)}
+    assert {each[:3:2] for each in seen} == {(1, "a"), (1, "b"), (2, "a"), (2, "b")}
+
+
+def test_a_broken_constraint_is_an_outcome_without_noise():
+    benchmark = get_problem("tnk")
+    logs = simulate_logs(benchmark, 200, seed=0)
+    assert (logs.names, logs.maximize) == (("y1", "y2", "violation"), (True, True, False))
+    unit = np.c_[logs.action_features[logs.actions], logs.contexts]
+    G = benchmark.evaluate(benchmark.xl + unit * (benchmark.xu - benchmark.xl))[1]
+    np.testing.assert_array_equal(logs.rewards[:, 2], (G > 0).any(1))
+    assert 0 < logs.rewards[:, 2].mean() < 1
