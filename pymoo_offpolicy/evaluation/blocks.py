@@ -1,285 +1,160 @@
-"""All that is computed on the rows of one block of a log. What leaves it is small, and merges."""
+"""Scoring the estimands on one block of a log. The result is small, and merges with other blocks'.
 
-from collections.abc import Callable, Iterable, Sequence
+A log in memory is cut into blocks just as one on disk is, and no cluster spans two blocks.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_offpolicy.evaluation.blind import BlindRivals, same_shares
-from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.candidates import Candidate
+from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.drivers import feature_importances
-from pymoo_offpolicy.evaluation.first_pass import choices_of, mark_of
-from pymoo_offpolicy.evaluation.forecasting import Forecaster
+from pymoo_offpolicy.evaluation.diagnostics import FeatureImportances, PolicyTotals
+from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
+from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
+from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
 from pymoo_offpolicy.evaluation.habits import Habits
-from pymoo_offpolicy.evaluation.intervals import Summary
-from pymoo_offpolicy.evaluation.loggers import Estimate, Judged, Panel
-from pymoo_offpolicy.evaluation.objectives import Objective
-from pymoo_offpolicy.evaluation.parts import Part, noisiness_of
-from pymoo_offpolicy.evaluation.probabilities import action_probabilities
-from pymoo_offpolicy.evaluation.scores import Scores
+from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
+from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.sharing import sharing_forecasts
 from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.intervals import MeanSummary
+from pymoo_offpolicy.stats.scores import Scores
 from pymoo_offpolicy.trees.explanation import Explanation, explain
 
-Result = TypeVar("Result")
 
+class RowSubset(NamedTuple):
+    """Some rows of a log: their `label` in a report, and a function that marks them in a block."""
 
-class Key(NamedTuple):
-    """A quantity: a policy's "value", its "change" from the logger or its "diff" from the baseline;
-    its gain from "context", or over one `rival` that is "blind"; or the "pool" of those gains."""
-
-    kind: str
-    policy: Any
-    objective: Objective
-    rival: int = 0
-
-
-Summaries = dict[Key, Summary]
+    label: str
+    select: Callable[[Logs], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How to score every block of a log that has so many `rows`.
+class Nuisances:
+    """The fitted models, and the facts about the whole log, with which every block is scored.
 
     Attributes:
-        current, several: the name of the current logger, and whether there are others.
-        latest, apart: the times from which ever later rows begin, or none if the latest are the
-            current logger's; and whether they are also judged apart from the rest.
+        rows: the size of the log.
+        current_logger, several: the name of the logger in use now, and whether there are others.
+        habits: the models of the earlier loggers.
     """
 
     rows: int
-    forecaster: Forecaster
-    current: str
+    outcome_model: OutcomeModel
+    current_logger: str
     several: bool
-    latest: tuple[float, ...] = ()
-    apart: bool = False
     habits: Habits = field(default_factory=Habits)
 
-
-@dataclass(frozen=True)
-class Subject:
-    """A `policy` under evaluation, and the loggers from whose rows it has `learned`."""
-
-    name: Any
-    policy: Any
-    learned: frozenset[str] = frozenset()
-
-    def table(self, logs: Logs) -> np.ndarray:
-        if isinstance(self.policy, np.ndarray):
-            return self.policy
-        return action_probabilities(self.policy, logs, name=f"policy {self.name!r}", fresh=True)
-
-
-class Tally(NamedTuple):
-    """Sums over the rows for one policy. `largest` is its largest weight."""
-
-    rows: float
-    shares: np.ndarray
-    judged: float
-    weights: float
-    squares: float
-    unsupported: float
-    doubted: float
-    use: float
-    largest: float
+    def sample(self, block: Logs) -> StratifiedSample:
+        """Apply the models to a `block`."""
+        clusters, share = Clusters(len(block), block.groups), len(block) / self.rows
+        strata, stop = [], 0
+        for name, own in block.loggers.items():
+            rows, design = slice(stop, stop := stop + len(own)), Design.of(own, share)
+            earlier = name != self.current_logger
+            imitation = self.habits.table(name, design, block) if earlier else None
+            strata.append(Stratum(name, rows, design, imitation))
+        outcomes = self.outcome_model.outcomes(block, clusters)
+        return StratifiedSample(
+            strata, self.current_logger, clusters, outcomes, share, self.several
+        )
 
 
 @dataclass
-class Scored:
-    """The `summaries` of all rows and then of the latest, and what else is known of each policy."""
+class BlockScores:
+    """What is kept of one block, or of several.
+
+    Attributes:
+        summaries: those of the estimands on all the rows, and then on each subset.
+        totals: each policy's sums over all the rows.
+        descriptions: each policy's feature importances and explanation, from one block alone.
+    """
 
     summaries: list[Summaries]
-    tallies: dict[Any, Tally] = field(default_factory=dict)
-    descriptions: dict[Any, tuple[np.ndarray, Explanation]] = field(default_factory=dict)
+    totals: dict[Hashable, PolicyTotals] = field(default_factory=dict)
+    descriptions: dict[Hashable, tuple[FeatureImportances, Explanation]] = field(
+        default_factory=dict
+    )
 
     @classmethod
-    def merged(cls, blocks: Sequence["Scored"]) -> "Scored":
-        summaries = []
-        for period in zip(*(block.summaries for block in blocks), strict=True):
-            columns = [[each[key] for key in period[0]] for each in period]
-            summaries.append(dict(zip(period[0], once_each(Summary.merged, *columns), strict=True)))
-        tallies = {}
-        for name in blocks[0].tallies:
-            *sums, largest = zip(*(block.tallies[name] for block in blocks), strict=True)
-            tallies[name] = Tally._make([*map(sum, sums), max(largest)])
-        return cls(summaries, tallies, max((block.descriptions for block in blocks), key=len))
-
-
-class Block:
-    """The `outcomes` in a block of a log, and `panels` of all its rows and then of the latest."""
-
-    def __init__(self, plan: Plan, logs: Logs) -> None:
-        self.units, self.share = Clusters(len(logs), logs.groups), len(logs) / plan.rows
-        self.outcomes = plan.forecaster.outcomes(logs, self.units)
-
-        def part(name: str, rows: np.ndarray | slice, design: Design) -> Part:
-            whole = len(design.actions) == len(logs)
-            outcomes = {o: o if whole else o.within(rows, design) for o in self.outcomes}
-            return Part(name, rows, design, outcomes, habits[name], noisiness[name])
-
-        loggers = logs.loggers
-        ends = accumulate(map(len, loggers.values()), initial=0)
-        spans = [slice(start, stop) for start, stop in pairwise(ends)]
-        designs = [Design.of(own, self.share) for own in loggers.values()]
-        sizes = [(rows, design.units) for rows, design in zip(spans, designs, strict=True)]
-        noisiness = dict(zip(loggers, noisiness_of(sizes, self.outcomes), strict=True))
-        parts, habits = [], {}
-        latest: list[list[Part]] = [[] for _ in plan.latest]
-        for (name, own), rows, design in zip(loggers.items(), spans, designs, strict=True):
-            habits[name] = cache(partial(plan.habits.table, name, design, logs))
-            parts.append(part(name, rows, design))
-            for time, each in zip(plan.latest, latest, strict=True):
-                if (late := np.asarray(own.times) >= time).any():
-                    each.append(part(name, rows.start + np.flatnonzero(late), design.within(late)))
-        latest = latest or [[each for each in parts if each.name == plan.current]]
-        periods = [parts, *latest] if plan.apart else [parts]
-        self.panels = [Panel(each, self.units, plan.current, plan.several) for each in periods]
-
-    def summary(self, scores: Scores) -> Summary:
-        return Summary.of(scores, self.units, self.share)
-
-    def summaries(self, name: Any, **estimates: Estimate) -> Summaries:
-        """Those of the `estimates`, by kind, on every outcome."""
-        return {
-            Key(kind, name, outcome.objective): self.summary(estimate(outcome))
-            for outcome in self.outcomes
-            for kind, estimate in estimates.items()
+    def merged(cls, blocks: Sequence["BlockScores"]) -> "BlockScores":
+        """Merge the estimands and the subsets that the last of the `blocks` has."""
+        summaries = [
+            {key: MeanSummary.merged(*(b.summaries[k][key] for b in blocks)) for key in estimands}
+            for k, estimands in enumerate(blocks[-1].summaries)
+        ]
+        totals = {
+            name: PolicyTotals.merged([block.totals[name] for block in blocks])
+            for name in blocks[-1].totals
         }
-
-
-def score_constants(plan: Plan, constants: Sequence[Subject], logs: Logs) -> Scored:
-    """The values of the `constants`, and their changes from the logger."""
-    block = Block(plan, logs)
-    scored = Scored([{} for _ in block.panels])
-    for subject in constants:
-        judged = [Judged(subject.policy, panel) for panel in block.panels]
-        for summaries, each in zip(scored.summaries, judged, strict=True):
-            summaries |= block.summaries(subject.name, value=each.value, change=each.change)
-        scored.tallies[subject.name] = _tally(judged[0])
-    return scored
+        return cls(summaries, totals, max((block.descriptions for block in blocks), key=len))
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """Scores the `subjects` in a block, one at a time, so that memory is that of a few n×A arrays.
+class BlockScorer:
+    """Scores the `estimands` on a block, when it is called with one.
 
     Attributes:
-        baseline: None for the logger.
-        rivals: the blind ones, for each of a block's panels.
-        described: the `mark_of` the block in which the policies are explained.
+        candidates: the policies that the estimands name.
+        references: the policies that `FromReference` compares with.
+        subsets: the rows on which every estimand is scored again, after all the rows.
+        rivals: the context-free ones, for all the rows and then for each subset.
+        described: the `fingerprint` of the block on which the policies are explained, if any.
     """
 
-    plan: Plan
-    subjects: Sequence[Subject]
-    baseline: Subject | None
-    rivals: Sequence[BlindRivals]
-    described: bytes
+    nuisances: Nuisances
+    candidates: Sequence[Candidate]
+    estimands: Sequence[Estimand]
+    references: Sequence[Candidate] = ()
+    subsets: Sequence[RowSubset] = ()
+    rivals: Sequence[Rivals] = ()
+    described: bytes | None = None
 
-    def __call__(self, logs: Logs) -> Scored:
-        block, choices = Block(self.plan, logs), choices_of(logs)
-        scored = Scored([{} for _ in block.panels])
-        asked = None if self.baseline is None else self.baseline.table(logs)
-        periods = [
-            _Period(block, panel, rivals, summaries)
-            for panel, rivals, summaries in zip(
-                block.panels, self.rivals, scored.summaries, strict=True
-            )
+    def __call__(self, block: Logs) -> BlockScores:
+        whole, choices = self.nuisances.sample(block), choices_of(block)
+        samples = [whole, *(whole.within(subset.select(block)) for subset in self.subsets)]
+        tables = {each: each.table(block) for each in self.references}
+        references = [
+            [PolicyEstimator(tables[each], sample, each.learned) for each in self.references]
+            for sample in samples
         ]
-        if self.baseline is not None and asked is not None:
-            for period in periods:
-                period.baseline = Judged(asked, period.panel, self.baseline.learned)
-        shared = sharing_forecasts({subject.name: subject.policy for subject in self.subjects})
-        for subject in self.subjects:
-            if asked is not None and subject is self.baseline:
-                table = asked
-            else:
-                table = replace(subject, policy=shared[subject.name]).table(logs)
-            dealt = same_shares(table, choices)
-            use = sum(np.abs(table[:, a] - dealt[:, a]).mean() for a in range(logs.n_actions)) / 2
-            judged = [period.add(subject, table, dealt, use) for period in periods]
-            scored.tallies[subject.name] = _tally(judged[0], use)
-            if mark_of(logs) == self.described:
-                drivers = feature_importances(table, logs)
-                scored.descriptions[subject.name] = drivers, explain(subject.policy, table, logs)
-            del table, dealt, judged
-        for period in periods:
-            period.close()
-        today = block.panels[0].today
-        rows = sum(map(len, today))
-        shares = sum((len(p) * p.logger.weighting.shares for p in today), np.zeros(logs.n_actions))
-        scored.tallies[LOGGING] = Tally(rows, shares, rows, rows, rows, 0, 0, 0, 1)
-        return scored
+        shared = sharing_forecasts({each.name: each.policy for each in self.candidates})
+        result = BlockScores([{} for _ in samples])
+        sums: list[dict[Estimand, Scores]] = [{} for _ in samples]
 
+        def score(candidate: Candidate, table: np.ndarray | None) -> None:
+            name, use = candidate.name, None if table is None else ContextUse(table, choices)
+            for k, sample in enumerate(samples):
+                policy = PolicyEstimator(table, sample, candidate.learned)
+                rivals = self.rivals[k] if self.rivals else None
+                comparisons = Comparisons(policy, references[k], use, rivals)
+                result.summaries[k] |= self._add_terms(name, comparisons, sums[k])
+                if sample is whole:
+                    result.totals[name] = PolicyTotals.of(policy, use.share if use else 0.0)
+            if table is not None and fingerprint(block) == self.described:
+                explanation = explain(candidate.policy, table, block)
+                result.descriptions[name] = FeatureImportances(table, block), explanation
 
-class _Period:
-    """Gathers the `summaries` of one `panel` of a `block`."""
+        for each in self.candidates:
+            own = replace(each, policy=shared[each.name])
+            score(each, tables[each] if each in tables else own.table(block))
+        return result
 
-    def __init__(
-        self, block: Block, panel: Panel, rivals: BlindRivals, summaries: Summaries
-    ) -> None:
-        self.block, self.panel, self.rivals, self.summaries = block, panel, rivals, summaries
-        self.baseline: Judged | None = None
-        self._use = 0.0
-        nothing = Scores.exact(0.0, panel.rows, weight=np.inf)
-        estimated = [each for each in block.outcomes if each.costs is None]
-        self._pools = dict.fromkeys(estimated, [nothing] * rivals.places)
-
-    def add(self, subject: Subject, table: np.ndarray, dealt: np.ndarray, use: float) -> Judged:
-        """Judge a policy, whose decisions differ by the share `use` from its shares `dealt` out."""
-        block, name = self.block, subject.name
-        policy = Judged(table, self.panel, subject.learned)
-        versus = {} if self.baseline is None else {"diff": policy.versus(self.baseline)}
-        self.summaries |= block.summaries(name, value=policy.value, change=policy.change, **versus)
-        comparison = self.rivals.against(policy, dealt, block.outcomes, block.share)
-        for outcome, pools in self._pools.items():
-            shuffled = comparison.shuffled(outcome)
-            self.summaries[Key("context", name, outcome.objective)] = own = block.summary(shuffled)
-            gains = comparison.gains(outcome, shuffled, own)
-            self._keep("blind", name, outcome.objective, gains)
-            if use > 1e-9:
-                self._pools[outcome] = once_each(lambda pool, gain: pool + gain * use, pools, gains)
-        self._use += use * (use > 1e-9)
-        return policy
-
-    def close(self) -> None:
-        """Add the logger, and the candidates' mean gains over their blind rivals."""
-        panel, nothing = self.panel, Scores.exact(0.0, self.panel.rows)
-        self.summaries |= self.block.summaries(LOGGING, value=panel.logging)
-        for outcome in self.block.outcomes:
-            self._keep("change", LOGGING, outcome.objective, [nothing])
-            if self.baseline is not None:
-                self._keep("diff", LOGGING, outcome.objective, [self.baseline.change(outcome) * -1])
-        for outcome, pools in self._pools.items():
-            if self._use:
-                pools = once_each(lambda pool: pool * (1 / self._use), pools)
-            else:
-                pools = [Scores.exact(0.0, panel.rows, weight=0.0)] * len(pools)
-            self._keep("pool", None, outcome.objective, pools)
-
-    def _keep(self, kind: str, name: Any, objective: Objective, scores: list[Scores]) -> None:
-        for rival, summary in enumerate(once_each(self.block.summary, scores)):
-            self.summaries[Key(kind, name, objective, rival)] = summary
-
-
-def once_each(function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
-    """As `map`, but the very same arguments give the very same result, and cost nothing again."""
-    rows = [(tuple(map(id, row)), row) for row in zip(*columns, strict=True)]
-    results = {identity: function(*row) for identity, row in dict(rows).items()}
-    return [results[identity] for identity, _ in rows]
-
-
-def _tally(policy: Judged, use: float = 0.0) -> Tally:
-    n, judged = policy.panel.rows, sum(map(len, policy.scorers))
-    sums, largest = np.zeros(4), 0.0
-    for part, own in policy.weightings.items():
-        weights = own.weights * (judged / len(part))
-        doubted = 0.0 if own.doubt is None else own.doubt.mass.mean() - own.unsupported.mean()
-        unsupported = own.unsupported.mean() + own.shortfall
-        sums += np.r_[weights.sum(), weights @ weights, judged * unsupported, judged * doubted]
-        largest = max(largest, weights.max())
-    return Tally._make([n, n * policy.table.mean(axis=0), judged, *sums, n * use, largest])
+    def _add_terms(
+        self, name: Hashable, comparisons: Comparisons, sums: dict[Estimand, Scores]
+    ) -> Summaries:
+        """Add one policy's terms to the running `sums`, and summarise those that are complete."""
+        sample, complete = comparisons.policy.sample, {}
+        outcomes = {each.objective: each for each in sample.outcomes}
+        for estimand in self.estimands:
+            if name in estimand.policies:
+                term = estimand.scores(comparisons, outcomes[estimand.objective])
+                sums[estimand] = sums[estimand] + term if estimand in sums else term
+                if name == estimand.policies[-1]:
+                    complete[estimand] = sample.summary(sums.pop(estimand))
+        return complete

@@ -1,20 +1,47 @@
-"""The names of the policies under evaluation, and of what they are compared with."""
+"""The policies under evaluation: their names, and the rows on which each may be judged."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from pymoo_offpolicy.evaluation.probabilities import action_probabilities
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.tables.labels import Labels, listed
 
 LOGGING = "logging"
-"""The name, in every table, of the policy that wrote the log."""
+"""The name, in every table, of the policy that wrote the log; of several loggers, the current."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A policy under evaluation.
+
+    Attributes:
+        policy: an object with `predict_proba`, a 1×A table, or None for the current logger.
+        learned: the loggers on whose rows it was fitted. Their outcomes are not used for it.
+    """
+
+    name: Hashable
+    policy: Any
+    learned: frozenset[str] = frozenset()
+
+    @property
+    def fixed(self) -> bool:
+        """Whether it cannot have been fitted on anything, so that training rows may judge it."""
+        return not hasattr(self.policy, "predict_proba")
+
+    def table(self, logs: Logs) -> np.ndarray | None:
+        """Give its probabilities in the rows of `logs`, or None for the logger."""
+        if self.fixed:
+            return self.policy
+        return action_probabilities(self.policy, logs, name=f"policy {self.name!r}", fresh=True)
 
 
 def numbered(count: int) -> list[str]:
-    """Names that are safe for files, and that sort in their own order.
+    """Give names for so many policies, which are safe as file names and sort in their order.
 
     >>> numbered(10)[-2:]
     ['policy-09', 'policy-10']
@@ -23,7 +50,7 @@ def numbered(count: int) -> list[str]:
 
 
 def named(policies: Any) -> dict[str, Any]:
-    """A dict of name to policy, from such a dict, a list, one policy or a pymoo result."""
+    """Make a dict of name to policy, from such a dict, a list, one policy or a pymoo result."""
     if hasattr(policies, "predict_proba"):
         policies = [policies]
     elif hasattr(getattr(policies, "problem", None), "policies"):
@@ -48,29 +75,29 @@ def named(policies: Any) -> dict[str, Any]:
     return dict(policies)
 
 
-def constant_names(actions: Sequence[Any], taken: Collection[Any]) -> list[tuple[Any, str]]:
-    """Each of the `actions`, with a name for always taking it that is not among the `taken`."""
+def constant_policies(actions: Sequence[Any], taken: Collection[Any]) -> list[Candidate]:
+    """For each of the `actions`, give the policy that always takes it, under a name not `taken`."""
     names = [f"always {action}" for action in actions]
     while any(name in taken for name in names):
         names = [f"{name} (constant)" for name in names]
-    return list(zip(actions, names, strict=True))
+    return [Candidate(name, np.eye(1, len(names), a)) for a, name in enumerate(names)]
 
 
 def baseline_of(baseline: Any, policies: Mapping[Any, Any], logs: Logs) -> tuple[Any, Any]:
-    """A name for the `baseline`, and a policy, a constant action's 1×A, or None for the logger."""
+    """Give the name of the `baseline`, and its policy in the form that a `Candidate` holds."""
     if hasattr(baseline, "predict_proba"):
         names = (name for name, policy in policies.items() if policy is baseline)
         return next(names, "the baseline"), baseline
     if (action := check_baseline(baseline, policies, logs)) is not None:
-        name = constant_names(logs.action_names, policies)[action][1]
-        return name, np.eye(1, logs.n_actions, action)
+        constant = constant_policies(logs.action_names, policies)[action]
+        return constant.name, constant.policy
     return baseline, policies.get(baseline)
 
 
 def check_baseline(baseline: Any, names: Collection[Any], logs: Logs) -> int | None:
-    """Refuse what is no policy, nor one of their `names`, nor an action. Give an action's index.
+    """Check that `baseline` is a policy, one of the policies' `names`, or an action's label.
 
-    A name that is both a policy's and an action's means the policy.
+    Give the index of the action, or None for a policy. A name that is both means the policy.
     """
     if hasattr(baseline, "predict_proba"):
         return None

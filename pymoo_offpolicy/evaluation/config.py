@@ -1,6 +1,7 @@
 """The settings of one evaluation."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,17 @@ from pymoo_offpolicy.logs import Logs
 
 @dataclass(frozen=True)
 class EvaluationConfig:
-    """What to judge policies on and against, and how surely.
+    """The data, the comparisons and the confidence level of an evaluation.
 
-    The `training` logs, on which they were fitted, supply the forecasts. If both were `split` from
-    one log, constant actions are judged on the two together.
+    Attributes:
+        logs: the held-out logs.
+        confidence, baseline, joint: as for `evaluate`.
+        training: the logs on which the policies were fitted, if any. The outcome model is then
+            fitted on them, and is otherwise cross-fitted.
+        split: whether `logs` and `training` are the two parts of one log. Constant actions are then
+            judged on both.
+        references: further policies, by name, with which every candidate and every constant action
+            is compared. They must not have been fitted on `logs`.
     """
 
     logs: Logs
@@ -24,6 +32,7 @@ class EvaluationConfig:
     joint: bool = True
     training: Logs | None = None
     split: bool = False
+    references: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         error_chance(self.confidence)

@@ -1,4 +1,10 @@
-"""How a log's actions were assigned, as far as the log shows."""
+"""The assignment mechanism of one logger: its propensities, and how small they can be.
+
+A confidence bound needs the largest weight that a new row could have, and so a floor under the
+propensity of every action, taken or not. A log gives that floor in one of three ways. It may hold
+the logger's whole distribution. Its propensities may be estimates, of which the larger ones are
+trusted. Or it holds only the logged action's propensity, from which trees try to recover the rest.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,66 +17,60 @@ from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.clusters import Clusters
 
 SMOOTHING, WITNESSES = 0.25, 3
-"""An estimate is trusted above this part of its action's share, if so many rows took the action at
-an estimate that is no higher."""
-STRATA, STRATA_ROWS = 64, 4000
-"""The most strata that are sought for an action's propensity, and the rows that it takes."""
+"""An estimated propensity is trusted if it is at least this fraction of its action's mean one, and
+so many rows took that action at an estimate that is no higher."""
+LEAVES, TREE_ROWS = 64, 4000
+"""The most leaves of a tree on one action's logged propensities, and the most rows that it sees."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The assignment of n rows among A actions. A table of one row holds for all of them.
+    """How the actions of n rows were assigned.
 
     Attributes:
         actions, propensities: n, as logged.
-        supported: n×A, the actions that the logger could take.
-        distribution: n×A, its probabilities, or None where they are unknown or estimated.
-        least: n×A, the least that each propensity can be; 0 where nothing is known of it.
-        irregular: the rows whose propensity is at odds with `least`, and whose weight is not used.
-        share: the part of a whole log that the block with these rows is.
+        supported: n×A or 1×A, the actions that the logger could take.
+        distribution: n×A or 1×A, its probabilities, or None if they are unknown or estimated.
+        floors: n×A or 1×A, a lower bound on each propensity; 0 where nothing is known of it.
+        irregular: the rows whose propensity contradicts the trees. Bounds do not use their weights.
+        share: the share of the log's rows that are in the block to which these rows belong.
     """
 
     actions: np.ndarray
     propensities: np.ndarray
-    units: Clusters
+    clusters: Clusters
     supported: np.ndarray
     distribution: np.ndarray | None
-    least: np.ndarray
+    floors: np.ndarray
     irregular: np.ndarray
     share: float
 
     @classmethod
     def of(cls, logs: Logs, share: float = 1.0) -> "Design":
+        """Describe the `logs` of a single logger."""
         distribution, irregular = logging_distribution(logs), np.empty(0, int)
         if distribution is not None:
-            least = distribution
+            floors = distribution
         elif (estimates := logs.implied_distribution) is not None:
-            least = _trusted(estimates, logs)
+            floors = _trusted(estimates, logs)
         else:
-            least, irregular = _stratified(logs)
-        supported = _compact(logs.supported)
+            floors, irregular = _recovered(logs)
+        supported, clusters = compact(logs.supported), Clusters(len(logs), logs.groups)
+        floors, logged = compact(floors * supported), logs.logged_propensities
         return cls(
-            logs.actions,
-            logs.logged_propensities,
-            Clusters(len(logs), logs.groups),
-            supported,
-            distribution,
-            _compact(least * supported),
-            irregular,
-            share,
+            logs.actions, logged, clusters, supported, distribution, floors, irregular, share
         )
 
     def within(self, keep: np.ndarray) -> "Design":
-        """That of the rows where the n booleans are true."""
-        groups = None if self.units.groups is None else pd.factorize(self.units.groups[keep])[0]
+        """Keep only the rows where the n booleans are true."""
         return replace(
             self,
             actions=self.actions[keep],
             propensities=self.propensities[keep],
-            units=Clusters(int(keep.sum()), groups),
+            clusters=self.clusters.take(keep),
             supported=rows_of(self.supported, keep),
             distribution=None if self.distribution is None else rows_of(self.distribution, keep),
-            least=rows_of(self.least, keep),
+            floors=rows_of(self.floors, keep),
             irregular=(keep.cumsum() - 1)[self.irregular[keep[self.irregular]]],
         )
 
@@ -79,45 +79,57 @@ class Design:
         return self.supported.shape[1]
 
     def logged(self, table: np.ndarray) -> np.ndarray:
-        """n: each row's entry of an n×A `table` for the action that it took."""
+        """Give each row's entry (n) of a `table` for the action that it took."""
         return table[np.arange(len(table)), self.actions]
 
 
 def rows_of(table: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-    """Some `rows` of a table that has n of them, or one for all."""
+    """Take some `rows` of an array that has n of them. An array of one row holds for all."""
     return table if len(table) == 1 else np.asfortranarray(table[rows])
 
 
+def compact(table: np.ndarray) -> np.ndarray:
+    """Reduce a table to one row if all are equal, and otherwise store it column by column."""
+    alike = table.strides[0] == 0 or (table == table[0]).all()
+    return np.array(table[:1]) if alike else np.asfortranarray(table)
+
+
 def logging_distribution(logs: Logs) -> np.ndarray | None:
-    """n×A or 1×A, unless it is unknown or estimated."""
+    """Give the logger's probabilities as a table, or None if they are unknown or estimated."""
     table = None if logs.propensities_estimated else logs.implied_distribution
-    return None if table is None else _compact(table)
+    return None if table is None else compact(table)
 
 
 def _trusted(estimates: np.ndarray, logs: Logs) -> np.ndarray:
-    """The n×A `estimates`, with 0 where a model may have smoothed over an untried corner."""
+    """Set the small `estimates` (n×A) to 0, since a smooth model gives a positive propensity even
+    in a region where the logger never took the action."""
     logged = pd.Series(logs.logged_propensities).groupby(logs.actions).nsmallest(WITNESSES)
     witnessed = logged.groupby(level=0).max().reindex(range(logs.n_actions), fill_value=1)
     floor = np.maximum(witnessed.to_numpy(np.float32), SMOOTHING * estimates.mean(axis=0))
     return np.where(estimates >= floor, estimates, 0.0)
 
 
-def _stratified(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
-    """The propensities of the actions not taken, if trees on the logged ones account for them all.
+def _recovered(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
+    """Recover the propensities of the actions not taken, if the logger randomised within strata.
 
-    An action that is far less likely than its tree says leaves its share to the others, so that
-    either their trees sum to more than 1, or their logged propensities surprise. The bounds pay for
-    each such row in full, and beyond √n of them it is cheaper to know nothing.
+    A regression tree for each action predicts its logged propensity from the context. If an action
+    is in truth far less likely than its tree says, the other actions are more likely than theirs
+    say. So either the predictions sum to more than 1, or the logged propensity differs from its
+    prediction. Those errors are subtracted, and a row with a large one is *irregular*. With more
+    than √n irregular rows the trees are discarded.
+
+    Returns:
+        The floors (n×A, or 1×A zeros), and the indices of the irregular rows.
     """
     n, A, p = len(logs), logs.n_actions, logs.logged_propensities
     unknown = np.zeros((1, A)), np.empty(0, int)
-    if not logs.contexts.shape[1] or n < A * STRATA:
+    if not logs.contexts.shape[1] or n < A * LEAVES:
         return unknown
     table, order = np.zeros((n, A), order="F"), np.random.default_rng(0).permutation(n)
     contexts = (logs.contexts - logs.contexts[0]).astype(np.float32)
     for action in np.unique(logs.actions):
-        rows = order[logs.actions[order] == action][:STRATA_ROWS]
-        tree = DecisionTreeRegressor(max_leaf_nodes=STRATA, random_state=0)
+        rows = order[logs.actions[order] == action][:TREE_ROWS]
+        tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=0)
         tree.fit(contexts[rows], np.log(p[rows]))
         table[:, action] = np.exp(tree.predict(contexts)) * logs.supported[:, action]
     errors = np.maximum(abs(table.sum(axis=1) - 1), abs(p - table[np.arange(n), logs.actions]))
@@ -128,9 +140,3 @@ def _stratified(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
     table -= errors[:, None]
     table[irregular] = 0
     return table.clip(0), irregular
-
-
-def _compact(table: np.ndarray) -> np.ndarray:
-    """One row if all are equal, and else column by column in memory."""
-    alike = table.strides[0] == 0 or (table == table[0]).all()
-    return np.array(table[:1]) if alike else np.asfortranarray(table)

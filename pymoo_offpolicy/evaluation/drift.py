@@ -1,33 +1,80 @@
-"""Whether the latest rows of a log are like the rest: in what policies gain, and in contexts."""
+"""Tests of whether the latest rows of a log are like the rest, in policies' gains and in contexts.
 
-from collections.abc import Collection
-from typing import Any
+The rows form nested windows that all end now: the whole log, its latest third, and its latest
+ninth. A log with several loggers and no times has one inner window, the current logger's rows.
+Each window is compared with the one around it. Where a gain differs, the estimates for its
+objective become those of the inner window, and the intervals are widened to hold for both.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymoo_offpolicy.evaluation.blocks import Key, Summaries
-from pymoo_offpolicy.evaluation.first_pass import Subsample
+from pymoo_offpolicy.evaluation.blocks import RowSubset
+from pymoo_offpolicy.evaluation.estimands import (
+    PolicyEstimand,
+    Summaries,
+    Value,
+)
+from pymoo_offpolicy.evaluation.first_pass import FirstPass, Subsample
+from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.bounds import sketches_of
 from pymoo_offpolicy.stats.joint import max_t_level_of_sketches
 from pymoo_offpolicy.tables.encoding import Encoding
 
 LATEST_SHARE, LEAST_SHARE = 1 / 3, 0.02
-GAIN_ALARMS, CONTEXT_ALARMS, OTHER_ALARMS = 0.025, 0.005, 0.001
-"""The chances of a false alarm in a steady log. The last is for what no time was given to test."""
-CLOSER_ALARMS = 0.005, 0.05
-"""The same for the very latest rows against the latest: at first, and once a gain has changed."""
-GAINS = "change", "diff", "context"
+"""The share of a window's rows that the next one holds, and the least share of the whole log."""
+TIME_ALARMS, OTHER_ALARMS = 0.03, 0.002
+"""The probability of a false alarm about gains over time, shared evenly among the windows; and that
+of each other test: of gains between loggers, of known costs, and of contexts."""
 RANKED_CELLS = 2**20
+"""The most values of contexts that are ranked."""
 
 
-def latest_times(times: np.ndarray) -> tuple[float, ...]:
-    """Where the latest third of the `times` begins, and its own latest third; none if all are one.
+class Shift(NamedTuple):
+    """An estimate that is `overall` in the whole log, but `latest` in the `rows` that are named."""
 
-    Where rows have grown scarce, the second is the last third of the time that they span.
+    policy: Hashable
+    objective: str
+    kind: str
+    overall: float
+    latest: float
+    rows: str
 
-    >>> latest_times(np.arange(90.0)), latest_times(np.repeat([0.0, 1, 2, 9], [60, 20, 15, 5]))
+
+def latest_windows(logs: Logs, first_pass: FirstPass) -> list[RowSubset]:
+    """List the inner windows, from the largest to the smallest."""
+    if starts := window_starts(first_pass.subsample.times):
+        return [
+            RowSubset(f"the rows from {logs.time_label(start)} on", partial(_since, start))
+            for start in starts
+        ]
+    if len(first_pass.loggers) > 1:
+        name = first_pass.current
+        return [RowSubset(f"the rows of {name}", partial(_written_by, name))]
+    return []
+
+
+def _since(time: float, block: Logs) -> np.ndarray:
+    return np.asarray(block.times) >= time
+
+
+def _written_by(logger: str, block: Logs) -> np.ndarray:
+    loggers = block.loggers
+    return np.repeat([name == logger for name in loggers], list(map(len, loggers.values())))
+
+
+def window_starts(times: np.ndarray) -> tuple[float, ...]:
+    """Give the `times` at which the latest third and the latest ninth of the rows begin.
+
+    If the last third of the time span has fewer rows than a ninth, it takes the ninth's place.
+    There are no windows if all the times are equal.
+
+    >>> window_starts(np.arange(90.0)), window_starts(np.repeat([0.0, 1, 2, 9], [60, 20, 15, 5]))
     ((60.0, 80.0), (1.0, 9.0))
     """
     values, counts = np.unique(times, return_counts=True)
@@ -39,57 +86,101 @@ def latest_times(times: np.ndarray) -> tuple[float, ...]:
     return tuple(sorted({float(values[1 + np.abs(later - share).argmin()]) for share in shares}))
 
 
-def differing(
-    overall: Summaries, latest: Summaries, keys: Collection[Key], error: float
-) -> list[Key]:
-    """Those of the `keys` that differ in the `latest` rows, which are among the `overall` ones.
+def allow_for_drift(
+    overall: Summaries,
+    steps: Sequence[tuple[Summaries, Summaries, str]],
+    watched: Sequence[PolicyEstimand],
+    *,
+    timed: bool,
+) -> tuple[Summaries, list[Shift]]:
+    """Test each window, and revise the `overall` summaries of every objective that has changed.
 
-    The clearest comes first. Each bound's doubt counts against a difference, and so does a row that
-    the latest ones may lack. If none differs, any is named with the chance `error`.
+    The values of an estimated outcome then become the inner window's alone. Otherwise the level of
+    earlier rows would decide which policy has the best bound.
+
+    Args:
+        overall: the summaries on all rows.
+        steps: the summaries in an outer window, those in the window inside it, and its label.
+        watched: the estimands to test, which are gains in outcomes and values of known costs.
+        timed: whether the windows are stretches of time.
+
+    Returns:
+        The revised summaries, and the estimates that differ, with the latest window's first.
     """
-    scores, sketches, tested = [], [], []
-    for key in keys:
-        if not (overall[key].weight and latest[key].weight):
+    summaries, shifts = dict(overall), list[Shift]()
+    for outer, inner, label in steps:
+        gains = [e for e in watched if e in outer and not e.objective.known]
+        costs = [e for e in watched if e in outer and e.objective.known]
+        changed = _differing(
+            outer, inner, gains, TIME_ALARMS / len(steps) if timed else OTHER_ALARMS
+        )
+        changed += _differing(outer, inner, costs, OTHER_ALARMS)
+        shifts[:0] = [
+            Shift(e.policy, e.objective.name, e.kind, overall[e].value, inner[e].value, label)
+            for e in changed
+        ]
+        objectives = {each.objective for each in changed}
+        for estimand in outer:
+            if estimand.objective in objectives and (latest := inner[estimand]).weight:
+                alone = isinstance(estimand, Value) and not estimand.objective.known
+                summaries[estimand] = latest if alone else summaries[estimand].spanning(latest)
+    return summaries, shifts
+
+
+def _differing(
+    outer: Summaries, inner: Summaries, estimands: Iterable[PolicyEstimand], error: float
+) -> list[PolicyEstimand]:
+    """List the `estimands` that differ in the `inner` window, by a max-t test at level `error`.
+
+    One window's lower statistic is compared with the other's upper one, so weak overlap cannot pass
+    for a change. The standard error allows for the rows that the windows share, and for one extreme
+    row that the inner one may lack. The most significant estimand comes first.
+    """
+    statistics, sketches, tested = [], [], []
+    for estimand in estimands:
+        if not (outer[estimand].weight and inner[estimand].weight):
             continue
-        for whole, part in zip(overall[key].sides, latest[key].sides[::-1], strict=True):
+        for whole, part in zip(outer[estimand].sides, inner[estimand].sides[::-1], strict=True):
+            # One of the two is negated, so their sum is the difference between the windows.
             sketch = sketches_of([whole, part]).sum(axis=0)
             spread = np.linalg.norm(sketch)
             if spread > 1e-9 * abs(whole.mean) and np.isfinite(part.influence):
-                scores.append((whole.mean + part.mean) / np.hypot(spread, part.influence))
+                statistics.append((whole.mean + part.mean) / np.hypot(spread, part.influence))
                 sketches.append(sketch)
-                tested.append(key)
+                tested.append(estimand)
     length = max(map(len, sketches), default=0)
     table = np.array([np.pad(each, (0, length - len(each))) for each in sketches])
     threshold = -ndtri(max_t_level_of_sketches(table, error))
-    return list(dict.fromkeys(tested[i] for i in np.argsort(scores)[::-1] if scores[i] > threshold))
+    order = np.argsort(statistics)[::-1]
+    return list(dict.fromkeys(tested[i] for i in order if statistics[i] > threshold))
 
 
-def spanned(overall: Summaries, latest: Summaries, changed: Collection[Key]) -> Summaries:
-    """The `overall` summaries, of which those that the `changed` put in question span the `latest`.
+def moved_columns(
+    held_out: FirstPass, earlier: FirstPass | None, encoding: Encoding
+) -> tuple[Any, ...]:
+    """Name the context columns whose location or spread differs in the latest rows.
 
-    A change in a gain or a cost concerns all of its objective. One in an outcome's level concerns
-    only the values, since differences are taken within the same rows. An outcome's values are the
-    latest alone, or the level of earlier rows would decide which policy has the best bound.
+    Those are the `held_out` rows if there are `earlier` ones, and otherwise the largest inner
+    window. The tests are rank tests of the Wilcoxon and Ansari-Bradley kinds, with cluster-robust
+    variances and a Bonferroni correction.
     """
-    levels = {key.objective for key in changed}
-    gains = {key.objective for key in changed if key.kind != "value" or key.objective.known}
-    summaries = dict(overall)
-    for key, summary in latest.items():
-        if summary.weight and key.objective in (levels if key.kind == "value" else gains):
-            alone = key.kind == "value" and not key.objective.known
-            summaries[key] = summary if alone else overall[key].spanning(summary)
-    return summaries
-
-
-def moved_columns(subsample: Subsample, late: np.ndarray, encoding: Encoding) -> tuple[Any, ...]:
-    """The columns whose ranks differ in level or spread in the `late` rows (booleans)."""
-    rows = slice(None, None, max(1, subsample.contexts.size // RANKED_CELLS))
-    late, units = late[rows], subsample.units[rows]
-    ranks = pd.DataFrame(subsample.contexts[rows]).rank(pct=True)
+    sample = held_out.subsample
+    if earlier is not None:
+        sample = Subsample.concat([sample, earlier.subsample])
+        late = np.arange(len(sample.times)) < len(held_out.subsample.times)
+    elif starts := window_starts(sample.times):
+        late = sample.times >= starts[0]
+    else:
+        late = sample.loggers == held_out.current
+    if late.all():
+        return ()
+    rows = slice(None, None, max(1, sample.contexts.size // RANKED_CELLS))
+    late, clusters = late[rows], sample.units[rows]
+    ranks = pd.DataFrame(sample.contexts[rows]).rank(pct=True)
     ranks -= ranks.mean()
     signals = pd.concat([ranks, ranks.abs() - ranks.abs().mean()], axis=1)
-    totals = signals.mul(late - late.mean(), axis=0).groupby(units).sum().to_numpy()
+    totals = signals.mul(late - late.mean(), axis=0).groupby(clusters).sum().to_numpy()
     spreads = np.linalg.norm(totals, axis=0)
-    threshold = -ndtri(CONTEXT_ALARMS / max(2 * len(spreads), 1))
+    threshold = -ndtri(OTHER_ALARMS / max(2 * len(spreads), 1))
     moved = (np.abs(totals.sum(axis=0)) > threshold * spreads + 1e-9).reshape(2, -1).any(axis=0)
     return tuple(column.name for column, features in encoding.layout if moved[features].any())

@@ -1,27 +1,31 @@
-"""A first look at a log, block by block: who wrote it, how far its values go, and a sample."""
+"""The first pass over a log's blocks: its loggers, its tails, and a subsample to fit models on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from graphlib import TopologicalSorter
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
+from pymoo_offpolicy.evaluation.design import compact
 from pymoo_offpolicy.evaluation.objectives import tails_of
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails
 
-PILOT_ROWS, PILOT_CELLS = 45_000, 2**24
-"""The most rows on which forecasts are fitted, and the most rows times features."""
+SUBSAMPLE_ROWS, SUBSAMPLE_CELLS = 45_000, 2**24
+"""The most rows of the subsample, and the most rows times features."""
 MOST_CONSTANTS = 64
-"""Each constant action costs a pass over the rows, so of more only the leading ones are judged."""
+"""The most constant actions that are evaluated, since each costs a pass over the rows."""
 
 
 class Subsample(NamedTuple):
-    """Some rows drawn at random, with those of a unit together."""
+    """Rows drawn at random, in random order but with those of a cluster next to each other.
+
+    `units` numbers the clusters, and `folds` gives each row's fold for cross-fitting.
+    """
 
     contexts: np.ndarray
     actions: np.ndarray
@@ -32,16 +36,43 @@ class Subsample(NamedTuple):
     times: np.ndarray
     loggers: np.ndarray
 
+    @classmethod
+    def of(cls, block: Logs, share: float) -> Self:
+        """Draw this `share` of the rows of a `block`."""
+        n, clusters, loggers = len(block), Clusters(len(block), block.groups), block.loggers
+        rows = np.random.default_rng(1).choice(n, min(n, int(np.ceil(share * n))), replace=False)
+        _, first, unit = np.unique(clusters.codes[rows], return_index=True, return_inverse=True)
+        order = first[unit].argsort(kind="stable")
+        rows, stops = rows[order], np.cumsum([len(own) for own in loggers.values()])
+        return cls(
+            block.contexts[rows],
+            block.actions[rows],
+            block.rewards[rows],
+            np.concatenate([own.logged_propensities for own in loggers.values()])[rows],
+            unit[order],
+            clusters.folds()[rows],
+            np.zeros(len(rows)) if block.times is None else block.times[rows],
+            np.array(list(loggers), object)[stops.searchsorted(rows, "right")],
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join `parts` that have no cluster in common."""
+        starts = np.cumsum([0, *(each.units.max() + 1 for each in parts[:-1])])
+        parts = [p._replace(units=p.units + start) for p, start in zip(parts, starts, strict=True)]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def units_of(self, rows: np.ndarray) -> Clusters:
-        """Those of the `rows` where the booleans are true."""
-        return Clusters(int(rows.sum()), pd.factorize(self.units[rows])[0])
+        """Give the clusters of the `rows` where the booleans are true."""
+        return Clusters(len(self.units), self.units).take(rows)
 
 
 class LoggerRecord(NamedTuple):
-    """One of a log's loggers, in a block or in all.
+    """One logger's rows in a log.
 
     Attributes:
-        everywhere, taken: A, the actions that it could take in every row, and those that it took.
+        everywhere: whether it could take each action (A) in every row.
+        taken: whether it ever took each action (A).
     """
 
     rows: int
@@ -50,156 +81,116 @@ class LoggerRecord(NamedTuple):
     taken: np.ndarray
 
 
-class _Look(NamedTuple):
-    mark: bytes
+@dataclass(frozen=True)
+class FirstPass:
+    """What must be known of a whole log before any of its blocks is scored.
+
+    Attributes:
+        first_block: the `fingerprint` of its first block.
+        groups: their number, or 0 if the rows are independent.
+        loggers: by name, with the current one last.
+        offered: whether each action (A) is among the `choices_of` every row.
+        uneven: whether those choices differ from row to row.
+        timed: whether the rows have times.
+        tails: for each block, those of each objective.
+        totals: 2×A×m, the sums of each action's rewards over its propensities, and of 1 over them.
+    """
+
+    first_block: bytes
     groups: int
-    writers: dict[str, LoggerRecord]
+    loggers: dict[str, LoggerRecord]
     offered: np.ndarray
     uneven: bool
     timed: bool
-    tails: list[Tails]
+    tails: list[list[Tails]]
     totals: np.ndarray
     subsample: Subsample
 
-
-@dataclass(frozen=True)
-class FirstPass:
-    """All that must be known of a whole log before any of its blocks is scored.
-
-    Attributes:
-        first: the `mark_of` its first block.
-        groups: their number, or None where the rows are independent.
-        writers: its loggers by name, the current one last.
-        constants: the actions that some logger took, and could take in every row; or if there are
-            very many such that were `tried`, the leading ones.
-        uneven: whether what a policy may do differs from row to row.
-        tails: those of each block.
-    """
-
-    rows: int
-    first: bytes
-    groups: int | None
-    loggers: dict[str, LoggerRecord]
-    constants: np.ndarray
-    tried: int
-    uneven: bool
-    timed: bool
-    tails: list[list[Tails]]
-    subsample: Subsample
-
     @classmethod
-    def of(cls, logs: Logs) -> "FirstPass":
-        most = min(PILOT_ROWS, PILOT_CELLS // max(logs.encoding.width, 1))
-        looks = logs.map_blocks(partial(_look, most / len(logs)))
-        order = TopologicalSorter({name: [] for look in looks for name in look.writers})
-        for look in looks:
-            for earlier, later in pairwise(look.writers):
-                order.add(later, earlier)
-        writers = {}
+    def of(cls, logs: Logs) -> Self:
+        rows = min(SUBSAMPLE_ROWS, SUBSAMPLE_CELLS // max(logs.encoding.width, 1))
+        blocks = logs.map_blocks(partial(_of_block, rows / len(logs)))
+        # A block may lack some loggers, so their order is pieced together from all blocks.
+        order = TopologicalSorter({name: [] for each in blocks for name in each.loggers})
+        for earlier, later in (pair for each in blocks for pair in pairwise(each.loggers)):
+            order.add(later, earlier)
+        loggers = {}
         for name in order.static_order():
-            own = [look.writers[name] for look in looks if name in look.writers]
-            rows, _, everywhere, taken = zip(*own, strict=True)
-            writers[name] = LoggerRecord(
-                sum(rows), own[0].provenance, np.all(everywhere, axis=0), np.any(taken, axis=0)
+            own = [each.loggers[name] for each in blocks if name in each.loggers]
+            counts, _, everywhere, taken = zip(*own, strict=True)
+            loggers[name] = LoggerRecord(
+                sum(counts), own[0].provenance, np.all(everywhere, axis=0), np.any(taken, axis=0)
             )
-        constants = np.any([each.everywhere & each.taken for each in writers.values()], axis=0)
-        offered = np.all([look.offered for look in looks], axis=0)
-        tried = np.flatnonzero(constants & offered)
-        sums, weights = np.sum([look.totals for look in looks], axis=0)[:, tried]
-        starts = np.cumsum([0, *(look.subsample.units.max() + 1 for look in looks[:-1])])
-        subsamples = [
-            look.subsample._replace(units=look.subsample.units + start)
-            for look, start in zip(looks, starts, strict=True)
-        ]
         return cls(
-            rows=len(logs),
-            first=looks[0].mark,
-            groups=sum(look.groups for look in looks) or None,
-            loggers=writers,
-            constants=tried[_leading(sums / weights, logs)],
-            tried=len(tried),
-            uneven=any(look.uneven for look in looks),
-            timed=looks[0].timed,
-            tails=[look.tails for look in looks],
-            subsample=Subsample(*map(np.concatenate, zip(*subsamples, strict=True))),
+            first_block=blocks[0].first_block,
+            groups=sum(each.groups for each in blocks),
+            loggers=loggers,
+            offered=np.all([each.offered for each in blocks], axis=0),
+            uneven=any(each.uneven for each in blocks),
+            timed=blocks[0].timed,
+            tails=[tails for each in blocks for tails in each.tails],
+            totals=np.sum([each.totals for each in blocks], axis=0),
+            subsample=Subsample.concat([each.subsample for each in blocks]),
         )
 
     @property
     def current(self) -> str:
+        """The name of the logger that is in use now."""
         return list(self.loggers)[-1]
 
+    @property
+    def constants(self) -> np.ndarray:
+        """The indices of the actions that some logger took, and could take in every row."""
+        usable = np.any([each.everywhere & each.taken for each in self.loggers.values()], axis=0)
+        return np.flatnonzero(usable & self.offered)
 
-def mark_of(block: Logs) -> bytes:
-    """Enough of a block to tell it from the others of its log."""
+    def leading_constants(self, logs: Logs) -> np.ndarray:
+        """Screen the `constants` down to `MOST_CONSTANTS`, by self-normalised importance sampling.
+
+        An action's rank is the number of actions that are better on an outcome and no worse on any
+        known cost, for the outcome on which that number is least.
+        """
+        if len(constants := self.constants) <= MOST_CONSTANTS:
+            return constants
+        sums, weights = self.totals[:, constants]
+        gains, known = sums / weights * logs.signs, np.isin(logs.names, list(logs.cost_terms))
+        gains[:, known] = gains[:, known].astype(np.float32)  # Equal costs must compare as equal.
+        beaten = [(gains[(gains >= g)[:, known].all(axis=1)] > g)[:, ~known].sum(0) for g in gains]
+        ranks = np.min(beaten, axis=1, initial=len(constants))
+        return constants[np.sort(ranks.argsort(kind="stable")[:MOST_CONSTANTS])]
+
+
+def fingerprint(block: Logs) -> bytes:
+    """Give enough of a block to tell it from the other blocks of its log."""
     return len(block).to_bytes(8) + block.actions[:256].tobytes()
 
 
 def choices_of(block: Logs) -> np.ndarray:
-    """n×A or 1×A: what a policy that ignores the context may do in each row.
+    """Give the actions that a context-free policy may take in each row, as a table of booleans.
 
-    That is what a lone logger could do, and among several it is what was on offer.
+    With one logger they are those that it could take, and with several, those that were on offer.
     """
     table = block.available if len(block.provenance.parts) > 1 else block.supported
-    if table is None:
-        return np.ones((1, block.n_actions), bool)
-    return table[:1] if table.strides[0] == 0 or (table == table[0]).all() else table
+    return np.ones((1, block.n_actions), bool) if table is None else compact(table)
 
 
-def _totals(block: Logs) -> np.ndarray:
-    """2×A×m: the weighted sums of each action's rewards, and the sums of their weights."""
-    weights, A = 1 / block.logged_propensities, block.n_actions
-    sums = np.transpose([np.bincount(block.actions, weights * y, A) for y in block.rewards.T])
-    return np.array(np.broadcast_arrays(sums, np.bincount(block.actions, weights, A)[:, None]))
-
-
-def _leading(means: np.ndarray, logs: Logs) -> np.ndarray:
-    """Of actions with these A×m `means`, those that the fewest beat on an outcome at their cost."""
-    if len(means) <= MOST_CONSTANTS:
-        return np.arange(len(means))
-    gains, known = means * logs.signs, np.isin(logs.names, list(logs.cost_terms))
-    gains[:, known] = gains[:, known].astype(np.float32)
-    beaten = [
-        (gains[(gains >= own)[:, known].all(axis=1)] > own)[:, ~known].sum(axis=0) for own in gains
-    ]
-    ranks = np.min(beaten, axis=1, initial=len(means))
-    return np.sort(ranks.argsort(kind="stable")[:MOST_CONSTANTS])
-
-
-def _look(sampled: float, block: Logs) -> _Look:
-    units, loggers, n = Clusters(len(block), block.groups), block.loggers, len(block)
-    writers = {
+def _of_block(sampled: float, block: Logs) -> FirstPass:
+    A, choices, weights = block.n_actions, choices_of(block), 1 / block.logged_propensities
+    loggers = {
         name: LoggerRecord(
-            len(own),
-            own.provenance,
-            np.all(own.supported, axis=0),
-            np.bincount(own.actions, minlength=own.n_actions) > 0,
+            len(own), own.provenance, own.supported.all(axis=0), np.isin(range(A), own.actions)
         )
-        for name, own in loggers.items()
+        for name, own in block.loggers.items()
     }
-    rng = np.random.default_rng(1)
-    rows = rng.choice(n, min(n, int(np.ceil(sampled * n))), replace=False)
-    _, first, unit = np.unique(units.codes[rows], return_index=True, return_inverse=True)
-    order = first[unit].argsort(kind="stable")
-    rows, stops = rows[order], np.cumsum([len(own) for own in loggers.values()])
-    subsample = Subsample(
-        block.contexts[rows],
-        block.actions[rows],
-        block.rewards[rows],
-        np.concatenate([own.logged_propensities for own in loggers.values()])[rows],
-        unit[order],
-        units.folds()[rows],
-        np.zeros(len(rows)) if block.times is None else block.times[rows],
-        np.array(list(loggers), object)[stops.searchsorted(rows, "right")],
-    )
-    choices = choices_of(block)
-    return _Look(
-        mark_of(block),
-        0 if block.groups is None else len(units),
-        writers,
-        np.all(choices, axis=0),
-        len(choices) > 1,
-        block.times is not None,
-        tails_of(block),
-        _totals(block),
-        subsample,
+    sums = np.transpose([np.bincount(block.actions, weights * y, A) for y in block.rewards.T])
+    return FirstPass(
+        first_block=fingerprint(block),
+        groups=0 if block.groups is None else len(Clusters(len(block), block.groups)),
+        loggers=loggers,
+        offered=np.all(choices, axis=0),
+        uneven=len(choices) > 1,
+        timed=block.times is not None,
+        tails=[tails_of(block)],
+        totals=np.array(np.broadcast_arrays(sums, np.bincount(block.actions, weights, A)[:, None])),
+        subsample=Subsample.of(block, sampled),
     )

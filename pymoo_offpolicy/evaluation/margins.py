@@ -1,108 +1,120 @@
-"""Where a report's bounds on a policy will lie, judged without a held-out action or outcome."""
+"""Predictions of a report's bounds, made without looking at a held-out action or outcome.
 
-from collections.abc import Callable
+`learn` uses them to tighten its limits, so that the report's bounds will meet the user's.
+"""
+
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pymoo_offpolicy.evaluation.blocks import Block, Plan
+from pymoo_offpolicy.evaluation.blocks import Nuisances
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.design import logging_distribution
+from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
-from pymoo_offpolicy.evaluation.forecasting import Forecaster
-from pymoo_offpolicy.evaluation.intervals import Summary
-from pymoo_offpolicy.evaluation.loggers import Estimate, Judged
 from pymoo_offpolicy.evaluation.objectives import measures_from
+from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.probabilities import action_probabilities
-from pymoo_offpolicy.evaluation.result import TABLE_SHARE
+from pymoo_offpolicy.evaluation.strata import StratifiedSample
+from pymoo_offpolicy.evaluation.tabulation import TABLE_SHARE
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.stats.intervals import MeanSummary
 
 SUCCESS = 0.9
-"""How often, at the least, the held-out bound of a policy at a limit should meet it."""
+"""The probability with which the held-out bound of a policy at a tightened limit should meet it."""
 NO_DEARER = 0.99
-"""The same for costs against the logger's, where a little more room gives up next to no gain."""
+"""The same for known costs, where a little more tightening loses almost no gain."""
 HELD_OUT_ROWS = 300_000
-"""Of scanned logs, the rows on which a known cost is forecast, to 0.2% of its spread."""
+"""The held-out rows of scanned logs on which a known cost is computed, to 0.2% of its spread."""
 
 
 class Margins:
-    """For a report on K policies and some `further` measures, whose table has this `share`.
+    """Predicts the margins of a report on K policies that were learned from the `fitted` logs.
 
-    A margin is how far a bound lies above (`side` 1) or below (−1) the estimate that it comes with.
-    It is infinite for an open side. The chance that a bound fails is taken as Bonferroni's, which
-    the report's own is never below.
+    A margin is the distance from an estimate to its upper bound (`side` 1) or its lower bound (−1),
+    and is infinite if that bound is. The predictions use a Bonferroni correction, which is never
+    less strict than the report's max-t correction.
+
+    Args:
+        further: the number of utilities that the report measures besides the objectives.
+        share: the share of the probability of an error that its intervals get.
 
     Attributes:
-        known: The objectives that are computed, in training and in the report.
+        known: the names of the objectives that are known costs in both logs.
     """
 
     def __init__(
         self,
-        question: EvaluationConfig,
+        config: EvaluationConfig,
         fitted: Logs,
         K: int,
         *,
         further: int = 0,
         share: float = 1.0,
     ) -> None:
-        test = question.logs.sample(HELD_OUT_ROWS) if question.logs.on_disk else question.logs
-        self._train, self._test = _Part(fitted), _Part(test)
-        self._whole, self._rows = question.logs, len(question.logs)
-        self.known = fitted.cost_terms.keys() & question.logs.cost_terms.keys()
+        test = config.logs.sample(HELD_OUT_ROWS) if config.logs.on_disk else config.logs
+        self._train, self._test = _QuickEstimates(fitted), _QuickEstimates(test)
+        self._whole, self._rows = config.logs, len(config.logs)
+        self.known = fitted.cost_terms.keys() & config.logs.cost_terms.keys()
         # Each row of the table has a value and one or two differences, each with two sides.
-        differences = 1 + (str(question.baseline) != LOGGING)
-        bounds = 2 * (1 + differences) * (K + 1) * (len(question.logs.names) + further)
-        error = 1 - question.confidence
-        self._alpha = share * TABLE_SHARE * error / bounds if question.joint else error / 2
+        differences = 1 + (str(config.baseline) != LOGGING)
+        bounds = 2 * (1 + differences) * (K + 1) * (len(config.logs.names) + further)
+        error = 1 - config.confidence
+        self._alpha = share * TABLE_SHARE * error / bounds if config.joint else error / 2
 
     def of_cost(self, policy: Any, name: str, side: int) -> tuple[float, float]:
-        """The report's estimate of a known cost, and its margin. Both rest on contexts alone."""
+        """Compute the report's estimate of a known cost, and its margin, from held-out contexts."""
         table = action_probabilities(policy, self._test.logs)
-        summary = self._test.summary(name, table, attrgetter("value"))
+        summary = self._test.summary(name, table)
         estimate, lower, upper = summary.interval(self._alpha)
         margin = upper - estimate if side > 0 else estimate - lower
-        # All rows have a narrower margin than a sample of them, and another estimate.
+        # If this was a sample, all the rows give a narrower margin and a slightly different mean.
         seen = len(self._test.logs) / self._rows
         allowance = ndtri(NO_DEARER) * summary.sides[side > 0].standard_error * np.sqrt(1 - seen)
         return estimate, margin * np.sqrt(seen) + allowance
 
     def of_outcome(self, table: np.ndarray, name: str, side: int) -> tuple[float, float]:
-        """The worst that the report's estimate is likely to be, and its margin.
+        """Predict the worst that the report's estimate is likely to be, and its margin.
 
         They are for a policy with this n×A `table` of probabilities in the training rows.
         """
-        summary = self._train.summary(name, table, attrgetter("value"))
+        summary = self._train.summary(name, table)
         allowance, margin = self._forecast(summary, side, SUCCESS)
         return summary.value + side * allowance, margin
 
     def logging_costs(self) -> dict[str, float]:
-        """The current logger's known costs: in the held-out rows if its distribution is known or
-        it wrote no others, and else in ours."""
+        """Give the current logger's mean known costs.
+
+        They come from the held-out rows if its distribution is known, so that no held-out action is
+        read, or if it wrote no training rows. Otherwise they come from the training rows.
+        """
         current = self._test.first_pass.current
         known = logging_distribution(self._test.logs.loggers[current]) is not None
         part = self._test if known or current != self._train.first_pass.current else self._train
         names = [name for name in part.logs.names if name in self.known]
         if part is self._train or len(part.logs) == self._rows:
             return {name: part.logging(name) for name in names}
-        costs, rows = zip(*self._whole.map_blocks(partial(_logging_costs, names)), strict=True)
+        costs, rows = zip(
+            *self._whole.map_blocks(partial(_logging_costs, names, current)), strict=True
+        )
         return dict(zip(names, np.average(costs, axis=0, weights=rows).tolist(), strict=True))
 
     def against_logging(self, table: np.ndarray) -> dict[str, float]:
-        """How far each known cost should stay below the logger's, for a bound to show it."""
-        changes = {n: self._train.summary(n, table, attrgetter("change")) for n in self.known}
+        """Predict how far each known cost must lie below the logger's for a bound to show it."""
+        changes = {n: self._train.summary(n, table, change=True) for n in self.known}
         return {name: sum(self._forecast(each, 1, NO_DEARER)) for name, each in changes.items()}
 
     def power(self, gains: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-        """The chances that bounds show these `gains`, whose scores have these `deviations`."""
+        """Give the power to show each of the `gains`, from the standard `deviations` of scores."""
         errors = deviations.clip(np.finfo(np.float32).tiny) / np.sqrt(self._rows)
         return ndtr(gains / errors + ndtri(self._alpha))
 
-    def _forecast(self, summary: Summary, side: int, success: float) -> tuple[float, float]:
-        """An allowance for the two logs to differ, and the margin on a log of the held-out size."""
+    def _forecast(self, summary: MeanSummary, side: int, success: float) -> tuple[float, float]:
+        """Give a one-sided prediction bound on how far the held-out estimate lies from this one,
+        and the margin in a log of the held-out size."""
         factor = self._rows / len(self._train.logs)
         seen = summary.sides[side > 0]
         allowance = ndtri(success) * seen.standard_error * np.sqrt(1 + 1 / factor)
@@ -110,38 +122,36 @@ class Margins:
         return float(allowance), max(-side * summary.value - bound, 0.0)
 
 
-def _logging_costs(names: list[str], block: Logs) -> tuple[list[float], int]:
-    """Those in one block, and the current logger's rows in it."""
-    return list(map(_Part(block).logging, names)), len(list(block.loggers.values())[-1])
+def _logging_costs(names: list[str], current: str, block: Logs) -> tuple[list[float], int]:
+    """Give the last logger's known costs in a block, and its rows if it is the `current` one."""
+    rows = len(block.loggers[current]) if current in block.loggers else 0
+    return list(map(_QuickEstimates(block).logging, names)), rows
 
 
-class _Part:
-    """The training or the held-out logs, with what scores need of them, made on first use."""
+class _QuickEstimates:
+    """Estimates on the training or the held-out logs, with linear models fitted on first use."""
 
     def __init__(self, logs: Logs) -> None:
-        self.logs, self._blocks = logs, dict[str, Block]()
+        self.logs, self._samples = logs, dict[str, StratifiedSample]()
 
-    def summary(self, name: str, table: np.ndarray, kind: Callable[[Judged], Estimate]) -> Summary:
-        """That of one `kind` of estimate, for the policy with this n×A `table`."""
-        block = self._block(name)
-        estimate = kind(Judged(np.asfortranarray(table), block.panels[0]))
-        return block.summary(estimate(block.outcomes[0]))
+    def summary(self, name: str, table: np.ndarray | None, *, change: bool = False) -> MeanSummary:
+        """Summarise a policy's value on one objective, or its `change` from the logger."""
+        sample = self._sample(name)
+        policy = PolicyEstimator(None if table is None else np.asfortranarray(table), sample)
+        return sample.summary((policy.change if change else policy.value)(sample.outcomes[0]))
 
     def logging(self, name: str) -> float:
-        block = self._block(name)
-        return block.panels[0].logging(block.outcomes[0]).value
+        return self.summary(name, None).value
 
     @cached_property
     def first_pass(self) -> FirstPass:
         return FirstPass.of(self.logs)
 
-    def _block(self, name: str) -> Block:
-        if name not in self._blocks:
-            logs, first_pass = self.logs, self.first_pass
-            measures = {
-                o: f for o, f in measures_from(logs, first_pass.tails).items() if o.name == name
-            }
-            forecaster = Forecaster.fit(logs, measures, logs, first_pass.subsample, curved=False)
-            plan = Plan(len(logs), forecaster, first_pass.current, len(first_pass.loggers) > 1)
-            self._blocks[name] = Block(plan, logs)
-        return self._blocks[name]
+    def _sample(self, name: str) -> StratifiedSample:
+        if name not in self._samples:
+            logs, first = self.logs, self.first_pass
+            measures = {o: f for o, f in measures_from(logs, first.tails).items() if o.name == name}
+            model = OutcomeModel.fit(logs, measures, logs, first.subsample, linear=True)
+            nuisances = Nuisances(len(logs), model, first.current, len(first.loggers) > 1)
+            self._samples[name] = nuisances.sample(logs)
+        return self._samples[name]

@@ -1,4 +1,4 @@
-"""What a report measures, and how far its values may reach."""
+"""The objectives that a report measures, and the range of values that each can take."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,12 @@ from pymoo_offpolicy.stats.tails import Tails, extremes
 class Objective:
     """A quantity whose mean is reported, in the user's units and signs.
 
-    The intervals allow for an unseen value as far out as `low` and `high`. An end that was not
-    `declared` is extrapolated from the log, and is infinite where the log cannot bound it.
-    A `known` objective is a cost that is computed for each action, and not estimated. The actions
-    `by_row` are those whose cost is a column.
+    Attributes:
+        low, high: the range of a single value, which the intervals allow for.
+        declared: whether each end is a known bound. Any other is extrapolated from the log's tail,
+            and is infinite where that is impossible.
+        known: whether it is a cost that is computed for every action, and so not estimated.
+        by_row: the indices of the actions whose known cost depends on a column.
     """
 
     name: str
@@ -32,7 +34,7 @@ class Objective:
     def observed(
         cls, name: str, maximize: bool, seen: np.ndarray, bounds: tuple[float, float] | None
     ) -> "Objective":
-        """The objective within `bounds` where they are finite, or else the `extremes` `seen`."""
+        """Take each end from the `bounds` if it is finite there, else from the extremes `seen`."""
         ends = np.array(bounds or (-np.inf, np.inf))
         declared = np.isfinite(ends)
         low, high = np.where(declared, ends, seen).tolist()
@@ -60,19 +62,19 @@ Measures = dict[Objective, Callable[[np.ndarray], np.ndarray]]
 
 
 def measures_of(logs: Logs, *others: Logs) -> Measures:
-    """The objectives of `logs`, in their order. The `others` are further parts of the same log."""
+    """Give the objectives of `logs` in their order. The `others` are parts of the same log."""
     return measures_from(logs, [b for each in (logs, *others) for b in each.map_blocks(tails_of)])
 
 
 def tails_of(block: Logs) -> list[Tails]:
-    """Each objective's; for a known one, those of every action's least and largest cost."""
+    """Give each objective's tails; for a known cost, its least and largest over all actions."""
     known = {name: np.array([each.min(), each.max()]) for name, each in block.costs.items()}
     columns = zip(block.names, block.rewards.T, strict=True)
     return [Tails.of(known.get(name, values)) for name, values in columns]
 
 
 def measures_from(logs: Logs, blocks: Sequence[list[Tails]]) -> Measures:
-    """The objectives of `logs`, from the `tails_of` all its `blocks`."""
+    """Give the objectives of `logs`, from the `tails_of` each of its `blocks`."""
     measures: Measures = {}
     for j, (name, maximize) in enumerate(zip(logs.names, logs.maximize, strict=True)):
         tails = [block[j] for block in blocks]

@@ -1,126 +1,146 @@
-"""An objective's values in a log, with their forecasts and the reach of what is left over."""
+"""An objective's data in a block of a log: a known cost, or an outcome with its forecast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from pymoo_offpolicy.evaluation.design import Design, rows_of
+from pymoo_offpolicy.evaluation.design import rows_of
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.regression import Forecast
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails, extremes
 
-SETTLED = 30
-"""The effective number of units at which a normal tail is half trusted to need no allowance."""
-MOST_STAKES = 1000.0
-"""Where outcomes are forecast exactly, `stakes` would have no limit."""
+NORMAL_CLUSTERS = 30
+"""The effective number of clusters at which a support bound leaves out half of a normal tail."""
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """An `objective`'s `values` (n), for the logged `actions` (n) in these `units`.
-
-    A known one has `costs` (n×A or 1×A). Any other has a `forecast` that saw no row's own unit.
-    Of its level, the `season` (n) is what the row's logger and time add, if there are any.
-    """
+class KnownCost:
+    """A cost with the logged `values` (n), and with known `costs` (n×A or 1×A) of all actions."""
 
     objective: Objective
     values: np.ndarray
-    actions: np.ndarray
-    units: Clusters
-    forecast: Forecast
-    costs: np.ndarray | None = None
-    season: np.ndarray | None = None
+    costs: np.ndarray
+
+    def within(self, rows: np.ndarray | slice, clusters: Clusters) -> Self:
+        """Keep only some `rows`."""
+        return replace(self, values=self.values[rows], costs=rows_of(self.costs, rows))
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedOutcome:
+    """An outcome that was observed only for the logged action, with a forecast for every action.
+
+    The forecast is q(x, a) = level(x) + effect(x, a). It was fitted without the row's own cluster.
+
+    Attributes:
+        values: n, as logged.
+        level: n or 1, the forecast of the outcome under the logging policy.
+        common_level: n or 1, the level without the terms for the row's logger and time. It is the
+            same function of the context in every logger's rows.
+        effects: n×A or 1×A, what each action adds to the level.
+        logged_effects: n, the effect of each row's logged action.
+        mean_range: two arrays (n or 1), the lowest and the highest that any action's expected
+            outcome is taken to be. They stand in where the log says nothing about an action.
+        tails: for the residuals, and then for the values about their mean: how far below and above
+            (2) a new row could lie, and the standard deviation.
+    """
+
+    objective: Objective
+    clusters: Clusters
+    values: np.ndarray
+    level: np.ndarray
+    common_level: np.ndarray
+    effects: np.ndarray
+    logged_effects: np.ndarray
+    mean_range: tuple[np.ndarray, ...]
+    tails: list[tuple[np.ndarray, float]]
 
     @classmethod
-    def plain(cls, objective: Objective, values: np.ndarray, design: Design) -> "Outcome":
-        """With its mean as the forecast."""
-        effects = np.zeros((1, design.n_actions))
-        forecast = Forecast(values.mean(keepdims=True), effects)
-        return cls(objective, values, design.actions, design.units, forecast)
+    def of(
+        cls,
+        objective: Objective,
+        values: np.ndarray,
+        actions: np.ndarray,
+        clusters: Clusters,
+        forecast: Forecast | None = None,
+        season: np.ndarray | float = 0.0,
+    ) -> Self:
+        """Combine the logged `values` and `actions` (n) with a `forecast`, by default their mean.
 
-    def within(self, rows: np.ndarray | slice, design: Design) -> "Outcome":
-        """In some `rows`, which have this `design`. How far values go is still read off all."""
-        forecast = Forecast(*(rows_of(each, rows) for each in self.forecast))
-        costs, season = (
-            None if each is None else rows_of(each, rows) for each in (self.costs, self.season)
+        The `season` (n) is what each row's logger and time add to the forecast's level.
+        """
+        common_level, effects = forecast or (values.mean(keepdims=True), np.zeros((1, 1)))
+        logged = np.zeros(len(values))
+        if forecast is not None:
+            logged[:] = effects[np.arange(len(values)), actions]
+        level, ends = common_level + season, objective.ends
+        residuals = values - level - logged
+        highest, lowest = (level + effects.max(axis=1)).max(), (level + effects.min(axis=1)).min()
+        distances = np.array([highest - ends[0], ends[1] - lowest]).clip(0)
+        if objective.approximate:
+            extrapolated = np.isfinite(ends) & ~np.array(objective.declared)
+            own = np.minimum(distances, np.abs(extremes(Tails.of(residuals))))
+            distances = np.where(extrapolated, own, distances)
+        tails = [(distances, residuals.std()), (np.abs(ends - values.mean()), values.std())]
+        mean_range = _mean_range(objective, values, level)
+        return cls(
+            objective, clusters, values, level, common_level, effects, logged, mean_range, tails
         )
-        part = Outcome(
-            self.objective, self.values[rows], design.actions, design.units, forecast, costs, season
-        )
-        if costs is None:
-            vars(part).update(band=[rows_of(end, rows) for end in self.band], _tails=self._tails)
-        return part
 
-    @property
-    def common_level(self) -> np.ndarray:
-        """n: the level as one function for all loggers, so that it can cancel between them."""
-        return self.forecast.level - (0 if self.season is None else self.season)
-
-    @cached_property
-    def surprises(self) -> np.ndarray:
-        """n: the values less their level."""
-        return self.values - self.forecast.level
-
-    @cached_property
-    def logged_effects(self) -> np.ndarray:
-        effects = self.forecast.effects
-        return effects[np.arange(len(effects)), self.actions].astype(float)
+    def within(self, rows: np.ndarray | slice, clusters: Clusters) -> Self:
+        """Keep only some `rows`, which form these `clusters`. The tails stay those of all rows."""
+        fields = "values", "level", "common_level", "effects", "logged_effects"
+        kept: dict = {name: rows_of(getattr(self, name), rows) for name in fields}
+        mean_range = tuple(rows_of(end, rows) for end in self.mean_range)
+        return replace(self, clusters=clusters, mean_range=mean_range, **kept)
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        return self.surprises - self.logged_effects
+        """The values less their forecasts (n)."""
+        return self.values - self.level - self.logged_effects
 
     @cached_property
-    def band(self) -> tuple[np.ndarray, np.ndarray]:
-        """n or 1: the least and the most that any action's mean is taken to be in each row.
+    def worst_case_variance(self) -> float:
+        """The values' mean squared distance from the ends of `mean_range`, in residual variances.
 
-        An open side has its outermost value, as a stand-in.
+        It is the factor by which weights under weak overlap are noisier than the others.
         """
-        ends = self.objective.ends
-        ends = np.where(np.isfinite(ends), ends, [self.values.min(), self.values.max()])
-        if not any(self.objective.declared):
-            low, high = extremes(Tails.of(self.surprises))
-            if high - low < np.ptp(ends):
-                return self.forecast.level + low, self.forecast.level + high
-        return ends[:1], ends[1:]
+        squares = np.mean([np.mean((self.values - end) ** 2) for end in self.mean_range])
+        return float(np.clip(squares / (self.residuals.var() or 1), 1, 1000))
 
-    @cached_property
-    def stakes(self) -> float:
-        """How many times as noisy a score is if it is measured from the `band`, as in doubt."""
-        if self.costs is not None:
-            return 1.0
-        squares = np.mean([np.mean((self.values - end) ** 2) for end in self.band])
-        return float(np.clip(squares / (self.residuals.var() or 1), 1, MOST_STAKES))
+    def supports(self, ess: float) -> list[np.ndarray]:
+        """Give the lowest and highest (2) residual of a new row, and the same for value less mean.
 
-    def reach(self, ess: float) -> tuple[np.ndarray, np.ndarray]:
-        """How far below and above (2) an unseen value may lie from its forecast and the mean.
-
-        Beyond a declared bound nothing lies. Elsewhere, what a normal tail would reach is taken
-        off as the effective number of rows grows, since the variance already pays for it.
+        A declared bound counts in full. An extrapolated one is shortened by up to the range of a
+        normal sample, which the variance already accounts for. That shortening grows with `ess`,
+        the effective number of rows, and always leaves one standard deviation.
         """
-        units = len(self.units)
-        settled = ess * units / len(self.values)
-        normal = np.sqrt(2 * np.log(units)) * settled / (settled + SETTLED)
-        own, overall = (
-            np.where(
-                self.objective.declared,
-                distances,
-                np.maximum(distances - normal * spread, np.minimum(distances, spread)),
-            )
-            * [-1, 1]
-            for distances, spread in self._tails
-        )
-        return own, overall
+        count = len(self.clusters)
+        effective = ess * count / len(self.values)
+        normal = np.sqrt(2 * np.log(count)) * effective / (effective + NORMAL_CLUSTERS)
+        supports = []
+        for distances, spread in self.tails:
+            shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
+            supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
+        return supports
 
-    @cached_property
-    def _tails(self) -> list[tuple[np.ndarray, float]]:
-        (level, effects), ends = self.forecast, self.objective.ends
-        highest, lowest = (level + effects.max(axis=1)).max(), (level + effects.min(axis=1)).min()
-        own, residuals = ends - [highest, lowest], self.residuals
-        own = (own * [-1, 1]).clip(0)
-        if self.objective.approximate:
-            loose = np.isfinite(ends) & ~np.array(self.objective.declared)
-            own = np.where(loose, np.minimum(own, np.abs(extremes(Tails.of(residuals)))), own)
-        return [(own, residuals.std()), (np.abs(ends - self.values.mean()), self.values.std())]
+
+OutcomeData = KnownCost | EstimatedOutcome
+
+
+def _mean_range(
+    objective: Objective, values: np.ndarray, level: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Give the objective's range, with the outermost logged value in place of an infinite end.
+
+    If no end was declared, the range of the values about their `level` serves where it is narrower.
+    """
+    ends = np.where(np.isfinite(objective.ends), objective.ends, [values.min(), values.max()])
+    if not any(objective.declared):
+        low, high = extremes(Tails.of(values - level))
+        if high - low < np.ptp(ends):
+            return level + low, level + high
+    return ends[:1], ends[1:]

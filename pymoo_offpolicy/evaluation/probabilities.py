@@ -1,4 +1,4 @@
-"""What a policy would have done in the logged contexts."""
+"""A policy's probabilities in the logged contexts, checked and matched to the log's actions."""
 
 from collections.abc import Mapping
 from inspect import signature
@@ -13,17 +13,18 @@ from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
 CACHED_CELLS = 2**15
-"""A table is turned over in pieces of this size, which is twice as fast."""
+"""A table is transposed in pieces of so many cells, which fit in the processor's cache."""
 
 
 def action_probabilities(
     policy: Any, logs: Logs, *, name: str = "policy", fresh: bool = False
 ) -> np.ndarray:
-    """n×A in the order of `logs.action_names`, from `predict_proba` or from n×A or A numbers.
+    """Give a policy's n×A probabilities, in the order of `logs.action_names`.
 
-    Columns go by the labels of a frame, a series or a dict, or else by a policy's `action_names`
-    or a classifier's `classes_`. Unless the caller keeps to `fresh` rows, a policy is refused on
-    logs that it was fitted on.
+    The `policy` has `predict_proba`, or is itself n×A or A numbers. Its columns are matched by the
+    labels of a frame, a series or a dict, or else by its `action_names` or `classes_`. A policy
+    that was fitted on these logs is refused, unless the caller says that it will use only `fresh`
+    rows.
     """
     if not fresh:
         check_held_out(name, policy, logs)
@@ -59,6 +60,17 @@ def action_probabilities(
     return probabilities
 
 
+def current_rows(logs: Logs) -> Logs:
+    """Give the rows of the current logger, which are the last of `logs`."""
+    return list(logs.loggers.values())[-1]
+
+
+def current_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> np.ndarray:
+    """Give the `action_probabilities` in the `current_rows`, which alone need to be held out."""
+    check_held_out(name, policy, current := current_rows(logs))
+    return action_probabilities(policy, logs, name=name, fresh=True)[-len(current) :]
+
+
 def check_held_out(name: str, policy: Any, logs: Logs) -> None:
     """Refuse logs that share rows with those that the policy was fitted on."""
     provenance = getattr(policy, "provenance", None)
@@ -70,7 +82,7 @@ def check_held_out(name: str, policy: Any, logs: Logs) -> None:
 
 
 def action_columns(owner: str, labels: list[Any], logs: Logs) -> list[int]:
-    """Where each of the `owner`'s action `labels` stands in `logs.action_names`."""
+    """Find each of the `owner`'s action `labels` in `logs.action_names`."""
     known, columns = Labels(logs.action_names), []
     for label in labels:
         if (position := known.find(label)) is None:
@@ -85,9 +97,9 @@ def action_columns(owner: str, labels: list[Any], logs: Logs) -> list[int]:
 
 
 def weight_ceilings(masses: np.ndarray, logs: Logs) -> np.ndarray | None:
-    """n: the largest importance weight that each row could have given to n×A `masses`.
+    """Give the largest importance weight (n) that each row could have had for n×A `masses`.
 
-    None if the logging distribution is unknown, or some mass is on unsupported actions.
+    It is None if the logging distribution is unknown, or some mass is on unsupported actions.
     """
     if logs.distribution is None or masses.any(where=~logs.supported):
         return None
@@ -95,10 +107,10 @@ def weight_ceilings(masses: np.ndarray, logs: Logs) -> np.ndarray | None:
 
 
 def _names_actions(headings: list[Any], logs: Logs, *, declared: bool) -> bool:
-    """Whether a frame must go by its `headings`, and not by position.
+    """Say whether a frame's columns must be matched by their `headings`, and not by position.
 
-    Only headings that name no action may be passed over: if they are mere numbering, if the policy
-    has `declared` its actions, or if the actions have no names.
+    Headings that name no action are ignored if they only number the columns, if the policy has
+    `declared` its actions, or if the actions have no names.
     """
     numbering = [[*range(len(headings))], [f"column_{j}" for j in range(len(headings))]]
     unnamed = logs.action_names == list(range(logs.n_actions))

@@ -1,24 +1,21 @@
-"""All that held-out logs show about some policies, in numbers."""
+"""The result of an evaluation: estimates, intervals and diagnostics, as tables."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.diagnostics import FeatureImportances
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.trees.explanation import Explanation
-
-TABLE_SHARE = 0.9
-"""Of the chance of an error, the share of `table`, by which policies are chosen. The constant
-actions have more rows, and context has a test of its own, so their intervals do with the rest."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EvaluationResult:
     """What policies would achieve, in the user's units and signs. It holds no logged row.
 
-    A bound that the log cannot give is infinite.
+    A bound that the log cannot give is infinite. With several loggers, an `estimate` is for today's
+    conditions: the current logger's mean, plus the policy's difference from that logger.
 
     Attributes:
         policies: each candidate, by name.
@@ -32,9 +29,12 @@ class EvaluationResult:
             `lower` and `upper` bounds, the same for the `diff` from the baseline, and `ess`, the
             effective number of rows.
         against_logging: as `table`, with the `diff` from the logging policy whatever the baseline.
-        constant_table: as `against_logging`, for always taking one `action`. It rests on
-            `constant_rows` rows, which for `learn` include those of training. With times,
-            those serve only for the `diff`.
+        constant_table: as `table`, for always taking one `action`. It rests on `constant_rows`
+            rows, which for `learn` include those of training. With times, those serve only for the
+            `diff`; and they do not serve for a `diff` from a baseline that may have been fitted.
+        options: all that can be chosen, candidates and then constant actions, as in
+            `against_logging`.
+        comparisons: each option's `diff`, with bounds, from each further `reference` policy.
         constants: actions × objectives, the estimates of `constant_table`.
         blind: for each candidate and estimated objective, the `diff`, with bounds, from the best
             mixture of constant actions whose known costs are no higher.
@@ -45,8 +45,8 @@ class EvaluationResult:
             that would show it.
         shares: policies × actions, how often each is taken.
         diagnostics: for each candidate, `ess`, `mean_weight`, `largest_weight`, the `unsupported`
-            share of its decisions, and whether its estimates are `matched_by_mixture` of constants.
-        drivers: candidates × features, each feature's share in the candidate's decisions.
+            share of its decisions, whether its estimates are `matched_by_mixture` of constants, and
+            the share of its decisions that is `personalised`, or changed by the context.
         explanations: for each candidate, its own rule or the nearest short one.
         weights_unlimited: whether the log leaves some candidate's weights without a useful limit.
         latest: the rows that were compared with the rest, in words: the last third of a log with
@@ -72,6 +72,8 @@ class EvaluationResult:
     table: pd.DataFrame
     against_logging: pd.DataFrame
     constant_table: pd.DataFrame
+    options: pd.DataFrame
+    comparisons: pd.DataFrame
     constant_rows: int
     constants: pd.DataFrame
     blind: pd.DataFrame
@@ -80,12 +82,12 @@ class EvaluationResult:
     pooled: pd.DataFrame
     shares: pd.DataFrame
     diagnostics: pd.DataFrame
-    drivers: pd.DataFrame
     explanations: dict[str, Explanation]
     weights_unlimited: bool
     latest: str | None
     unsteady: pd.DataFrame
     moved: tuple[Any, ...]
+    _importances: dict[str, FeatureImportances]
     fitted_rows: int | None = None
     training_rows: int | None = None
 
@@ -95,10 +97,10 @@ class EvaluationResult:
         return None if self.latest is None else bool((self.unsteady.kind == "value").all())
 
     @property
-    def options(self) -> pd.DataFrame:
-        """All that can be chosen, candidates and then constant actions, as in `against_logging`."""
-        candidates = self.against_logging[self.against_logging.policy != LOGGING]
-        return pd.concat([candidates, self.constant_table[list(candidates)]], ignore_index=True)
+    def drivers(self) -> pd.DataFrame:
+        """Candidates × features: each feature's share in the candidate's decisions."""
+        shares = {name: each.shares for name, each in self._importances.items()}
+        return pd.DataFrame(shares).T.rename_axis("policy")
 
     @property
     def approximate(self) -> tuple[str, ...]:

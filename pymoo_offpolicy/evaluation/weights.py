@@ -1,4 +1,10 @@
-"""A policy's importance weights in a log, and the part of them that has no useful limit."""
+"""A policy's importance weights in one logger's rows, and the part of it that has weak overlap.
+
+The importance weight of a row is w = π(a | x) / p(a | x), for the logged action a. A confidence
+bound must allow for the largest weight that a new row could have. Where the logger's propensity p
+is 0, unknown or tiny, no such limit is of use. That part of the policy is said to have *weak
+overlap*, and `doubly_robust` bounds its value by a worst case.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,89 +13,100 @@ import numpy as np
 
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.stats.bounds import OneSidedStatistic
+from pymoo_offpolicy.stats.importance import effective_rows, truncated
 
-SHORTFALL_LEVEL = 0.005
-"""How often chance alone makes a mean weight look too small."""
-OUTWEIGHS = 1.5
-"""An unseen row moves a bound by so many times its weight, relative to the weights' own noise."""
-SURPLUS = 2
-"""A block's weights may exceed their due by so many standard errors, which others make up for."""
+GAP_LEVEL = 0.005
+"""The level of the test for a mean weight that is too small, which reveals a gap in support."""
+INFLUENCE = 1.5
+"""A weight has weak overlap if one row with this multiple of it outweighs the weights' noise."""
+SLACK = 2
+"""By how many standard errors a sum of weights may depart from its expectation through chance."""
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """The decisions whose weight could be of any size, or so large as to outweigh the log.
+class WeakOverlap:
+    """The part of a policy whose weights have no useful limit, or that the logger never takes.
 
-    Bounds assume of them only that their `weights` (n) average to no more than their `mass` (n).
-    That also holds for actions that the logger could not take. `table` (n×A) is the policy's rest.
+    Attributes:
+        mass: n, the probability that the policy gives to such actions in each row.
+        weights: n, their importance weights, truncated so that they average to at most `mass`.
+        rest: n×A, the policy's table without those actions.
     """
 
     mass: np.ndarray
     weights: np.ndarray
-    table: np.ndarray
+    rest: np.ndarray
 
 
-class Weighting:
-    """The policy with a `table` of probabilities (n×A, or 1×A for all rows) under a `design`.
+class ImportanceWeights:
+    """The weights of the policy with a `table` of probabilities, in rows that have this `design`.
 
-    The table may be a part of a policy, whose rows sum to less than 1. None is the logger itself.
+    The table may be a part of a policy, whose rows do not sum to 1. None stands for the logger.
 
     Attributes:
-        used: the actions to which it gives any probability.
-        mass, unsupported: n or 1, its probability in all, and on what the logger could not take.
-        weights: n ratios of its probability to the logger's, for the logged actions.
-        ratios: 2×A, the least and the largest weight that each action could have outside `doubt`.
-        doubt: None if every weight has a useful limit.
-        safe: the `weights` outside `doubt`.
+        used: the indices of the actions to which the table gives any probability.
+        mass: n or 1, the sum of each row of the table.
+        unsupported: n or 1, the part of the mass on actions that the logger could not take.
+        weights: n, the importance weights.
+        weak: the part with weak overlap, or None if there is none.
+        bounded: n, the weights of the other part.
+        ranges: 2×A, the least and the largest weight that each action can have in that other part.
     """
 
     def __init__(self, table: np.ndarray | None, design: Design) -> None:
-        self.design, self.is_logger, self.doubt = design, table is None, None
+        self.design, self.is_logger, self.weak = design, table is None, None
         self.table = design.distribution if table is None else table
         self.mass, self.unsupported = np.ones(1), np.zeros(1)
-        self.weights = self.safe = np.ones(len(design.actions))
-        self.ratios = np.ones((2, design.n_actions))
+        self.weights = self.bounded = np.ones(len(design.actions))
+        self.ranges = np.ones((2, design.n_actions))
         self.used = np.arange(design.n_actions)
         if table is not None:
             self.used = np.flatnonzero(table.any(axis=0))
             self.mass = table.sum(axis=1)
             if not design.supported.all():
                 self.unsupported = self.expected(~design.supported)
-            self.weights = self.safe = design.logged(table) / design.propensities
-            self.doubt = self._doubt(table)
+            self.weights = self.bounded = design.logged(table) / design.propensities
+            self.weak = self._split_off_weak_overlap(table)
 
-    def _doubt(self, table: np.ndarray) -> Doubt | None:
-        design, units = self.design, self.design.units
-        noise = np.linalg.norm(units.totals(self.weights + self.unsupported - self.mass))
-        overall = noise / np.sqrt(design.share)
-        limit = self.mass.max() * (1 + 1e-9) + overall / (OUTWEIGHS * units.largest)
-        rest, self.ratios = table, np.zeros_like(self.ratios)
+    def _split_off_weak_overlap(self, table: np.ndarray) -> WeakOverlap | None:
+        """Find the rows and actions whose weight could pass a limit; set `ranges` and `bounded`.
+
+        The limit is the weight at which one more cluster would move the sum of the weights, in the
+        whole log, about as much as its standard deviation.
+        """
+        design, clusters = self.design, self.design.clusters
+        deviation = np.linalg.norm(clusters.totals(self.weights + self.unsupported - self.mass))
+        overall = deviation / np.sqrt(design.share)
+        limit = self.mass.max() * (1 + 1e-9) + overall / (INFLUENCE * clusters.largest)
+        rest, self.ranges = table, np.zeros_like(self.ranges)
         for action in self.used:
-            share, least = table[:, action], design.least[:, action]
-            if (doubtful := share > limit * least).any():
+            column, floor = table[:, action], design.floors[:, action]
+            if (weak := column > limit * floor).any():
                 if rest is table:
-                    rest = np.array(np.broadcast_arrays(table, design.least)[0], order="F")
-                share = rest[:, action] = np.where(doubtful, 0, share)
-            ratios = share / np.where(least > 0, least, 1)
-            self.ratios[:, action] = ratios.min(), ratios.max()
+                    rest = np.array(np.broadcast_arrays(table, design.floors)[0], order="F")
+                column = rest[:, action] = np.where(weak, 0, column)
+            ratios = column / np.where(floor > 0, floor, 1)
+            self.ranges[:, action] = ratios.min(), ratios.max()
         if rest is table:
             return None
-        self.safe = design.logged(rest) / design.propensities
-        mass = np.broadcast_to((self.mass - rest.sum(axis=1)).clip(0), self.safe.shape)
-        weights = self.weights - self.safe
+        self.bounded = design.logged(rest) / design.propensities
+        mass = np.broadcast_to((self.mass - rest.sum(axis=1)).clip(0), self.bounded.shape)
+        weights = self.weights - self.bounded
         weights[design.irregular] = 0
-        due = (mass - self.unsupported).clip(0).sum() + SURPLUS * noise * (1 - design.share)
-        return Doubt(mass, capped(weights, due), rest)
+        # Truncation keeps the lower bound below the upper. One block of many gets some slack.
+        total = (mass - self.unsupported).clip(0).sum() + SLACK * deviation * (1 - design.share)
+        return WeakOverlap(mass, truncated(weights, total), rest)
 
     def expected(self, values: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:
-        """n or 1: the sum of `values` (n×A or 1×A) under its probabilities, or a part of them."""
+        """Give Σₐ π(a | x) values(x, a) for each row (n or 1), or that for another `table`."""
         table = self.table if table is None else table
         assert table is not None
+        values = np.broadcast_to(values, (len(values), table.shape[1]))
         return sum((table[:, a] * values[:, a] for a in self.used), np.zeros(1))
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """A: how often it takes each action."""
+        """How often the policy takes each action (A)."""
         if self.table is None:
             counts = np.bincount(self.design.actions, minlength=self.design.n_actions)
             return counts / counts.sum()
@@ -97,36 +114,40 @@ class Weighting:
 
     @cached_property
     def ess(self) -> float:
+        """The effective number of rows."""
         return effective_rows(self.weights.sum(), float(self.weights @ self.weights))
 
     @cached_property
-    def shortfall(self) -> float:
-        """How far the mean weight falls below its due, if that shows a hidden gap in support."""
-        if self.doubt is None or self.design.distribution is not None:
+    def hidden_gap(self) -> float:
+        """The mass on actions that the logger seems never to take, though the log does not say so.
+
+        Weights average to the supported mass. This is their deficit if it is significant, else 0.
+        """
+        if self.weak is None or self.design.distribution is not None:
             return 0.0
-        units, lacking = self.design.units, self.mass - self.unsupported - self.weights
-        mean, size = float(lacking.mean()), units.rows / len(units)
-        unseen = units.largest * (min(lacking.min(), 0) - mean)
-        side = OneSidedStatistic.of(mean, units.totals(lacking - mean) / size).with_support_bound(
-            unseen / size
-        )
-        return mean if side.lower_bound(SHORTFALL_LEVEL) > 1e-6 else 0.0
+        clusters, deficits = self.design.clusters, self.mass - self.unsupported - self.weights
+        mean, size = clusters.mean(deficits), clusters.rows / len(clusters)
+        lowest = clusters.largest * (min(deficits.min(), 0) - mean) / size
+        statistic = OneSidedStatistic.of(mean, clusters.totals(deficits - mean) / size)
+        return mean if statistic.with_support_bound(lowest).lower_bound(GAP_LEVEL) > 1e-6 else 0.0
 
     @cached_property
-    def reliance(self) -> float:
-        """From 0 to 1: how much of the actions' forecast effects its scores use.
+    def coefficient(self) -> float:
+        """The control-variate coefficient, from 0 to 1, on the forecast effects of the actions.
 
-        The logger's scores are its outcomes, so a policy near it pairs best without them. Nor may
-        they give credit for a hidden gap in support.
+        It is the weights' relative variance, up to 1. The logger's own scores use no forecast, so a
+        policy close to it is paired best without one. It is 0 if there is a `hidden_gap`, where the
+        forecast would earn credit that no residual corrects.
         """
-        if self.shortfall or not self.mass.any():
+        if self.hidden_gap or not self.mass.any():
             return 0.0
         return min(float(np.mean((self.weights - self.mass) ** 2) / np.mean(self.mass**2)), 1.0)
 
-    def noise(self, stakes: float) -> np.ndarray:
-        """A: the variance that each action adds to the mean, were that of the outcomes 1.
+    def variances(self, worst_case: float) -> np.ndarray:
+        """Give the variance that each action (A) adds to the mean, for residuals of variance 1.
 
-        The spread of the weights in doubt counts `stakes` times, as does a gap that they leave.
+        The variance of the weights under weak overlap, and the square of the mass that they fail to
+        account for, count `worst_case` times.
         """
         design, n, table = self.design, len(self.weights), self.table
         assert table is not None
@@ -136,21 +157,21 @@ class Weighting:
             return [np.bincount(design.actions, each, design.n_actions) for each in powers]
 
         if (p := design.distribution) is not None:
-            noise = (table**2 / np.where(p > 0, p, np.inf)).mean(axis=0) / n
+            variances = (table**2 / np.where(p > 0, p, np.inf)).mean(axis=0) / n
         else:
-            seen, squares = moments(self.weights)
-            each = np.divide(squares, seen**2, out=np.ones_like(seen), where=seen > 1e-100)
-            noise = self.shares**2 * each
-        if self.doubt is None:
-            return noise
-        seen, squares = moments(self.weights - self.safe)
-        gap = self.shares - self.doubt.table.mean(axis=0) - seen - SURPLUS * np.sqrt(squares)
-        spread = (squares - seen * seen.sum() / n).clip(0)
-        return noise + (stakes - 1) * spread + stakes * (2 * gap.clip(0)) ** 2
+            means, squares = moments(self.weights)
+            relative = np.divide(squares, means**2, out=np.ones_like(means), where=means > 1e-100)
+            variances = self.shares**2 * relative
+        if self.weak is None:
+            return variances
+        means, squares = moments(self.weights - self.bounded)
+        gap = self.shares - self.weak.rest.mean(axis=0) - means - SLACK * np.sqrt(squares)
+        spread = (squares - means * means.sum() / n).clip(0)
+        return variances + (worst_case - 1) * spread + worst_case * (2 * gap.clip(0)) ** 2
 
-    def agrees_with(self, other: "Weighting") -> bool:
-        """Whether both decide alike in every row, but for rounding."""
-        if np.abs(self.weights[:64] - other.weights[:64]).max() > 1e-3:
+    def agrees_with(self, other: "ImportanceWeights") -> bool:
+        """Say whether both policies decide alike in every row, but for rounding."""
+        if np.abs(self.weights[:64] - other.weights[:64]).max() > 1e-3:  # A quick way out.
             return False
         if self.table is None or other.table is None:
             return bool(np.abs(self.weights - other.weights).max() < 1e-9)
@@ -158,20 +179,3 @@ class Weighting:
             np.abs(self.table[:, a] - other.table[:, a]).max() < 1e-9
             for a in np.union1d(self.used, other.used)
         )
-
-
-def effective_rows(total: float, squares: float) -> float:
-    """Kish's, from the sum of the weights and that of their squares."""
-    return float(total**2 / squares) if squares else 0.0
-
-
-def capped(weights: np.ndarray, total: float) -> np.ndarray:
-    """The `weights` (n), with the largest cut down until they sum to no more than `total`.
-
-    Smaller weights only widen a bound, and these keep the lower one below the upper.
-    """
-    if weights.sum() <= total:
-        return weights
-    ordered = np.sort(weights[weights > 0])
-    caps = (total - (ordered.cumsum() - ordered)) / np.arange(len(ordered), 0, -1)
-    return np.minimum(weights, caps.max())

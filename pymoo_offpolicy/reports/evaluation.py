@@ -9,8 +9,9 @@ import numpy as np
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.evaluation import candidates
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
-from pymoo_offpolicy.evaluation.measurement import measure
+from pymoo_offpolicy.evaluation.passes import EvaluationPasses
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.evaluation.tabulation import Tabulation
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible
@@ -50,34 +51,41 @@ def evaluate(
             contradict the logged actions.
     """
     check_logs("logs", logs, esr=utilities is not None)
-    question = EvaluationConfig(logs, confidence, baseline, joint)
+    config = EvaluationConfig(logs, confidence, baseline, joint)
     policies = candidates.named(policies)
-    return report_on(policies, question, utilities)
+    return report_on(policies, config, utilities)
 
 
-def report_on(
-    policies: dict[str, Any], question: EvaluationConfig, utilities: Any = None
-) -> Report:
-    """The report on checked `policies`."""
+def report_on(policies: dict[str, Any], config: EvaluationConfig, utilities: Any = None) -> Report:
+    """Make the report on checked `policies`.
+
+    If the log has outliers, they are evaluated again without those, for `select` to rank by.
+    """
+    report = _report(policies, config, utilities)
+    if not report.absurd:
+        return report
+    training = config.training and plausible(config.training)
+    config = replace(config, logs=plausible(config.logs), training=training)
+    cleaned = _report(policies, config, utilities)
+    fields: dict[str, Any] = {} if utilities is None else {"_without_outliers": cleaned}
+    return replace(report, ranking=cleaned.options, **fields)
+
+
+def _report(policies: dict[str, Any], config: EvaluationConfig, utilities: Any) -> Report:
     if utilities is None:
-        report = Report(**_fields(measure(policies, question), question))
-        if not report.absurd:
-            return report
-        training = question.training and plausible(question.training)
-        question = replace(question, logs=plausible(question.logs), training=training)
-        return replace(report, ranking=measure(policies, question).options)
+        return Report(**_fields(Tabulation(EvaluationPasses(policies, config)).result(), config))
     from pymoo_offpolicy.reports.esr.report import ESRReport
     from pymoo_offpolicy.returns.result import measure_returns
 
-    return ESRReport(**_fields(measure_returns(policies, question, utilities), question))
+    return ESRReport(**_fields(measure_returns(policies, config, utilities), config))
 
 
-def _fields(findings: EvaluationResult, question: EvaluationConfig) -> dict[str, Any]:
-    """Those of the `findings`, a policy for each constant action, and the absurd rewards."""
-    logs = question.logs
-    blocks = [found for part in question.parts for found in part.map_blocks(absurd_rewards)]
+def _fields(result: EvaluationResult, config: EvaluationConfig) -> dict[str, Any]:
+    """Give a report's fields: the `result`'s, a policy for each constant action, and outliers."""
+    logs = config.logs
+    blocks = [found for part in config.parts for found in part.map_blocks(absurd_rewards)]
     absurd = tuple(sorted(each for found in blocks for each in found))
-    labels, table = logs.action_names, findings.constant_table
+    labels, table = logs.action_names, result.constant_table
     rules = {
         name: Constant(np.eye(1, len(labels), labels.index(action))[0])
         for name, action in zip(table.policy, table.action, strict=True)
@@ -86,11 +94,11 @@ def _fields(findings: EvaluationResult, question: EvaluationConfig) -> dict[str,
         name: Policy(name, labels, rule, logs.encoding, Provenance())
         for name, rule in rules.items()
     }
-    return {**vars(findings), "constant_policies": policies, "absurd": absurd}
+    return {**vars(result), "constant_policies": policies, "absurd": absurd}
 
 
 def check_logs(argument: str, logs: Any, *, esr: bool = False) -> None:
-    """Refuse what cannot tell one policy from another, by its means or under `esr`."""
+    """Refuse logs on which no policy can be evaluated, by its means or under `esr`."""
     if not isinstance(logs, Logs | ScannedLogs):
         raise ValueError(f"{argument} must be a Logs, not a {type(logs).__name__}")
     if esr and logs.on_disk:

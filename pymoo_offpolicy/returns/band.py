@@ -1,4 +1,4 @@
-"""Confidence bounds on the chances of all orthants of a policy's rewards at once."""
+"""Simultaneous confidence bounds on the probabilities of all orthants of a policy's rewards."""
 
 import math
 
@@ -14,15 +14,15 @@ _CLAIMS_PER_CORNER = 6
 
 
 class OrthantBounds:
-    """Bets on the importance `weights` (n) inside an orthant, and on those outside it.
+    """Betting confidence bounds on the probability of every orthant, from importance `weights` (n).
 
-    An event's chance is at most 1 less its complement's, so lower bounds serve for both ends, and
-    mass that the log cannot see widens the band by itself. The chance of error is shared among all
-    the orthants that the logged values tell apart.
+    The lower bound comes from the weights inside the orthant. The upper bound is 1 less the lower
+    bound of its complement, so mass on actions that the logger never took widens the band. A union
+    bound covers all the orthants that the logged values tell apart.
 
-    `ceilings` (n) are the largest weight that each row could have had. They are known where the
-    logging distribution is, and mean that no mass is hidden. Then one can also bet against the
-    complement, alone or as well, which takes the weights' own noise out of the bound.
+    `ceilings` (n) are the largest weight that each row could have had, or None if that is unknown.
+    With them the weights are known to have a mean of 1. The lower bound may then also bet against
+    the complement, which removes the variance of the weights themselves.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class OrthantBounds:
     def __call__(
         self, corners: ArrayLike, *, signs: np.ndarray | float, strict: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds (…) for the orthants at …×m `corners`, as in `orthant_mass`."""
+        """Bound from both sides (…) the orthants at …×m `corners`, as in `orthant_mass`."""
         inside = orthant_mass(self._outcomes, self._credits, corners, signs=signs, strict=strict)
         outside = self._total - inside
         return self._lower(inside, outside), 1 - self._lower(outside, inside)

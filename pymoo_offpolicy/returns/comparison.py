@@ -1,10 +1,13 @@
 """Upper bounds on what a monotone utility can lose by taking one policy instead of another.
 
-Taking a instead of b loses max (P_b(U) − P_a(U)) over the upper sets U of outcomes. A bet on that
-difference only has to hold for the one U that is truly worst. Whichever that is, the bet's log
-wealth is no less than its least over all U, which is a minimum cut, and so a maximum flow from a's
-rows down to b's. The bets are on d, the difference of the importance weights, so whatever the two
-policies share costs no confidence.
+The largest loss from taking a instead of b, over the monotone utilities with values in [0, 1], is
+the maximum of P_b(U) − P_a(U) over the upper sets U of outcomes. It is bounded by a betting
+confidence bound (see `stats.betting`), which only needs to hold for the one U that is truly worst.
+That U is unknown, so the bound uses the least log wealth over all U. This minimum is a minimum cut,
+and is computed as a maximum flow from a's rows to those of b's rows that have no better outcome.
+
+The bets are on d, the difference of the two importance weights. Rows in which the policies agree
+therefore add no variance.
 """
 
 import math
@@ -16,11 +19,15 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.evaluation.probabilities import action_probabilities, weight_ceilings
-from pymoo_offpolicy.evaluation.weights import capped
+from pymoo_offpolicy.evaluation.probabilities import (
+    current_probabilities,
+    current_rows,
+    weight_ceilings,
+)
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.lattice import Lattice
 from pymoo_offpolicy.stats.betting import Bets
+from pymoo_offpolicy.stats.importance import truncated
 
 
 @strict_keywords
@@ -30,20 +37,20 @@ def shortfall_bounds(
     """K×K upper bounds on `esr.shortfall`, for taking the row's policy instead of the column's.
 
     All hold together with probability `confidence`. `policies` maps names to what
-    `estimate_returns` takes.
+    `estimate_returns` takes, and as there, only the current logger's rows are used.
     """
     if not isinstance(policies, Mapping) or not policies:
         raise ValueError("policies must be a dict of name to policy, and not empty")
-    K = len(policies)
-    # One open bet for each ordered pair, and two pivoted ones where the logger is known.
-    claims = max(1, K * (K - 1)) * (1 if logs.distribution is None else 3)
-    bets = Bets(len(logs), logs.groups, confidence=confidence, log_claims=math.log(claims))
     logs.check_propensities()
-    lattice = Lattice(logs.rewards * logs.signs)
     probabilities = [
-        action_probabilities(policy, logs, name=f"policies[{name!r}]").astype(np.float32)
+        current_probabilities(policy, logs, name=f"policies[{name!r}]").astype(np.float32)
         for name, policy in policies.items()
     ]
+    K, logs = len(policies), current_rows(logs)
+    # Each ordered pair has one `_open_bounds` bet, and two more if the distribution is known.
+    claims = max(1, K * (K - 1)) * (1 if logs.distribution is None else 3)
+    bets = Bets(len(logs), logs.groups, confidence=confidence, log_claims=math.log(claims))
+    lattice = Lattice(logs.rewards * logs.signs)
     table = np.zeros((K, K))
     for a, b in combinations(range(K), 2):
         difference = probabilities[a] - probabilities[b]
@@ -51,7 +58,7 @@ def shortfall_bounds(
         gaps = np.abs(difference)
         distance = gaps.sum(axis=1, dtype=float) / 2
         if logs.propensities_estimated:
-            d = capped(d.clip(0), distance.sum()) - capped((-d).clip(0), distance.sum())
+            d = truncated(d.clip(0), distance.sum()) - truncated((-d).clip(0), distance.sum())
         bounds = _open_bounds(d, distance, bets, lattice)
         if (ceilings := weight_ceilings(gaps, logs)) is not None:
             bounds = np.minimum(bounds, _pivoted_bounds(d, ceilings, bets, lattice))
@@ -64,14 +71,14 @@ def shortfall_bounds(
 
 
 def _open_bounds(d: np.ndarray, distance: np.ndarray, bets: Bets, lattice: Lattice) -> np.ndarray:
-    """For a instead of b, and b instead of a, with no limit on the weights.
+    """Bound the losses of a instead of b, and of b instead of a, for any weights.
 
     With `distance` (n) the total variation between their actions,
     1 − (P_b(U) − P_a(U)) ≥ E[1 − distance + d⁺ 1{y ∈ U} + d⁻ 1{y ∉ U}],
     with equality unless they differ on actions that the logger never takes.
     """
     agreement = np.maximum(0, 1 - distance)
-    # The stake that does best on the two trivial sets, all outcomes and none.
+    # Use the stake that does best on the two trivial upper sets: all outcomes, and none.
     trivial = [bets.log_wealth(agreement + np.maximum(side, 0)) for side in (d, -d)]
     j = bets.lower(np.minimum(*trivial), bets.stakes).argmax()
     credits = bets.credits(np.abs(d), bets.stakes[j], base=agreement)
@@ -83,7 +90,7 @@ def _open_bounds(d: np.ndarray, distance: np.ndarray, bets: Bets, lattice: Latti
 def _pivoted_bounds(
     d: np.ndarray, ceilings: np.ndarray, bets: Bets, lattice: Lattice
 ) -> np.ndarray:
-    """The same where |d| ≤ `ceilings` (n) and nothing is unsupported, so that E d = 0.
+    """Bound the same two losses where |d| ≤ `ceilings` (n) and nothing is unsupported, so that E d = 0.
 
     Then P_a(U) − P_b(U) is the mean of both d 1{y ∈ U} and −d 1{y ∉ U}. The first has little noise
     for small sets and the second for large ones. So sets that leave out the median outcome get the

@@ -8,14 +8,18 @@ from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr import ReturnDistribution
-from pymoo_offpolicy.evaluation.probabilities import action_probabilities, weight_ceilings
-from pymoo_offpolicy.evaluation.weights import capped
+from pymoo_offpolicy.evaluation.probabilities import (
+    current_probabilities,
+    current_rows,
+    weight_ceilings,
+)
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.band import OrthantBounds
+from pymoo_offpolicy.stats.importance import effective_rows, truncated
 
 
 class Band(NamedTuple):
-    """Probabilities, one for each point that was asked about."""
+    """Estimated probabilities and their confidence bounds, one for each point asked about."""
 
     estimate: np.ndarray
     lower: np.ndarray
@@ -24,7 +28,7 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReturnEstimate:
-    """From `estimate_returns`. All its bands hold together, at every point, with `confidence`.
+    """The result of `estimate_returns`. Its bands hold at all points together, with `confidence`.
 
     Attributes:
         distribution: The logged reward vectors under self-normalised importance weights.
@@ -73,31 +77,32 @@ def estimate_returns(policy: Any, logs: Logs, *, confidence: float = 0.95) -> Re
     """Estimate the distribution of the reward vector that one decision of `policy` would get.
 
     `policy` has `predict_proba`, or is its probabilities: n×A, or A for all rows. Those of a frame,
-    a series or a dict are matched by label. It must not have been fitted on these logs.
+    a series or a dict are matched by label. It must not have been fitted on these logs. Of several
+    loggers only the current one's rows are used, since outcomes may have shifted between them.
 
     Rewards are not binned. The band is a union of betting bounds over every orthant that the logged
     values tell apart, with groups as the independent units. Estimated propensities are taken as
     true, but their weights may not average to more than 1.
     """
     logs.check_propensities()
-    probabilities = action_probabilities(policy, logs)
+    probabilities, logs = current_probabilities(policy, logs), current_rows(logs)
     weights = probabilities[np.arange(len(logs)), logs.actions] / logs.logged_propensities
     unsupported = min(1.0, float(probabilities.sum(where=~logs.supported)) / len(logs))
     if logs.propensities_estimated:
-        weights = capped(weights, (1 - unsupported) * len(logs))
+        weights = truncated(weights, (1 - unsupported) * len(logs))
     bounds = OrthantBounds(logs, weights, weight_ceilings(probabilities, logs), confidence)
 
     outcomes, total = np.vstack([logs.rewards, _worst(logs)]), weights.sum()
-    # A policy that agrees with no logged action has shown nothing, and gets no credit at all.
+    # If the policy agrees with no logged action, all its mass goes to the worst outcome.
     masses = weights * (1 - unsupported) / total if total else weights
     masses = np.append(masses, unsupported if total else 1)
     distribution = ReturnDistribution(outcomes, masses, maximize=logs.maximize)
-    ess = float(total**2 / (weights @ weights)) if total else 0.0
+    ess = effective_rows(total, weights @ weights)
     return ReturnEstimate(distribution, unsupported, ess, confidence, bounds)
 
 
 def _worst(logs: Logs) -> list[float]:
-    """Each objective's worse bound where that is finite, or else its worst logged value."""
+    """Give each objective's worse bound if that is finite, or else its worst logged value."""
     worst = []
     for name, sign, column in zip(logs.names, logs.signs, logs.rewards.T, strict=True):
         values = sign * np.append(column, logs.bounds.get(name, ()))

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
-from pymoo_offpolicy.evaluation.intervals import Interval, Summary, error_of_a_bound
+from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.objectives import Objective
-from pymoo_offpolicy.evaluation.outcomes import Outcome
-from pymoo_offpolicy.evaluation.scores import estimated_scores
-from pymoo_offpolicy.evaluation.weights import Weighting
+from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome
+from pymoo_offpolicy.evaluation.strata import StratifiedSample
+from pymoo_offpolicy.stats.intervals import Interval, joint_level
 from pymoo_offpolicy.stats.tails import Tails, extremes
 
 Utilities = Sequence[Utility] | Mapping[str, Utility]
 FAR = 1e100
-"""Stands for an open bound in a utility, where a weight of 0 times infinity would be no number."""
+"""What a utility is given in place of an infinite bound, since 0 times infinity is undefined."""
 
 
 def named_utilities(utilities: Any, objectives: Sequence[str]) -> dict[str, Utility]:
-    """A dict of name to utility, from such a dict, or from a list of functions."""
+    """Make a dict of name to utility, from such a dict, or from a list of functions."""
     if isinstance(utilities, list | tuple):
         names: list[Any] = [getattr(u, "name", getattr(u, "__name__", None)) for u in utilities]
         taken = [None, "<lambda>", *objectives]
@@ -45,10 +45,11 @@ def named_utilities(utilities: Any, objectives: Sequence[str]) -> dict[str, Util
 def as_objective(
     name: str, utility: Utility, rewards: np.ndarray, objectives: Sequence[Objective]
 ) -> Objective:
-    """A utility as one more objective, from the n×m logged `rewards`.
+    """Describe a utility as one more objective, whose mean is the expected utility.
 
-    It is monotone, so it has known bounds wherever the `objectives` all do. Where the log cannot
-    bound one of them, it cannot bound a utility that follows it there.
+    A monotone utility has its extremes at the worst and best corners of the `objectives`' ranges.
+    Those are its bounds if all the ranges are declared. Otherwise its range is extrapolated from
+    its values on the n×m logged `rewards`, and is infinite on a side where its corner value is.
     """
     values = utility_values(utility, rewards, f"the utility {name!r}")
     if not np.isfinite(values).all():
@@ -67,31 +68,43 @@ def as_objective(
 
 @dataclass(frozen=True, eq=False)
 class WeightedRewards:
-    """What it takes to bound a utility later: n×m `rewards`, and each policy's weights on them.
+    """The part of a log that is needed to estimate a utility that is named after the report.
 
-    The logger's come last. No context is kept, so nothing is forecast but the mean.
+    The estimator is that of every other value. No context is kept, so the outcome model is a mean.
+
+    Attributes:
+        sample: the loggers' strata, without outcomes.
+        rewards, actions: n×m and n, as logged.
+        policies: each one's table and the loggers that it learned from, with the logger last.
+        error: the probability that any interval of one utility fails, or unless `joint`, each.
     """
 
+    sample: StratifiedSample
     rewards: np.ndarray
-    weightings: list[Weighting]
+    actions: np.ndarray
+    policies: list[tuple[np.ndarray | None, frozenset[str]]]
     error: float
-    """The chance that any of one utility's intervals fails, or if they are not `joint`, each."""
     joint: bool
 
     def expected(self, utility: Utility, objectives: Sequence[Objective]) -> list[Interval]:
-        """E u(Y) for each policy."""
+        """Estimate E u(Y) for each policy."""
         objective = as_objective("utility", utility, self.rewards, objectives)
-        design = self.weightings[0].design
-        outcome = Outcome.plain(objective, utility_values(utility, self.rewards, "utility"), design)
+        values = utility_values(utility, self.rewards, "utility")
+        outcome = EstimatedOutcome.of(objective, values, self.actions, self.sample.clusters)
+        sample = replace(self.sample, outcomes=[outcome])
         summaries = [
-            Summary.of(estimated_scores(w, outcome), design.units) for w in self.weightings
+            sample.summary(PolicyEstimator(table, sample, learned).value(outcome))
+            for table, learned in self.policies
         ]
-        alpha = error_of_a_bound(summaries, self.error) if self.joint else self.error / 2
+        alpha = joint_level(summaries, self.error) if self.joint else self.error / 2
         return [each.interval(alpha) for each in summaries]
 
 
 def of_means(utility: Utility, means: pd.DataFrame, objectives: Sequence[Objective]) -> Interval:
-    """u(E Y), from one policy's rows of a report's table: u at the worst and the best corner."""
+    """Estimate u(E Y) from one policy's rows of a report's table.
+
+    The bounds are u at the worst and at the best corner of the box of intervals on the `means`.
+    """
     maximize = [each.maximize for each in objectives]
     low, high = means.lower.clip(lower=-FAR), means.upper.clip(upper=FAR)
     worst, best = np.where(maximize, low, high), np.where(maximize, high, low)

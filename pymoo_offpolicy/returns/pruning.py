@@ -1,4 +1,4 @@
-"""Dropping the policies that, on the evidence of a log, no monotone utility would miss much."""
+"""Dropping each policy that another is shown to dominate to within ε, for any monotone utility."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from pymoo_offpolicy.returns.comparison import shortfall_bounds
 
 @dataclass(frozen=True, eq=False)
 class Pruning:
-    """From `prune`.
+    """The result of `prune`.
 
     Attributes:
-        kept: Names, in the order given.
+        kept: The names of the policies that remain, in the order given.
         covered_by: For each dropped policy, a kept one that covers it within ε.
-        bounds: The table of `shortfall_bounds` that decided.
+        bounds: The table of `shortfall_bounds` on which this rests.
     """
 
     kept: list[str]
@@ -43,12 +43,12 @@ def prune(
 
 
 def prune_by(bounds: pd.DataFrame, epsilon: float) -> Pruning:
-    """`prune`, from a table of `shortfall_bounds`. One table serves for every `epsilon`."""
+    """Do as `prune`, from a table of `shortfall_bounds`. One table is valid for every `epsilon`."""
     _check_epsilon(epsilon)
     names, table = list(bounds.index), bounds.to_numpy()
     kept: list[int] = []
     covered_by = {}
-    # A policy that dominates another loses less to the rest, and they lose more to it.
+    # In this order, a policy comes before those that it dominates.
     for b in np.argsort((table - table.T).sum(axis=1), kind="stable"):
         if kept and table[kept, b].min() <= epsilon:
             covered_by[names[b]] = names[kept[table[kept, b].argmin()]]

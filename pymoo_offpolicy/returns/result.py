@@ -1,20 +1,21 @@
-"""All that held-out logs show about the distributions of some policies, in numbers."""
+"""The result of an evaluation under ESR: expected utilities, dominance and distributions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.esr.distribution import ReturnDistribution, Utility, utility_values
+from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
-from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.measurement import measure
 from pymoo_offpolicy.evaluation.objectives import Measures, measures_of
-from pymoo_offpolicy.evaluation.probabilities import action_probabilities
+from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
+from pymoo_offpolicy.evaluation.passes import EvaluationPasses
+from pymoo_offpolicy.evaluation.probabilities import check_held_out, current_rows
 from pymoo_offpolicy.evaluation.result import EvaluationResult
-from pymoo_offpolicy.evaluation.weights import Weighting
+from pymoo_offpolicy.evaluation.tabulation import Tabulation
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 from pymoo_offpolicy.returns.distribution import ReturnEstimate, estimate_returns
 from pymoo_offpolicy.returns.expected_utility import (
@@ -25,12 +26,12 @@ from pymoo_offpolicy.returns.expected_utility import (
 )
 
 MEANS_SHARE = 0.5
-"""Of the chance of an error, the share of the intervals on means and expected utilities."""
+"""The share of the probability of an error for the intervals on means and expected utilities."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ESRResult(EvaluationResult):
-    """`EvaluationResult` on whole distributions. They hold the logged rewards, but no context.
+    """An `EvaluationResult` on whole distributions. It holds the logged rewards, but no context.
 
     All its bounds hold together at its `confidence`. `blind`, `context`, `context_helped` and
     `matched_by_mixture` take in the utilities as well as the objectives.
@@ -42,7 +43,8 @@ class ESRResult(EvaluationResult):
         shortfalls: upper bounds on what any monotone utility in [0, 1] loses by taking the row's
             policy instead of the column's.
         returns: each candidate's estimated distribution, with its band.
-        logged: the distribution of the logged rewards.
+        logged: the distribution of the current logger's rewards. Of several loggers, `shortfalls`
+            and `returns` rest on that one's rows too.
     """
 
     utilities: dict[str, Utility]
@@ -52,55 +54,57 @@ class ESRResult(EvaluationResult):
     returns: dict[str, ReturnEstimate]
     logged: ReturnDistribution
     _weighted: WeightedRewards
+    _without_outliers: Self | None = None
+    """If the log has outliers, the same result without them, by which utilities are ranked."""
 
 
 def measure_returns(
-    policies: dict[str, Any], question: EvaluationConfig, given: Utilities
+    policies: dict[str, Any], config: EvaluationConfig, given: Utilities
 ) -> ESRResult:
-    """The findings on checked `policies`, the `given` utilities and their distributions.
+    """Evaluate checked `policies` on their means, the `given` utilities and their distributions.
 
-    Half the chance of an error goes to the intervals, and a sixth each to dominance, to the bands
-    and to a utility that is named later. Memory is an n×A array for each policy.
+    Each utility is one more objective of the ordinary evaluation. Half the probability of an error
+    goes to those intervals, and a sixth each to dominance, to the bands and to one utility that is
+    named later. The result keeps an n×A array for each policy.
     """
-    logs, error = question.logs, 1 - question.confidence
-    utilities, plain = named_utilities(given, logs.names), measures_of(*question.parts)
-    rewards = np.concatenate([part.rewards for part in question.parts])
+    logs, error = config.logs, 1 - config.confidence
+    utilities, plain = named_utilities(given, logs.names), measures_of(*config.parts)
+    rewards = np.concatenate([part.rewards for part in config.parts])
     derived: Measures = {
         as_objective(name, utility, rewards, list(plain)): partial(_values, name, utility)
         for name, utility in utilities.items()
     }
-    asked = {
-        name: action_probabilities(policy, logs, name=f"policy {name!r}")
-        for name, policy in policies.items()
-    }
-    findings = measure(policies, question, plain | derived, share=MEANS_SHARE)
-    tables = {
-        name: table[~table.objective.isin(utilities)].reset_index(drop=True)
-        for name, table in vars(findings).items()
-        if name in ("table", "against_logging", "constant_table")
-    }
-    fields: dict[str, Any] = {
-        **vars(findings),
-        **tables,
-        "objectives": tuple(plain),
-        "constants": findings.constants[list(logs.names)],
-    }
-    utility_table = findings.table[findings.table.objective.isin(utilities)]
-    design, each_error = Design.of(logs), error / 6 if question.joint else error
-    band_error = each_error / len(asked) if question.joint else error
-    weightings = [Weighting(each, design) for each in (*asked.values(), None)]
+    current = current_rows(logs)
+    for name, policy in policies.items():
+        check_held_out(f"policy {name!r}", policy, current)
+    passes = EvaluationPasses(policies, config, plain | derived)
+    tabulation = Tabulation(passes, MEANS_SHARE)
+    table = tabulation.table([*policies, LOGGING], list(derived), passes.from_baseline)
+    asked = {each.name: each.table(logs) for each in passes.candidates}
+    weighted = [(asked[each.name], each.learned) for each in passes.candidates]
+    sample = replace(passes.nuisances, outcome_model=OutcomeModel({}, {}, None)).sample(logs)
+    each_error = error / 6 if config.joint else error
+    band_error = each_error / len(asked) if config.joint else error
+    estimated = logs.propensities_estimated
     return ESRResult(
-        **fields,
+        **vars(tabulation.result()),
         utilities=utilities,
-        utility_table=utility_table.rename(columns={"objective": "utility"}).reset_index(drop=True),
-        approximate_utilities=tuple(name for name in findings.approximate if name in utilities),
+        utility_table=table.rename(columns={"objective": "utility"}),
+        approximate_utilities=tuple(u.name for u in derived if u.approximate or estimated),
         shortfalls=shortfall_bounds(asked, logs, confidence=1 - each_error),
         returns={
             name: estimate_returns(each, logs, confidence=1 - band_error)
             for name, each in asked.items()
         },
-        logged=ReturnDistribution(logs.rewards, maximize=logs.maximize),
-        _weighted=WeightedRewards(logs.rewards, weightings, each_error, question.joint),
+        logged=ReturnDistribution(current.rewards, maximize=logs.maximize),
+        _weighted=WeightedRewards(
+            sample,
+            logs.rewards,
+            logs.actions,
+            [*weighted, (None, frozenset())],
+            each_error,
+            config.joint,
+        ),
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from pymoo_offpolicy import Logs, evaluate
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
-from pymoo_offpolicy.evaluation.parts import Part
+from pymoo_offpolicy.evaluation.strata import Stratum
 from pymoo_offpolicy.logs import splitting
 from pymoo_offpolicy.reports.evaluation import report_on
 
@@ -103,4 +103,4 @@ def test_a_block_is_freed_without_the_garbage_collector(loggers, request):
     gc.disable()
     request.addfinalizer(gc.enable)
     evaluate([Targeted()], Logs.concat(parts), baseline=0)
-    assert not [each for each in gc.get_objects() if type(each) is Part]
+    assert not [each for each in gc.get_objects() if type(each) is Stratum]

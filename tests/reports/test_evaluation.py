@@ -1,6 +1,8 @@
+import pickle
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from pymoo_offpolicy import Logs, evaluate
+from pymoo_offpolicy.evaluation import diagnostics
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.reports.evaluation import report_on
 
 COSTS = {"cost": [0, 1, 4]}
 
@@ -339,3 +344,36 @@ def test_tables_keep_their_types_when_no_action_is_always_available(world):
         assert (table.loc[:, "estimate":].dtypes == np.float64).all()
     assert report.select(maximize="y1") is report.policies["policy-1"]
     assert "policy-1" in repr(report)
+
+
+@pytest.mark.parametrize("baseline", [2, "last"])
+def test_constant_actions_follow_the_baseline_but_select_compares_with_the_logger(world, baseline):
+    logs = world.draw(means=lambda x, actions: 0.2 + 0.1 * actions**2, costs=COSTS)
+    report = evaluate({"last": world.always(2)}, logs, baseline=baseline)
+    differences = report.constant_table.query("objective == 'y1'")["diff"].tolist()
+    assert differences == pytest.approx([-0.4, -0.3, 0], abs=0.05)
+    assert differences[2] == 0
+    chosen = report.select(maximize="y1", no_worse_than_logging="cost")
+    assert chosen.name == "always 1"
+
+
+def test_every_option_is_compared_with_each_reference(world):
+    logs, references = world.draw(), {"always 0": world.always(0), "last": world.always(2)}
+    policies = {"p": world.targeted}
+    table = report_on(policies, EvaluationConfig(logs, references=references)).comparisons
+    assert list(table) == ["reference", "policy", "objective", "diff", "diff_lower", "diff_upper"]
+    differences = table.set_index(["reference", "policy"])["diff"]
+    assert differences["last", "p"] == row(evaluate(policies, logs, baseline=2), "p")["diff"]
+    assert differences["always 0", "always 0"] == differences["last", "always 2"] == 0
+    assert evaluate(policies, logs).comparisons.dtypes["diff"] == np.float64
+
+
+def test_drivers_are_fitted_when_asked_for_and_a_saved_report_holds_no_rows(world, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(diagnostics, "DecisionTreeRegressor")
+        reports = [evaluate({"p": world.targeted}, world.draw(n)) for n in (500, 4000)]
+        assert "Actions" in repr(reports[0])
+    small, large = (pickle.dumps(replace(each, policies={})) for each in reports)
+    assert len(large) < 1.1 * len(small)
+    assert pickle.loads(large).drivers.loc["p", "x1"] > 0.99
+    assert reports[1].diagnostics.personalised["p"] == pytest.approx(0.5, abs=0.01)

@@ -31,21 +31,20 @@ def parts_of(name):
         ("groups of 50, then single rows", 1.05),
     ],
 )
-def test_more_data_never_costs_evidence(name, most):
+def test_more_rounds_never_widen_a_difference(name, most):
     parts = parts_of(name)
-    alone = np.array([widths(evaluate(POLICIES, part, joint=False).table) for part in parts])
+    alone = widths(evaluate(POLICIES, parts[-1], joint=False).table)
     table = evaluate(POLICIES, Logs.concat(parts), joint=False).table
-    assert (widths(table) <= most * np.array([alone[:, 0].min(axis=0), alone[-1, 1]])).all()
+    assert (widths(table) <= [[1.05], [most]] * alone).all()
     strict = evaluate(POLICIES, Logs.concat(parts), confidence=0.999).table
     assert ROUNDS["holds"](strict, ROUNDS["PARTS"][name][-1][0], MEANS).all()
 
 
-def test_loggers_that_ignore_the_context_count_as_their_mixture():
-    logs = Logs.concat(parts_of("opposite shares"))
-    report = evaluate(POLICIES, logs)
-    weights = (logs.actions == BEST[logs.contexts[:, 0].astype(int)]) / logs.logged_propensities
-    mixture = weights.sum() ** 2 / (weights @ weights)
-    assert report.diagnostics.ess["best"] == pytest.approx(mixture, rel=0.01)
+def test_a_value_is_the_current_loggers_mean_plus_the_difference():
+    parts = parts_of("opposite shares")
+    report = evaluate(POLICIES, Logs.concat(parts))
+    for table in report.table, report.constant_table:
+        assert np.allclose(table.estimate, parts[-1].rewards.mean() + table["diff"])
     assert report.shares.loc["logging"].tolist() == pytest.approx([0.05, 0.05, 0.9])
 
 
@@ -55,7 +54,41 @@ def test_a_fall_of_all_outcomes_is_no_gain_over_todays_logger():
     report = evaluate(POLICIES, Logs.concat(parts))
     assert ROUNDS["holds"](report.table, greedy(BEST, 0.3), flat - 0.15).all()
     assert report.steady
-    assert "in the rows of logger-2" in words(report)
+
+
+@pytest.mark.parametrize("baseline", ["logging", 0, 2])
+@pytest.mark.parametrize("name", ["two equal parts", "an action dropped, one added"])
+def test_a_shift_of_all_outcomes_moves_every_value_and_no_difference(name, baseline):
+    def report(shift):
+        earlier, current = parts_of(name)
+        parts = [
+            Logs(
+                each.contexts,
+                each.actions,
+                each.rewards + by,
+                each.propensities,
+                n_actions=3,
+                bounds={"y1": (0, 2)},
+            )
+            for each, by in [(earlier, 0), (current, shift)]
+        ]
+        return evaluate(POLICIES, Logs.concat(parts), baseline=baseline).table
+
+    level, shifted = report(0), report(0.5)
+    assert np.allclose(shifted.estimate, level.estimate + 0.5, atol=0.02)
+    assert np.allclose(shifted["diff"], level["diff"], atol=0.02)
+
+
+def test_a_known_cost_is_that_at_the_current_prices(world):
+    def part(seed, rise):
+        drawn = world.draw(1000, seed=seed)
+        contexts = drawn.contexts + np.array([0, 0, 2 + rise])
+        costs = {"cost": [0, 0, "x3"]}
+        return Logs(contexts, drawn.actions, drawn.rewards, 1 / 3, costs=costs)
+
+    parts = [part(0, 0.0), part(1, 0.03)]
+    table = evaluate([world.always(2)], Logs.concat(parts)).table
+    assert table.estimate[1] == pytest.approx(parts[1].contexts[:, 2].mean())
 
 
 def test_todays_logger_differs_from_itself_by_nothing():
@@ -82,7 +115,7 @@ def test_a_policy_is_not_judged_on_a_part_that_it_learned_from(seen):
     other = parts[1 - seen]
     weights = 3 * (other.actions == BEST[other.contexts[:, 0].astype(int)])
     own = np.average(other.rewards[:, 0], weights=weights)
-    assert report.table.estimate[0] == pytest.approx(own, abs=0.005)
+    assert report.table["diff"][0] == pytest.approx(own - other.rewards.mean(), abs=0.005)
     assert report.diagnostics.ess["learned"] == pytest.approx(weights.sum() / 3)
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.evaluation.intervals import Interval
 from pymoo_offpolicy.reports.absurd import warning
 from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.esr import plots, wording
@@ -20,6 +19,7 @@ from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.returns.expected_utility import of_means
 from pymoo_offpolicy.returns.pruning import Pruning, prune_by
 from pymoo_offpolicy.returns.result import ESRResult
+from pymoo_offpolicy.stats.intervals import Interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,135 @@
+"""The outcome model q(x, a) of the doubly robust scores.
+
+It is fitted once, on a subsample of the training rows, or cross-fitted on one of the held-out rows.
+Within each block, its level is then adjusted for categories, loggers and time by cross-fitted
+means. So no row's forecast depends on an outcome in its own cluster.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymoo_offpolicy._util.cores import borrowed_threads
+from pymoo_offpolicy.evaluation.first_pass import Subsample
+from pymoo_offpolicy.evaluation.objectives import Measures, Objective
+from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, KnownCost, OutcomeData
+from pymoo_offpolicy.evaluation.probabilities import action_columns
+from pymoo_offpolicy.evaluation.regression import Forecast, Regression
+from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.stats.categories import cross_fitted_means
+from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
+from pymoo_offpolicy.tables.encoding import Encoding
+
+TREE_VISITS, FEWEST_TREES = 10_000_000, 10
+"""The budget for the log's rows times the number of boosted trees, and the least such number."""
+CHUNK = 2**14
+"""Rows per prediction, chosen so that their features fit in the processor's cache."""
+SEASONS = 12
+"""The number of periods into which a log with times is cut, each with a level of its own."""
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    """Regressions for the estimated ones among the `measures`.
+
+    Attributes:
+        models: by objective, one regression for each fold, or a single one for all rows.
+        encoding: that of the rows on which they were fitted, or None if it is the log's own.
+    """
+
+    measures: Measures
+    models: dict[Objective, list[Regression]]
+    encoding: Encoding | None
+
+    @classmethod
+    @borrowed_threads()
+    def fit(
+        cls,
+        logs: Logs,
+        measures: Measures,
+        source: Logs,
+        sample: Subsample,
+        *,
+        linear: bool = False,
+    ) -> "OutcomeModel":
+        """Fit a model for `logs` on a `sample` of the `source`, cross-fitted if that is `logs`."""
+        actions = np.array(action_columns("logs", source.action_names, logs))[sample.actions]
+        subsets = [np.full(len(actions), True)]
+        if source is logs:
+            subsets = [sample.folds != fold for fold in range(FOLDS)]
+        trees = 0 if linear else max(TREE_VISITS // len(logs), FEWEST_TREES)
+
+        def fitted(objective: Objective, rows: np.ndarray) -> Regression:
+            return Regression.fit(
+                sample.contexts[rows],
+                actions[rows],
+                measures[objective](sample.rewards[rows]),
+                sample.units_of(rows),
+                n_actions=logs.n_actions,
+                coded=source.encoding.coded,
+                # There may be dozens of utilities, so their models are linear.
+                trees=trees * (objective.name in logs.names),
+            )
+
+        models = {
+            objective: [fitted(objective, rows) for rows in subsets]
+            for objective in measures
+            if not objective.known and all(rows.any() for rows in subsets)
+        }
+        return cls(measures, models, None if source.encoding is logs.encoding else source.encoding)
+
+    def outcomes(self, block: Logs, clusters: Clusters) -> list[OutcomeData]:
+        """Give the data of each objective in a `block`."""
+        forecasts, outcomes = self._forecasts(block, clusters), list[OutcomeData]()
+        for objective, measure in self.measures.items():
+            values, forecast = measure(block.rewards), forecasts.get(objective)
+            if objective.known:
+                costs = np.asfortranarray(np.atleast_2d(block.costs[objective.name]))
+                outcomes.append(KnownCost(objective, values, costs))
+                continue
+            season = 0.0 if forecast is None else _adjust_level(forecast, values, block, clusters)
+            outcomes.append(
+                EstimatedOutcome.of(objective, values, block.actions, clusters, forecast, season)
+            )
+        return outcomes
+
+    @borrowed_threads()
+    def _forecasts(self, block: Logs, clusters: Clusters) -> dict[Objective, Forecast]:
+        contexts = block.contexts
+        if self.encoding is not None:
+            contexts = self.encoding.transform(block.given_contexts)
+        forecasts = {each: Forecast.empty(len(block), block.n_actions) for each in self.models}
+        by_fold = list(zip(*self.models.values(), strict=True))
+        folds = clusters.folds() % max(len(by_fold), 1)
+        for fold, models in enumerate(by_fold):
+            held = np.flatnonzero(folds == fold)
+            for start in range(0, len(held), CHUNK):
+                own = contexts.take(rows := held[start : start + CHUNK], axis=0)
+                for (level, effects), model in zip(forecasts.values(), models, strict=True):
+                    level[rows], found = model(own)
+                    for column, values in zip(effects.T, found.T, strict=True):
+                        column[rows] = values
+        return forecasts
+
+
+def _adjust_level(
+    forecast: Forecast, values: np.ndarray, block: Logs, clusters: Clusters
+) -> np.ndarray | float:
+    """Add each category's mean residual to the level in place, and return each season's (n).
+
+    A season is one logger's rows in one period. A subsample has too few rows of each category, and
+    the training rows may lack the held-out seasons, so these means come from the block itself.
+    """
+    level, effects = forecast
+    unexplained = values - effects[np.arange(len(values)), block.actions]
+    for feature, size in block.encoding.coded.items():
+        codes, residuals = block.contexts[:, feature].astype(int), unexplained - level
+        level += cross_fitted_means(codes, size, residuals, clusters) - residuals.mean()
+    sizes = [len(own) for own in block.loggers.values()]
+    seasons = np.repeat(np.arange(len(sizes)), sizes)
+    if block.times is not None:
+        cuts = np.quantile(block.times, np.arange(1, SEASONS) / SEASONS)
+        seasons = SEASONS * seasons + cuts.searchsorted(block.times)
+    if not seasons.any():
+        return 0.0
+    return cross_fitted_means(seasons, seasons.max() + 1, unexplained - level, clusters)

@@ -1,0 +1,191 @@
+"""The passes over a log's blocks, which end in a summary of every estimand.
+
+The first pass gathers what the nuisance models need. The second scores the constant actions, whose
+values determine each candidate's best context-free rival. The third scores the candidates. If the
+held-out rows were split from a longer log, a fourth scores the constant actions on the training
+rows too. This module touches no row, so a log on disk gives just what it would in memory.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from pymoo_offpolicy.evaluation import drift
+from pymoo_offpolicy.evaluation.blocks import BlockScorer, BlockScores, Nuisances
+from pymoo_offpolicy.evaluation.candidates import LOGGING, Candidate, baseline_of, constant_policies
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.evaluation.context_free import Rivals
+from pymoo_offpolicy.evaluation.estimands import (
+    Estimand,
+    FromLogger,
+    FromMarginal,
+    FromReference,
+    GainOverRival,
+    PolicyEstimand,
+    PooledGain,
+    Value,
+)
+from pymoo_offpolicy.evaluation.first_pass import FirstPass
+from pymoo_offpolicy.evaluation.habits import Habits
+from pymoo_offpolicy.evaluation.objectives import Measures, Objective, measures_from
+from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
+from pymoo_offpolicy.evaluation.probabilities import check_held_out
+
+
+class EvaluationPasses:
+    """Scores the `policies` on the logs of a `config`, for their objectives or other `measures`.
+
+    Attributes:
+        candidates, constants: the policies, and the constant actions that are evaluated.
+        actions: the index of each constant action.
+        baseline: the name of what the main table compares with.
+        references: the policies of `FromReference`: those of the `config`, and then the baseline
+            unless it is the logger.
+        rivals: the indices of the context-free rivals in `GainOverRival`.
+        summaries: those of all estimands, revised for drift.
+        held_out: the same on the held-out rows alone, before that revision.
+        totals, descriptions: as in `BlockScores`.
+        latest: the label of the rows that are compared with the rest, or None if there are none.
+        shifts, moved: the estimates, and the context columns, that differ in the latest rows.
+    """
+
+    def __init__(
+        self,
+        policies: Mapping[Any, Any],
+        config: EvaluationConfig,
+        measures: Measures | None = None,
+    ) -> None:
+        self.config, logs = config, config.logs
+        self.first_pass = first = FirstPass.of(logs)
+        self.candidates = [self._candidate(*each) for each in policies.items()]
+        self.references = [self._candidate(*each) for each in config.references.items()]
+        self.baseline, rule = baseline_of(config.baseline, policies, logs)
+        self.references += [] if rule is None else [self._baseline(rule)]
+        self.actions = first.leading_constants(logs)
+        constants = constant_policies(logs.action_names, policies)
+        self.constants = [constants[action] for action in self.actions]
+        self.rivals = range(3 if first.uneven else 2)
+
+        training = (
+            config.training if config.training and config.training.names == logs.names else None
+        )
+        trained = training and FirstPass.of(training)
+        self.earlier = earlier = trained if config.split else None
+        tails = first.tails + (earlier.tails if earlier else [])
+        self.measures = measures or measures_from(logs, tails)
+        source = (training, trained.subsample) if training and trained else (logs, first.subsample)
+        self.nuisances = Nuisances(
+            rows=len(logs),
+            outcome_model=OutcomeModel.fit(logs, self.measures, *source),
+            current_logger=first.current,
+            several=len(first.loggers | (earlier.loggers if earlier else {})) > 1,
+            habits=Habits.fit(logs, first),
+        )
+
+        windows = drift.latest_windows(logs, first)
+        estimands = self._basic_estimands(self.constants)
+        scorer = BlockScorer(self.nuisances, self.constants, estimands, self.references, windows)
+        fixed = BlockScores.merged(logs.map_blocks(scorer))
+        scored = BlockScores.merged(logs.map_blocks(self._scorer_of_candidates(scorer, fixed)))
+        nested = [a | b for a, b in zip(fixed.summaries, scored.summaries, strict=True)]
+        steps = [(*nested[k : k + 2], window.label) for k, window in enumerate(windows)]
+        self.held_out = nested[0]
+        self.latest = windows[0].label if windows else None
+        if earlier:
+            fixed = self._with_training(scorer, fixed)
+        if earlier and first.timed:
+            steps.insert(0, (fixed.summaries[0], self.held_out, "the held-out rows"))
+            self.latest = self.latest or steps[0][2]
+        self.totals, self.descriptions = fixed.totals | scored.totals, scored.descriptions
+        overall = self.held_out | fixed.summaries[0]
+        self.summaries, self.shifts = drift.allow_for_drift(
+            overall, steps, list(filter(self._is_watched, overall)), timed=first.timed
+        )
+        self.moved = drift.moved_columns(first, earlier if first.timed else None, logs.encoding)
+
+    @property
+    def estimated(self) -> list[Objective]:
+        """The objectives that are not known costs."""
+        return [each for each in self.measures if not each.known]
+
+    def from_baseline(self, name: Hashable, objective: Objective) -> PolicyEstimand:
+        """Give the estimand of a policy's difference from the baseline."""
+        if self.baseline == LOGGING:
+            return FromLogger(name, objective)
+        return FromReference(name, objective, len(self.references) - 1)
+
+    def _candidate(self, name: Hashable, policy: Any) -> Candidate:
+        """Find the loggers that a policy was fitted on, and refuse it if that leaves no rows."""
+        own, loggers = getattr(policy, "provenance", None), self.first_pass.loggers
+        learned = {n for n, each in loggers.items() if own and own.overlaps(each.provenance)}
+        if len(learned) in (0, len(loggers)):
+            check_held_out(f"policy {name!r}", policy, self.config.logs)
+        return Candidate(name, policy, frozenset(learned))
+
+    def _baseline(self, rule: Any) -> Candidate:
+        same = [each for each in self.candidates if each.policy is rule]
+        baseline = same[0] if same else self._candidate(self.baseline, rule)
+        for each in self.candidates:
+            if len(each.learned | baseline.learned) == len(self.first_pass.loggers):
+                raise ValueError(
+                    f"baseline: {self.baseline!r} and {each.name!r} were between them fitted on "
+                    "the rows of every logger, so none are left to compare them on; use newer logs"
+                )
+        return baseline
+
+    def _basic_estimands(self, policies: Iterable[Candidate]) -> list[Estimand]:
+        """List each policy's value, and its differences from the logger and the references."""
+        estimands: list[Estimand] = []
+        for name, objective in ((each.name, o) for each in policies for o in self.measures):
+            estimands += [Value(name, objective), FromLogger(name, objective)]
+            estimands += [FromReference(name, objective, r) for r in range(len(self.references))]
+        return estimands
+
+    def _scorer_of_candidates(self, scorer: BlockScorer, constants: BlockScores) -> BlockScorer:
+        """Add the comparisons with context-free rivals, which are mixed from the `constants`."""
+        policies = [*self.candidates, Candidate(LOGGING, None)]
+        names, estimands = tuple(c.name for c in self.candidates), self._basic_estimands(policies)
+        for objective in self.estimated:
+            estimands += [FromMarginal(name, objective) for name in names]
+            estimands += [GainOverRival(n, objective, r) for n in names for r in self.rivals]
+            estimands += [PooledGain(names, objective, r) for r in self.rivals]
+        tables = np.array([each.policy for each in self.constants])
+        rivals = [
+            Rivals(
+                tables, {o: [own[Value(c.name, o)] for c in self.constants] for o in self.estimated}
+            )
+            for own in constants.summaries
+        ]
+        described = self.first_pass.first_block
+        return replace(
+            scorer, candidates=policies, estimands=estimands, rivals=rivals, described=described
+        )
+
+    def _with_training(self, scorer: BlockScorer, held_out: BlockScores) -> BlockScores:
+        """Add the training rows to those estimands of the constants that involve no fitted policy.
+
+        With times the training rows are older, so they say nothing about today's values. Their
+        outcome model is fitted on the held-out rows.
+        """
+        logs, training = self.config.parts
+        estimands = [
+            each
+            for each in scorer.estimands
+            if not (isinstance(each, Value) and self.first_pass.timed)
+            and not (isinstance(each, FromReference) and not self.references[each.reference].fixed)
+        ]
+        model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)
+        nuisances = replace(self.nuisances, rows=len(training), outcome_model=model)
+        references = [each if each.fixed else Candidate(LOGGING, None) for each in self.references]
+        scorer = BlockScorer(nuisances, self.constants, estimands, references)
+        return BlockScores.merged([held_out, BlockScores.merged(training.map_blocks(scorer))])
+
+    def _is_watched(self, estimand: Estimand) -> TypeGuard[PolicyEstimand]:
+        """Say whether drift is tested in it: the value of a known cost, or a gain in an outcome."""
+        if estimand.objective.known:
+            return isinstance(estimand, Value)
+        if isinstance(estimand, FromReference):
+            return estimand == self.from_baseline(estimand.policy, estimand.objective)
+        return isinstance(estimand, FromLogger | FromMarginal)

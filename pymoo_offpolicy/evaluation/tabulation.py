@@ -1,0 +1,216 @@
+"""From the summaries of the estimands to intervals that hold together, and to a result's tables.
+
+The probability of an error is divided between two families of intervals, and a max-t correction
+shares it within each. The main family is the candidates' and the logger's values and their
+differences from the logger and the baseline. All other intervals form the secondary family.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.drift import Shift
+from pymoo_offpolicy.evaluation.estimands import (
+    FromLogger,
+    FromMarginal,
+    FromReference,
+    GainOverRival,
+    PolicyEstimand,
+    PooledGain,
+    Summaries,
+    Value,
+)
+from pymoo_offpolicy.evaluation.heterogeneity import heterogeneity_test
+from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.evaluation.passes import EvaluationPasses
+from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.stats.intervals import Interval, MeanSummary, joint_level
+from pymoo_offpolicy.stats.mixtures import matched_by_mixture
+
+TABLE_SHARE = 0.9
+"""The main family's share of the error. It is large because policies are chosen by these bounds."""
+
+EstimandOf = Callable[[Hashable, Objective], PolicyEstimand]
+"""Gives an estimand from a policy's name and an objective."""
+
+
+class Tabulation:
+    """The intervals of some `passes`. If they are joint, they use this `share` of the error."""
+
+    def __init__(self, passes: EvaluationPasses, share: float = 1.0) -> None:
+        self.passes, config = passes, passes.config
+        self.names = [each.name for each in passes.candidates]
+        self._tried = max(len(passes.first_pass.constants), 1)
+        summaries = {
+            estimand: self._least(partial(GainOverRival, estimand.policy, estimand.objective))
+            if isinstance(estimand, GainOverRival)
+            else summary
+            for estimand, summary in passes.summaries.items()
+            if isinstance(estimand, PolicyEstimand) and not getattr(estimand, "rival", 0)
+        }
+        main = {
+            of(name, objective)
+            for of in (Value, FromLogger, passes.from_baseline)
+            for name in (*self.names, LOGGING)
+            for objective in passes.measures
+        }
+        # Screening picks constant actions by their outcomes, so the error covers all those tried.
+        screened = max(len(passes.constants), 1) / self._tried
+        error, self._intervals = 1 - config.confidence, dict[PolicyEstimand, Interval]()
+        for is_main, part in (True, TABLE_SHARE), (False, (1 - TABLE_SHARE) * screened):
+            family = {key: each for key, each in summaries.items() if (key in main) == is_main}
+            alpha = (
+                joint_level(family.values(), share * part * error) if config.joint else error / 2
+            )
+            self._intervals |= {key: each.interval(alpha) for key, each in family.items()}
+
+    def table(
+        self, names: Sequence[Hashable], objectives: Sequence[Objective], difference: EstimandOf
+    ) -> pd.DataFrame:
+        """Tabulate each policy's value, its `difference` and its effective sample size."""
+        table = self._differences(names, objectives, difference)
+        values = self._figures(names, objectives, Value)
+        for position, column in enumerate(Interval._fields):
+            table.insert(2 + position, column, values[:, position])
+        ess = np.array([self.passes.totals[name].ess for name in names], float)
+        return table.assign(ess=ess.repeat(len(objectives)))
+
+    def result(self) -> EvaluationResult:
+        """Make the tables. Those of values are for the log's own objectives, and no utilities."""
+        passes, config, logs = self.passes, self.passes.config, self.passes.config.logs
+        objectives = [each for each in passes.measures if each.name in logs.names]
+        names, constants = [*self.names, LOGGING], [each.name for each in passes.constants]
+        actions = [logs.action_names[action] for action in passes.actions]
+        constant_table = self.table(constants, objectives, passes.from_baseline)
+        constant_table.insert(
+            1, "action", pd.Series(actions, dtype=object).repeat(len(objectives)).array
+        )
+        rows_used = self._rows_used()
+        rows = int(rows_used.max().sum())
+        helped, pooled = self._heterogeneity(rows)
+        totals = [passes.totals[name] for name in self.names]
+        shares = {name: (own := passes.totals[name].actions) / own.sum() for name in names}
+        return EvaluationResult(
+            policies={each.name: each.policy for each in passes.candidates},
+            objectives=tuple(objectives),
+            confidence=config.confidence,
+            joint=config.joint,
+            baseline=passes.baseline,
+            rows=rows,
+            groups=passes.first_pass.groups or None,
+            rows_used=rows_used,
+            propensities_estimated=logs.propensities_estimated,
+            table=self.table(names, objectives, passes.from_baseline),
+            against_logging=self.table(names, objectives, FromLogger),
+            constant_table=constant_table,
+            options=self.table([*self.names, *constants], objectives, FromLogger),
+            comparisons=self._comparisons([*self.names, *constants], objectives),
+            constant_rows=sum(map(len, config.parts)),
+            constants=pd.DataFrame(
+                constant_table.estimate.to_numpy().reshape(-1, len(objectives)),
+                pd.Index(actions, name="action"),
+                [each.name for each in objectives],
+            ),
+            blind=self._differences(self.names, passes.estimated, partial(GainOverRival, rival=0)),
+            context=self._differences(self.names, passes.estimated, FromMarginal),
+            context_helped=helped,
+            pooled=pooled,
+            shares=_by_policy(shares, logs.action_names),
+            diagnostics=self._diagnostics(),
+            explanations={name: each for name, (_, each) in passes.descriptions.items()},
+            weights_unlimited=any(each.weak > 0.01 * each.judged for each in totals),
+            latest=passes.latest,
+            unsteady=pd.DataFrame(passes.shifts, columns=Shift._fields).astype(
+                {"overall": float, "latest": float}
+            ),
+            moved=passes.moved,
+            _importances={name: each for name, (each, _) in passes.descriptions.items()},
+        )
+
+    def _least(self, gain: Callable[[int], GainOverRival | PooledGain]) -> MeanSummary:
+        """Summarise the gain over the best context-free rival: the least over all the rivals."""
+        summaries = [self.passes.summaries[gain(rival)] for rival in self.passes.rivals]
+        return MeanSummary.minimum(summaries, self._tried)
+
+    def _figures(
+        self, names: Sequence[Hashable], objectives: Sequence[Objective], of: EstimandOf
+    ) -> np.ndarray:
+        """Give an estimate and two bounds, in the user's sign, for each policy and objective."""
+        rows = []
+        for estimand in (of(name, objective) for name in names for objective in objectives):
+            value, low, high = self._intervals[estimand]
+            negated = isinstance(estimand, GainOverRival) and not estimand.objective.maximize
+            rows.append((0 - value, 0 - high, 0 - low) if negated else (value, low, high))
+        return np.array(rows, float).reshape(-1, 3)
+
+    def _differences(
+        self, names: Sequence[Hashable], objectives: Sequence[Objective], of: EstimandOf
+    ) -> pd.DataFrame:
+        labels = [(name, objective.name) for name in names for objective in objectives]
+        table = pd.DataFrame(labels, columns=["policy", "objective"])
+        table[["diff", "diff_lower", "diff_upper"]] = self._figures(names, objectives, of)
+        return table
+
+    def _comparisons(self, names: list[Hashable], objectives: list[Objective]) -> pd.DataFrame:
+        references = list(self.passes.config.references)
+        tables = [
+            self._differences(names, objectives, partial(FromReference, reference=index))
+            for index in range(len(references))
+        ]
+        table = pd.concat(tables or [self._differences([], [], FromLogger)], ignore_index=True)
+        table.insert(
+            0, "reference", np.repeat(np.array(references, object), len(names) * len(objectives))
+        )
+        return table
+
+    def _heterogeneity(self, rows: int) -> tuple[bool, pd.DataFrame]:
+        passes = self.passes
+        uses = {n: passes.totals[n].context_use / passes.totals[n].rows for n in self.names}
+        personal = [name for name, use in uses.items() if use]
+        objectives = passes.estimated if personal else []
+        pools = {o: self._least(partial(PooledGain, tuple(self.names), o)) for o in objectives}
+        singles = [self._least(partial(GainOverRival, n, o)) for n in personal for o in objectives]
+        error = 1 - passes.config.confidence
+        return heterogeneity_test(pools, sum(uses.values()), singles, rows, error)
+
+    def _rows_used(self) -> pd.DataFrame:
+        """Count each logger's rows that judge each policy: none of one that was only trained on."""
+        passes, first = self.passes, self.passes.first_pass
+        earlier = passes.earlier.loggers if passes.earlier else {}
+        counts = {name: 0 for name in earlier if name not in first.loggers}
+        counts |= {name: each.rows for name, each in first.loggers.items()}
+        rows = {
+            each.name: [count * (logger not in each.learned) for logger, count in counts.items()]
+            for each in passes.candidates
+        }
+        rows[LOGGING] = [count * (logger == first.current) for logger, count in counts.items()]
+        return _by_policy(rows, counts).rename_axis(columns="logger")
+
+    def _diagnostics(self) -> pd.DataFrame:
+        passes = self.passes
+
+        def gains(name: Hashable, summaries: Summaries) -> np.ndarray:
+            return np.array([o.sign * summaries[Value(name, o)].value for o in passes.measures])
+
+        constants = [gains(each.name, passes.held_out) for each in passes.constants]
+        options, rows = np.reshape(constants, (-1, len(passes.measures))), {}
+        for name in self.names:
+            own = passes.totals[name]
+            rows[name] = {
+                "ess": own.ess,
+                "mean_weight": own.weights / own.judged,
+                "largest_weight": own.largest,
+                "unsupported": own.unsupported / own.judged,
+                "matched_by_mixture": matched_by_mixture(gains(name, passes.summaries), options),
+                "personalised": own.context_use / own.rows,
+            }
+        return _by_policy(rows, None)
+
+
+def _by_policy(rows: Mapping[Any, Any], columns: Iterable[Any] | None) -> pd.DataFrame:
+    index = pd.Index(list(rows), name="policy")
+    return pd.DataFrame(list(rows.values()), index, None if columns is None else list(columns))
