@@ -1,6 +1,7 @@
 """A policy's probabilities in the logged contexts, checked and matched to the log's actions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
@@ -33,6 +35,9 @@ def action_probabilities(
     columns = action_columns(name, logs.action_names if labels is None else list(labels), logs)
     if asks := hasattr(policy, "predict_proba"):
         contexts, options = logs.given_contexts, {}
+        if isinstance(policy, Policy) and policy.encoding == logs.encoding:
+            # These rows were encoded with its training rows, so their units need no check.
+            policy = replace(policy, summary=None)
         if logs.available is not None and "available" in signature(policy.predict_proba).parameters:
             options["available"] = logs.available[:, columns]
         rows = contexts.index if isinstance(contexts, pd.DataFrame) else pd.RangeIndex(len(logs))

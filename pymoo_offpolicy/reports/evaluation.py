@@ -91,7 +91,14 @@ def _fields(result: EvaluationResult, config: EvaluationConfig) -> dict[str, Any
         for name, action in zip(table.policy, table.action, strict=True)
     }
     policies = {
-        name: Policy(name, labels, rule, logs.encoding, Provenance())
+        name: Policy(
+            name,
+            labels,
+            rule,
+            logs.encoding,
+            Provenance(),
+            available_columns=logs.available_columns,
+        )
         for name, rule in rules.items()
     }
     return {**vars(result), "constant_policies": policies, "absurd": absurd}

@@ -90,7 +90,7 @@ def _open_bounds(d: np.ndarray, distance: np.ndarray, bets: Bets, lattice: Latti
 def _pivoted_bounds(
     d: np.ndarray, ceilings: np.ndarray, bets: Bets, lattice: Lattice
 ) -> np.ndarray:
-    """Bound the same two losses where |d| ≤ `ceilings` (n) and nothing is unsupported, so that E d = 0.
+    """Bound both where |d| ≤ `ceilings` (n) and nothing is unsupported, so that E d = 0.
 
     Then P_a(U) − P_b(U) is the mean of both d 1{y ∈ U} and −d 1{y ∉ U}. The first has little noise
     for small sets and the second for large ones. So sets that leave out the median outcome get the
