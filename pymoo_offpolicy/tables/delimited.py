@@ -66,7 +66,7 @@ class _Block:
         self._rows = len(spans) - 1
         while self._rows and self._is_blank_line(self._rows - 1):
             self._rows -= 1
-        for k in np.flatnonzero(spans[: self._rows] > 1):
+        for k in np.flatnonzero(spans[: self._rows] > 1).tolist():
             self._check_quotes(k)
         self.left = data[self._offsets[self._starts[self._rows]] : -1].decode()
         self.next_line = first + self._starts[self._rows]
@@ -75,22 +75,22 @@ class _Block:
         """Return the rows. Blank lines are skipped, but in a single column they are missing."""
         cells = [_trimmed(column[: self._rows]) for column in self._cells]
         named = {j: name for j, name in enumerate(self._layout.headings) if name is not None}
+        width = max(named) + 1  # Any further columns are padding, which a row may lack.
         lines, widths = self._first + self._starts[: self._rows], self._widths[: self._rows]
         empty = np.full(self._rows, all(column.null_count for column in cells))
         for column in cells if empty.any() else []:
             empty &= np.asarray(column.is_null())
-        if (wrong := ~empty & ((widths <= max(named)) | (widths > len(cells)))).any():
+        if (wrong := ~empty & ((widths < width) | (widths > len(cells)))).any():
             line, count = lines[wrong][0], widths[wrong][0]
             prose = "this is not a table: " if wrong.sum() > max(1, (~empty).sum() / 4) else ""
-            cause = f"line {line} has {count} cells, and the header has {max(named) + 1}"
+            cause = f"line {line} has {count} cells, and the header has {width}"
             raise ValueError(prose + cause)
         columns = {j: pd.arrays.ArrowStringArray(cells[j]) for j in named}
         table = pd.DataFrame(columns, pd.Index(lines, name="line"), copy=False)
         table.columns = pd.Index(unescaped(pa.array(named.values())).to_pylist())
-        blank = [
-            k for k in np.flatnonzero(empty) if self._is_blank_line(k) or widths[k] <= max(named)
-        ]
-        return table.drop(index=lines[blank]) if blank and max(named) else table
+        rows = np.flatnonzero(empty & (width > 1)).tolist()
+        blank = [k for k in rows if widths[k] < width or self._is_blank_line(k)]
+        return table.drop(index=lines[blank]) if blank else table
 
     def _records(self) -> tuple[list[pa.ChunkedArray], np.ndarray]:
         """Return the columns, and the number of cells that each record was written with.
