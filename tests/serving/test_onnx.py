@@ -14,7 +14,8 @@ from pymoo_offpolicy import Logs, OffPolicyProblem, Policy, load_policy
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.serving.rules import Constant, Linear
-from pymoo_offpolicy.tables.encoding import Column, Encoding
+from pymoo_offpolicy.tables.column import Column
+from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* rows (have an unseen|lie far)")
@@ -129,6 +130,23 @@ def test_thousands_of_categories_keep_their_codes(labels, tmp_path):
     policy = Policy("shops", ["a", "b"], rule, encoding, Provenance())
     rows = pd.DataFrame({"shop": [*labels, None, labels[-1] * 2]})
     np.testing.assert_allclose(Exported(policy, tmp_path)(rows), policy.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    ("labels", "cells"),
+    [
+        ([0.1, 0.2], np.float32([0.1, 0.2, 0.3]).astype(float)),
+        (["t", "f"], np.array(["true", "False", "x"], object)),
+        ([2**60 + 1, 2**60 + 2], (2**60 + np.array([1, 2, 0])).astype(str).astype(object)),
+    ],
+)
+def test_categories_match_in_another_type_as_in_python(labels, cells, tmp_path):
+    encoding = Encoding([Column("u", labels)], by_name=True)
+    rule = Linear(np.array([[0, 0, 0], [0, 1.0, 2.0]]), np.zeros(2), np.ones(2))
+    policy, rows = Policy("p", ["a", "b"], rule, encoding, Provenance()), pd.DataFrame({"u": cells})
+    expected = 1 / (1 + np.exp([1, 2, 0]))
+    np.testing.assert_allclose(Exported(policy, tmp_path)(rows)[:, 0], expected)
+    np.testing.assert_allclose(policy.predict_proba(rows)[:, 0], expected)
 
 
 def test_a_constant_action_gives_way_where_it_is_not_available(logs, tmp_path):

@@ -1,10 +1,13 @@
 """A tree decides in a database as it does in Python.
 
 PostgreSQL is tested too where TEST_POSTGRES holds a connection string, and psycopg is installed.
+MySQL or MariaDB is tested where TEST_MYSQL holds the arguments of `pymysql.connect` as JSON.
 """
 
+import json
 import os
 import sqlite3
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -14,7 +17,7 @@ import sqlglot
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, Policy
 from pymoo_offpolicy.cli import main
-from pymoo_offpolicy.logs import Provenance
+from pymoo_offpolicy.logs import Provenance, read_table
 from pymoo_offpolicy.serving.rules import Constant
 from pymoo_offpolicy.serving.tree import Branch, Leaf, Membership, Threshold, Tree
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -26,37 +29,38 @@ TABLE = 'my "table"'
 TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "O": "TEXT"}
 
 
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
+def connect(dialect):
+    if dialect in ("sqlite", "duckdb"):
+        return (sqlite3 if dialect == "sqlite" else duckdb).connect(":memory:")
+    if (variable := f"TEST_{dialect.upper()}") not in os.environ:
+        pytest.skip(f"{variable} names no server")
+    if dialect == "postgres":
+        return pytest.importorskip("psycopg").connect(os.environ[variable])
+    return pytest.importorskip("pymysql").connect(**json.loads(os.environ[variable]))
 
 
-@pytest.fixture(params=["sqlite", "duckdb", "postgres"])
+@pytest.fixture(params=["sqlite", "duckdb", "postgres", "mysql"])
 def database(request):
     """Load a frame, and get a function from a policy to the database's decisions."""
-    dialect = request.param
-    if dialect == "postgres":
-        if "TEST_POSTGRES" not in os.environ:
-            pytest.skip("TEST_POSTGRES names no server")
-        import psycopg
+    connection = connect(dialect := request.param)
+    cursor, marker = connection.cursor(), "?" if dialect in ("sqlite", "duckdb") else "%s"
 
-        connection = psycopg.connect(os.environ["TEST_POSTGRES"])
-    else:
-        connection = (sqlite3 if dialect == "sqlite" else duckdb).connect(":memory:")
-    marker = "%s" if dialect == "postgres" else "?"
+    def quoted(name):
+        return sqlglot.exp.to_identifier(name, quoted=True).sql(dialect)
 
     def load(frame, **types):
         kinds = [types.get(name) or TYPES[frame[name].dtype.kind] for name in frame]
         columns = ", ".join(f"{quoted(n)} {kind}" for n, kind in zip(frame, kinds, strict=True))
-        connection.execute(f"CREATE TEMP TABLE {quoted(TABLE)} ({columns}, n BIGINT)")
+        cursor.execute(f"CREATE TEMPORARY TABLE {quoted(TABLE)} ({columns}, n BIGINT)")
         for n, row in enumerate(frame.astype(object).to_numpy().tolist()):
             # Every other gap among numbers stays NaN, which some databases tell from NULL.
-            gaps = zip(row, kinds, strict=True)
-            row = [None if v != v and (n % 2 or kind != TYPES["f"]) else v for v, kind in gaps]
+            as_null = [n % 2 or kind != TYPES["f"] or dialect == "mysql" for kind in kinds]
+            row = [None if v != v and null else v for v, null in zip(row, as_null, strict=True)]
             markers = ", ".join([marker] * (len(row) + 1))
-            connection.execute(f"INSERT INTO {quoted(TABLE)} VALUES ({markers})", [*row, n])
+            cursor.execute(f"INSERT INTO {quoted(TABLE)} VALUES ({markers})", [*row, n])
 
         def decide(policy, **options):
-            cursor = connection.execute(policy.to_sql(TABLE, dialect, **options))
+            cursor.execute(policy.to_sql(TABLE, dialect, **options))
             assert [each[0] for each in cursor.description] == [*frame, "n", "action"]
             return [row[-1] for row in sorted(cursor.fetchall(), key=lambda row: row[-2])]
 
@@ -167,6 +171,54 @@ def test_spellings_that_training_took_for_one_label_stay_one(database, spellings
     policy = policy_of(Branch(question, Leaf(0, 0.5), Leaf(1, 0.5)), encoding)
     expected = [ACTIONS[0]] * len(spellings) + [ACTIONS[1]] * 2
     assert database(rows)(policy) == in_python(policy, rows) == expected
+
+
+def asking_for(label, column):
+    """Give a policy that takes the first action for one label of the only column, `u`."""
+    encoding = Encoding.fit(pd.DataFrame({"u": column}), categorical="u")
+    j = encoding.layout[0][0].labels.find(label)
+    question = Membership("u", 0, False, (j,), (label,))
+    return policy_of(Branch(question, Leaf(0, 0.5), Leaf(1, 0.5)), encoding)
+
+
+@pytest.mark.parametrize(
+    ("logged", "stored", "kind"),
+    [
+        ([0.1, 0.2, 0.3], np.float32([0.1, 0.2, 0.3]), "FLOAT4"),
+        (np.float32([0.1, 0.2]).astype(float), [0.1, 0.2], "DOUBLE PRECISION"),
+        (["t", "f"], [True, False], "BOOLEAN"),
+        ([True, False], ["t", "f"], "TEXT"),
+        ([2**60 + 1, 2**60 + 2], [2**60 + 1, 2**60 + 2, 2**60], "BIGINT"),
+        (["resume", "résumé"], ["RESUME", "résumé", "resumé"], "TEXT"),
+        (["résumé", "resume"], ["RÉSUMÉ", "resume"], "TEXT"),
+        ([0, 5], ["0", "5"], "TEXT"),
+    ],
+)
+def test_a_category_matches_in_the_type_that_a_database_gives_it(database, logged, stored, kind):
+    policy, rows = asking_for(logged[0], logged), pd.DataFrame({"u": stored})
+    expected = [ACTIONS[0]] + [ACTIONS[1]] * (len(rows) - 1)
+    assert database(rows, u=kind)(policy) == in_python(policy, rows) == expected
+
+
+def test_a_table_that_postgres_copied_to_a_file_is_decided_alike_in_both(tmp_path):
+    with connect("postgres") as connection:
+        connection.execute(
+            "CREATE TEMP TABLE customers AS SELECT i AS n, i % 2 = 0 AS member, i % 3 > 0 AS phone,"
+            " (i % 5 / 10.0)::real AS rate, 1152921504606846976 + i % 3 AS account,"
+            " (i % 11 / 10.0)::real AS share FROM generate_series(1, 330) AS i"
+        )
+        with connection.cursor().copy("COPY customers TO STDOUT (FORMAT csv, HEADER)") as copy:
+            (tmp_path / "customers.csv").write_bytes(b"".join(copy))
+        rows = read_table(tmp_path / "customers.csv")
+        encoding = Encoding.fit(rows.drop(columns=["n", "phone"]), categorical=["rate", "account"])
+        scores = np.random.default_rng(0).normal(size=(len(rows), 2))
+        splits = Splits(encoding.layout, encoding.transform(rows), scores)
+        assert {question.column for question in splits.questions[1:]} == set(encoding.columns)
+        for question in splits.questions[1:]:
+            policy = policy_of(Branch(question, Leaf(0, 0.5), Leaf(1, 0.5)), encoding)
+            policy = replace(policy, available_columns={ACTIONS[0]: "phone"})
+            decided = sorted(connection.execute(policy.to_sql("customers", "postgres")))
+            assert [row[-1] for row in decided] == in_python(policy, rows), question
 
 
 @pytest.mark.parametrize("kind", ["DECIMAL(9, 2)", "TEXT", "REAL"])
