@@ -11,18 +11,16 @@ from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.tree import Tree
-from pymoo_offpolicy.trees.evidence import Evidence
-from pymoo_offpolicy.trees.front import LEAST_WEIGHT, front
-from pymoo_offpolicy.trees.search import TreeSearch, with_fallbacks
-from pymoo_offpolicy.trees.splits import Splits, rows_needed
+from pymoo_offpolicy.trees.effects import EffectTests
+from pymoo_offpolicy.trees.front import front
+from pymoo_offpolicy.trees.search import DEFAULT_DEPTH, TIE_WEIGHT, TreeSearch, with_fallbacks
+from pymoo_offpolicy.trees.splits import SEARCH_ROWS, Splits, rows_needed
 
 # The search doubles with each level, and nobody reads a rule of more than 64 leaves.
 MAX_DEPTH = 6
-# Forecasts are free of the rewards' noise, so this many rows settle a tree.
-SEARCH_ROWS, SEARCH_CELLS = 2**13, 2**22
-# Logits lie so far apart that the softmax takes the first available action of a ranking.
+# Logits lie this far apart, so that the softmax takes the first available action of a ranking.
 RANK_GAP = 100.0
-# A tree's neighbours are the 1st, 2nd, … nearest, in ever longer strides: so many of them.
+# A tree has this many neighbours, whose ranks by distance are spaced geometrically.
 NEIGHBOURS = 10
 
 
@@ -35,7 +33,7 @@ class DecisionTree(ModelBased, PolicyClass):
     tree that comes nearest to it.
 
     Args:
-        depth: The most questions on the way to an action, from 1 to 6.
+        depth: The most splits on the way to an action, from 1 to 6.
         model: A reward model for the trees alone; by default the problem's.
     """
 
@@ -43,7 +41,7 @@ class DecisionTree(ModelBased, PolicyClass):
     disposable_logits = True
 
     @strict_keywords
-    def __init__(self, depth: int = 3, *, model: ModelLike | None = None) -> None:
+    def __init__(self, depth: int = DEFAULT_DEPTH, *, model: ModelLike | None = None) -> None:
         super().__init__(model)
         self.depth = whole("depth", depth)
         if self.depth > MAX_DEPTH:
@@ -51,24 +49,24 @@ class DecisionTree(ModelBased, PolicyClass):
 
     def fit(self, sample: Sample) -> None:
         self.n_var = len(sample.signs)
-        most = SEARCH_CELLS // (sample.n_actions * self.n_var)
-        rows = slice(min(rows_needed(sample.encoding, SEARCH_ROWS), most))
-        evidence, scores = self._scores(sample, rows)
-        means, e = scores.mean(0), len(evidence.errors)
+        rows = slice(rows_needed(sample.encoding, sample.n_actions * self.n_var))
+        tests, scores = self._scores(sample, rows)
+        means, e = scores.mean(0), len(tests.errors)
         # The cheapest action comes first, so that standing in for another breaks no budget.
         self._fallbacks = np.lexsort([*-means.T[:e][::-1], *-means.T[e:][::-1]])
-        self._restricted = sample.available is not None
+        self._restricted = [False] * sample.n_actions
         if sample.available is not None:
             offered = sample.available[:, rows].cpu().numpy().T
+            self._restricted = (~sample.available.all(1)).tolist()
             scores = with_fallbacks(scores, offered, self._fallbacks)
         # Costs by row, and rows in which the logger left an action out, are known to matter.
         known = len(sample.known.columns) or sample.observations.blocked.any()
-        self._informed = bool(evidence.heterogeneity.any() or (known and evidence.effect.any()))
+        self._informed = bool(tests.heterogeneity.any() or (known and tests.effect.any()))
         gaps = np.ptp(scores, axis=1).mean(0)
         units = np.where(gaps > 0, gaps, 1.0)
-        penalties, scores = evidence.penalties(scores) / units, scores / units
+        penalties, scores = tests.penalties(scores) / units, scores / units
         # An even effect is a reason to split too: only so can a tree spend part of a budget.
-        layout = sample.encoding.layout if self._informed or evidence.effect.any() else []
+        layout = sample.encoding.layout if self._informed or tests.effect.any() else []
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
         self._bins = self._splits.bins(sample.contexts)
         scores = scores[:SEARCH_ROWS]
@@ -79,8 +77,8 @@ class DecisionTree(ModelBased, PolicyClass):
         extent = np.ptp(self._values, axis=0)
         self._points = (self._values - self._values.min(0)) / np.where(extent > 0, extent, 1.0)
 
-    def _scores(self, sample: Sample, rows: slice) -> tuple[Evidence, np.ndarray]:
-        """The evidence, and the rows×A×m gains that it supports."""
+    def _scores(self, sample: Sample, rows: slice) -> tuple[EffectTests, np.ndarray]:
+        """Test the effects, and give the rows×A×m gains that pass those tests."""
         model, contexts, actions = (
             self.forecasts.fitted,
             sample.contexts[rows],
@@ -88,16 +86,16 @@ class DecisionTree(ModelBased, PolicyClass):
         )
         means = model.mean(contexts).T
         residuals = sample.gains[rows] - means[np.arange(len(means)), actions]
-        evidence = Evidence.of(
+        tests = EffectTests.of(
             means, residuals, np.bincount(sample.actions, minlength=sample.n_actions)
         )
-        gains = evidence.supported(model.lower(contexts).T)
+        gains = tests.supported(model.lower(contexts).T)
         if sample.supported is not None:
             gains[~sample.supported[:, rows].cpu().numpy().T] = sample.gains.min(0)
         known = np.broadcast_to(
             sample.known(contexts).T, (*gains.shape[:2], len(sample.known_gains))
         )
-        return evidence, np.concatenate([gains, known], axis=2)
+        return tests, np.concatenate([gains, known], axis=2)
 
     def features(self, contexts: np.ndarray) -> Tensor:
         return torch.from_numpy(self._splits.bins(contexts))
@@ -120,10 +118,10 @@ class DecisionTree(ModelBased, PolicyClass):
         return rng.random((K, self.n_var))
 
     def scalarised(self, weights: np.ndarray) -> np.ndarray:
-        return self._points[(np.maximum(weights, LEAST_WEIGHT) @ self._values.T).argmax(1)]
+        return self._points[(np.maximum(weights, TIE_WEIGHT) @ self._values.T).argmax(1)]
 
     def neighbours(self, x: np.ndarray) -> np.ndarray:
-        """Trees near and far, and the next one in either direction of each objective."""
+        """Give trees near and far, and the next one in either direction of each objective."""
         steps = self._points - self._points[self._nearest(x[None])]
         order = np.argsort(np.abs(steps).sum(1), kind="stable")
         strides = np.geomspace(1, len(order), NEIGHBOURS).round().astype(int) - 1
@@ -133,8 +131,9 @@ class DecisionTree(ModelBased, PolicyClass):
     def rule(self, x: np.ndarray) -> Tree:
         tree = self._splits.pruned(self._trees[self._nearest(x[None])[0]], self._bins)
         root = self._splits.spelled_out(tree, self._bins)
-        return Tree(root, tuple(self._fallbacks.tolist()), self._restricted, self._informed)
+        served = Tree(root, tuple(self._fallbacks.tolist()), informed=self._informed)
+        return served.restricted_by(self._restricted)
 
     def _nearest(self, X: np.ndarray) -> np.ndarray:
-        """The index of each row's tree, which is the same in single and in double precision."""
+        """Give the index of each row's tree, which is the same in single and double precision."""
         return cdist(X.astype(np.float32), self._points).argmin(1)

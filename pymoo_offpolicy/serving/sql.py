@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import Dialect, exp
 
 from pymoo_offpolicy.serving.availability import Availability
-from pymoo_offpolicy.serving.tree import Branch, Leaf, Question, Threshold, Tree
+from pymoo_offpolicy.serving.tree import Branch, Condition, Leaf, Threshold, Tree
 from pymoo_offpolicy.tables.categories import ANSWERS, CategoryIndex
 from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -90,7 +90,7 @@ def _case(
     return _first(whens, labels[node.action].copy())
 
 
-def _condition(question: Question, column: Column, dialect: str) -> Any:
+def _condition(question: Condition, column: Column, dialect: str) -> Any:
     if column.length:
         raise ValueError(
             f"this tree splits on the vectors in {column.name!r}, which SQL cannot read: export it "

@@ -40,6 +40,11 @@ class Threshold:
     binary: bool = False
     component: int | None = None
 
+    @property
+    def features(self) -> list[int]:
+        """The index of the encoded feature that the split is on."""
+        return [self.indicator or 0 if self.value is None else self.feature]
+
     def holds(self, contexts: Array) -> Array:
         """Answer the split with a boolean for each of rows×d encoded contexts."""
         if self.value is None:
@@ -71,13 +76,18 @@ class Membership:
     positions: tuple[int, ...]
     labels: tuple[Any, ...]
 
+    @property
+    def features(self) -> list[int]:
+        """The indices of the encoded features that the split is on."""
+        return [self.feature] if self.coded else [self.feature + j for j in self.positions]
+
     def holds(self, contexts: Array) -> Array:
         """Answer the split with a boolean for each of rows×d encoded contexts."""
         xp = namespace(contexts)
         if self.coded:
             codes = xp.clip(contexts[:, self.feature], None, len(self._marks) - 1.0)
             return xp.take(xp.asarray(self._marks), xp.astype(codes, xp.int64), axis=0) > 0
-        first, *others = (contexts[:, self.feature + j] for j in self.positions)
+        first, *others = (contexts[:, j] for j in self.features)
         return sum(others, first) > 0
 
     @cached_property
@@ -93,7 +103,7 @@ class Membership:
         return f"{self.column} is {', '.join(first)}{' or ' * bool(first)}{last}"
 
 
-Question = Threshold | Membership
+Condition = Threshold | Membership
 
 
 @dataclass(frozen=True)
@@ -121,7 +131,7 @@ class Leaf:
 class Branch:
     """An inner node: a split, and the subtree for either answer."""
 
-    question: Question
+    question: Condition
     yes: "Branch | Leaf"
     no: "Branch | Leaf"
 

@@ -1,4 +1,4 @@
-"""The trees that no other beats, once each has paid for its splits."""
+"""The Pareto front of trees, by their scores less the penalties for their splits."""
 
 from itertools import product
 
@@ -6,26 +6,23 @@ import moocore
 import numpy as np
 
 from pymoo_offpolicy.stats.simplex import WeightGraph, weight_lattice
+from pymoo_offpolicy.trees.candidates import BEAM_WIDTH
 from pymoo_offpolicy.trees.nodes import Fork, Node, at, fork_of, paths, replaced
-from pymoo_offpolicy.trees.search import TreeSearch
+from pymoo_offpolicy.trees.search import TIE_WEIGHT, TreeSearch
 
-# Where the weighted objectives leave a tie, the others decide it.
-LEAST_WEIGHT = 1e-4
-# Weights are tried until neighbouring trees are this share of the front apart, or so many times.
+# Weights are added until neighbouring trees are this share of the front apart, or this many times.
 WIDEST_GAP, MOST_SEARCHES = 0.12, 40
-# The objectives' ranges are divided into so many levels in all, and each may have its own tree.
+# The objectives' ranges are divided into this many levels in all, and each may have its own tree.
 LEVELS = 512
-# In a variant, every objective keeps this share of an even weight, or it would be left to chance.
+# When variants are ranked, the weights are mixed with this share of equal weights.
 EVEN_SHARE = 0.1
-# A variant's new leaf takes one of so many actions that are most often the best in its node.
-LIKELY_ACTIONS = 4
 
 
 def front(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
-    """The undominated trees, with the m penalised values of each.
+    """Find the non-dominated trees, each with its m penalised values.
 
-    Weighted sums reach only the corners of a front. The best single changes to those trees fill
-    it, at every level of each objective.
+    Weighted sums reach only the supported points of a front, on its convex hull. The best single
+    changes to those trees fill the gaps, at every level of each objective.
     """
     corners = _corners(search, depth)
     found = {tree: search.value(tree) for tree in corners}
@@ -37,13 +34,13 @@ def front(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
 
 
 def _corners(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
-    """The best trees for some weights, each with those weights.
+    """Find the supported trees by a dichotomic search, each with the weights that gave it.
 
-    After a lattice, the two neighbours that lie furthest apart give the next weights: those at
-    which they tie. If no third tree is better there, none is anywhere between them.
+    After a lattice of weights, the two neighbouring trees that lie furthest apart give the next
+    weights, at which they tie. If no third tree is better there, none is anywhere between them.
     """
     m = search.scores.shape[2]
-    graph = WeightGraph(np.maximum(weight_lattice(m, (m - 1) * (m + 2) // 2 + 1), LEAST_WEIGHT))
+    graph = WeightGraph(np.maximum(weight_lattice(m, (m - 1) * (m + 2) // 2 + 1), TIE_WEIGHT))
     trees = [search.best(each, depth) for each in graph.weights]
     values = [search.value(tree) for tree in trees]
     extent = np.ptp(values, axis=0).clip(min=1e-300)
@@ -66,7 +63,7 @@ def _corners(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
 def _variants(
     search: TreeSearch, tree: Node, weights: np.ndarray, depth: int
 ) -> dict[Node, np.ndarray]:
-    """The single changes to a tree that are best by `weights` at each level of an objective."""
+    """Find the single changes to a tree that are best by `weights`, at each level of the front."""
     m, splits = len(weights), search.splits
     earned, whole = search.earned(tree), search.value(tree)
     changes, values = [], []
@@ -93,14 +90,14 @@ def _variants(
 
 
 def _likely(scores: np.ndarray, weights: np.ndarray) -> set[int]:
-    """Of rows×A×m scores, the actions that are most often best, and each objective's best."""
+    """Choose the actions that most often win in rows×A×m scores, and each objective's best."""
     wins = np.bincount((scores @ weights).argmax(1), minlength=scores.shape[1])
-    often = np.argsort(-wins, kind="stable")[:LIKELY_ACTIONS]
+    often = np.argsort(-wins, kind="stable")[:BEAM_WIDTH]
     return {*often.tolist(), *scores.sum(0).argmax(0).tolist()}
 
 
 def _best_of_each_level(values: np.ndarray, worth: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Indices of the N×m `values`: the first of most `worth` in each level of the 2×m `ranges`."""
+    """Give the index of the N×m `values` of most `worth` in each level of the 2×m `ranges`."""
     (lowest, highest), levels, best = ranges, LEVELS // values.shape[1] + 1, []
     steps = (highest - lowest).clip(min=1e-300) / levels
     for cells in ((values - lowest).clip(0, highest - lowest) / steps).astype(int).T:

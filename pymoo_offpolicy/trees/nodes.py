@@ -19,13 +19,13 @@ Path = tuple[bool, ...]
 
 
 def paths(depth: int) -> Iterator[Path]:
-    """To every node that may hold a split, from the root down."""
+    """Yield the path to every node that may hold a split, from the root down."""
     for level in range(depth):
         yield from product((True, False), repeat=level)
 
 
 def at(tree: Node, path: Path) -> Node | None:
-    """The node at the end of a path, if the tree reaches so far."""
+    """Give the node at the end of a path, or None if the tree ends before it."""
     for answer in path:
         if not isinstance(tree, Fork):
             return None
@@ -34,7 +34,7 @@ def at(tree: Node, path: Path) -> Node | None:
 
 
 def replaced(tree: Node, path: Path, node: Node) -> Node:
-    """The tree with another node at the end of a path."""
+    """Copy a tree with another node at the end of a path."""
     if not path:
         return node
     assert isinstance(tree, Fork)
@@ -44,10 +44,10 @@ def replaced(tree: Node, path: Path, node: Node) -> Node:
 
 
 def fork_of(split: int, yes: Node, no: Node) -> Node:
-    """A fork, or its first child where the split is none."""
+    """Make a fork. Split 0 is no split, and gives the first child."""
     return Fork(split, yes, no) if split else yes
 
 
 def height(tree: Node) -> int:
-    """The most questions on the way to an action."""
+    """Count the splits on the longest path from the root to a leaf."""
     return 1 + max(height(tree.yes), height(tree.no)) if isinstance(tree, Fork) else 0

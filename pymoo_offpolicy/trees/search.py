@@ -1,4 +1,4 @@
-"""The tree that collects the most of a table of scores, less a penalty for each split.
+"""The search for the tree that maximises a table of scores, less a penalty for each split.
 
 Two levels are solved exactly, from the scores' sums over all pairs of coarse splits, as in MurTree
 (Demirović et al. 2022). A deeper tree tries a few roots, each with such a search below it. Last,
@@ -9,17 +9,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pymoo_offpolicy.trees.candidates import BEAM_WIDTH
 from pymoo_offpolicy.trees.nodes import Fork, Node, Path, at, fork_of, height, paths, replaced
 from pymoo_offpolicy.trees.splits import Splits
 
-# Below the root, the exact search keeps to the columns that did best at two levels.
-SHORTLIST, ROOTS_TRIED = 8, 3
-# Sums over pairs are in single precision. A gain under this share of the scores is their rounding.
+DEFAULT_DEPTH = 3
+# Below the root, the exact search keeps to this many columns, those that did best at two levels.
+SCREENED_COLUMNS = 8
+# What should only break ties gets this weight, which is too little to pay for a split.
+TIE_WEIGHT = 1e-3
+# Sums over pairs are in single precision, so a gain below this share of the scores is rounding.
 ROUNDING = 1e-5
 
 
 class TreeSearch:
-    """Trees for any weights on m objectives.
+    """Finds the best tree for any weights on m objectives.
 
     Args:
         bins: `splits.bins` of the rows.
@@ -44,7 +48,7 @@ class TreeSearch:
         self._pairs = _pair_sums(self._answers, self.scores)
 
     def best(self, weights: np.ndarray, depth: int) -> Node:
-        """The best tree found for m weights, of at most `depth` levels."""
+        """Search for the best tree of at most `depth` levels, under m weights."""
         scores, penalty = self.scores @ weights, self.penalties @ weights
         tree: Node = int(scores.sum(0).argmax())
         if depth >= 2 and len(self._coarse):
@@ -63,11 +67,11 @@ class TreeSearch:
         return tree
 
     def value(self, tree: Node) -> np.ndarray:
-        """m: a tree's mean scores less its penalties, measured from always taking action 0."""
+        """Give a tree's m mean scores less its penalties, relative to always taking action 0."""
         return self.earned(tree).sum(0) - self.penalties * self.splits.cost(tree)
 
     def earned(self, tree: Node) -> np.ndarray:
-        """rows×m: each row's part of a tree's mean scores."""
+        """Give each row's contribution to a tree's mean scores (rows×m)."""
         return self.scores[np.arange(len(self.scores)), self.splits.actions(tree, self.bins)]
 
     def _grown(
@@ -79,15 +83,15 @@ class TreeSearch:
         penalty: float,
         depth: int,
     ) -> tuple[float, Node]:
-        """The best tree of some splits on some rows, and its penalised value."""
+        """Give the penalised value of the best tree of some splits on some rows, and that tree."""
         total = scores.sum(0)
         values, fork = _two_levels(splits, pairs, total, penalty * self.splits.costs[splits])
         found: list[tuple[float, Node]] = [(total.max(), int(total.argmax())), (values.max(), fork)]
         if depth > 2:
             order, owners = np.argsort(-values, kind="stable"), self.splits.owners[splits]
             roots = order[np.sort(np.unique(owners[order], return_index=True)[1])]
-            short = np.isin(owners, owners[roots[:SHORTLIST]])
-            for root in roots[: ROOTS_TRIED if len(scores) == len(self.scores) else 1]:
+            short = np.isin(owners, owners[roots[:SCREENED_COLUMNS]])
+            for root in roots[: BEAM_WIDTH if len(scores) == len(self.scores) else 1]:
                 sides = []
                 for rows in answers[root] > 0, answers[root] == 0:
                     own = answers[short][:, rows], scores[rows]
@@ -100,7 +104,7 @@ class TreeSearch:
         return max(found, key=lambda each: each[0])
 
     def reaching(self, tree: Node, path: Path) -> np.ndarray:
-        """The indices of the rows that reach a node."""
+        """Give the indices of the rows that reach the node at the end of a path."""
         rows = np.ones(len(self.scores), dtype=bool)
         for answer in path:
             assert isinstance(tree, Fork)
@@ -111,11 +115,14 @@ class TreeSearch:
     def changes(
         self, node: Node, rows: np.ndarray, room: int, weights: np.ndarray, actions: Iterable[int]
     ) -> tuple[list[Node], np.ndarray, np.ndarray]:
-        """What may replace a node: any split, with one of P parts on either side.
+        """Value the local search's moves, which replace a node by any split with two subtrees.
 
-        The parts are the `actions`, the node's children, and itself where there is `room`.
-        So a change can prune, grow, move a threshold or switch an action. With the parts come
-        their penalised values on every split's yes and no side, S×P×c for m×c weights.
+        The P subtrees are the `actions`, the node's children, and the node itself if the `room`
+        (in levels) allows. So a move can prune, grow, shift a threshold or switch an action.
+
+        Returns:
+            The subtrees, and their penalised values on the yes side and on the no side of every
+            split, each S×P×c for m×c `weights`.
         """
         forks = [node, node.yes, node.no] if isinstance(node, Fork) else []
         parts: list[Node] = [*actions, *(fork for fork in forks if 0 < height(fork) < room)]
@@ -128,13 +135,13 @@ class TreeSearch:
 
 
 def with_fallbacks(scores: np.ndarray, available: np.ndarray, fallbacks: np.ndarray) -> np.ndarray:
-    """rows×A×m scores, where an action that is not available earns what its stand-in does."""
+    """Give each unavailable action the rows×A×m scores of the first available fallback."""
     stand_ins = fallbacks[available[:, fallbacks].argmax(1)]
     return np.where(available[..., None], scores, scores[np.arange(len(scores)), stand_ins, None])
 
 
 def _pair_sums(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """…×S×S: the sums of rows×… scores over the rows that answer both of two splits with yes."""
+    """Sum rows×… scores over the rows that answer both of two splits with yes (…×S×S)."""
     S = len(answers)
     sums = np.zeros((*scores.shape[1:], S, S), dtype=np.float32)
     for index in np.ndindex(scores.shape[1:]):
@@ -146,7 +153,7 @@ def _pair_sums(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def _stumps(
     pairs: np.ndarray, totals: np.ndarray, penalties: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each of R sets of rows, the best penalised value of one level, and its split or else -1.
+    """Find the best stump for each of R sets of rows: its penalised value, and its split or -1.
 
     `totals` (A×R) are the sets' sums of scores, and `pairs` (A×R×S) those on each split's yes side.
     """
@@ -158,7 +165,7 @@ def _stumps(
 def _two_levels(
     splits: np.ndarray, pairs: np.ndarray, total: np.ndarray, penalties: np.ndarray
 ) -> tuple[np.ndarray, Fork]:
-    """The best penalised value of two levels under each of S roots, and the best tree of all."""
+    """Give the best penalised value of two levels under each of S roots, and the best tree."""
     yes, penalties = np.einsum("ass->as", pairs), penalties.astype(np.float32)
     sides = (pairs, yes), (yes[:, None] - pairs, total.astype(np.float32)[:, None] - yes)
     stumps = [_stumps(within, totals, penalties) for within, totals in sides]

@@ -1,4 +1,4 @@
-"""The numbered list of all questions, and trees that are written with those numbers."""
+"""The numbered list of all split candidates, and trees that are written with those numbers."""
 
 from collections.abc import Sequence
 
@@ -6,39 +6,49 @@ import numpy as np
 from scipy import sparse
 
 from pymoo_offpolicy.serving.tree import Branch, Leaf
-from pymoo_offpolicy.tables.encoding import Column, Encoding
+from pymoo_offpolicy.tables.column import Column
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.trees.candidates import (
+    LEAST_ROWS,
+    SplitCandidates,
+    category_candidates,
+    numeric_candidates,
+)
 from pymoo_offpolicy.trees.nodes import Fork, Node
-from pymoo_offpolicy.trees.questions import Questions, about_categories, about_numbers
 
-# The exact search keeps splits² sums for each column of scores, each of which passes over the rows.
-MOST_PAIRED, PAIRED_CELLS, COARSE_THRESHOLDS = 640, 2**23, 15
-# Neighbouring fine thresholds hold under 1% of the rows between them, so a budget can be met.
-FINE_THRESHOLDS = 127
-# Of more columns than this, only those on which the scores depend most are asked about.
+# Forecasts are free of the rewards' noise, so this many rows determine a tree.
+SEARCH_ROWS = 2**13
+# A column of many categories needs this many rows for each, to tell which of them belong together.
+ROWS_FOR_A_CATEGORY = 32
+# Neither the scores nor their sums over pairs of splits may have more cells than this.
+MOST_CELLS = 2**23
+# The exact search pairs at most this many coarse splits, and takes time in their number squared.
+MOST_PAIRED = 640
+# The most thresholds on a number. Fine ones are under 1% of the rows apart, so a budget can be met.
+COARSE_THRESHOLDS, FINE_THRESHOLDS = 15, 127
+# Of more columns than this, only those on which the scores depend most are kept.
 MOST_COLUMNS = 128
-# So many rows for each of a column's categories tell which belong together, up to a limit that
-# leaves fewer bins than an int16 counts.
-ROWS_FOR_A_CATEGORY, MOST_ROWS = 32, 2**17
 
 
-def rows_needed(encoding: Encoding, at_least: int) -> int:
-    """How many rows `Splits` should see. The search itself needs no more for many categories."""
+def rows_needed(encoding: Encoding, n_scores: int, effort: float = 1.0) -> int:
+    """Give the number of rows that `Splits` should see, if each row has `n_scores` scores."""
+    # Every bin of a category has `LEAST_ROWS`, and bins are numbered in 16 bits.
+    most = min(int(effort * MOST_CELLS) // n_scores, LEAST_ROWS * np.iinfo(np.int16).max)
     categories = max(encoding.coded.values(), default=0)
-    return max(at_least, min(ROWS_FOR_A_CATEGORY * categories, MOST_ROWS))
+    return min(max(int(effort * SEARCH_ROWS), ROWS_FOR_A_CATEGORY * categories), most)
 
 
 class Splits:
-    """The S questions that trees may ask. Split 0 is none: every row answers it with yes.
+    """The S splits that trees may make. Split 0 is no split: every row answers it with yes.
 
     Args:
-        layout: The columns to ask about, and where their features stand in `contexts`.
+        layout: The columns to split on, each with its slice of the `contexts`.
         contexts, scores: rows×d and rows×c. Thresholds and sets of categories are fitted to them.
-        paired: About how many of the questions may be coarse.
-        n_fine: The most fine thresholds on a number.
+        effort: A factor on the numbers of paired splits and of fine thresholds.
 
     Attributes:
-        owners: S, the index in `asked` of each split's column.
-        costs, coarse: S, as in `Questions`.
+        owners: For each split, the index of its column in `candidates`.
+        costs, coarse: For each split, as in `SplitCandidates`.
     """
 
     def __init__(
@@ -46,57 +56,56 @@ class Splits:
         layout: Sequence[tuple[Column, slice]],
         contexts: np.ndarray,
         scores: np.ndarray,
-        *,
-        paired: int = MOST_PAIRED,
-        n_fine: int = FINE_THRESHOLDS,
+        effort: float = 1.0,
     ) -> None:
-        paired = min(paired, int((PAIRED_CELLS / scores.shape[1]) ** 0.5))
-        n_coarse = int(
-            np.clip(paired // np.clip(len(layout), 1, MOST_COLUMNS), 1, COARSE_THRESHOLDS)
-        )
-        asked = [
-            about_numbers(column, features, contexts, n_coarse, n_fine)
+        parts = [(c, own, j) for c, own in layout for j in _components(c, contexts[:, own], scores)]
+        paired = min(effort * MOST_PAIRED, (MOST_CELLS / scores.shape[1]) ** 0.5)
+        n_coarse = np.clip(paired // np.clip(len(parts), 1, MOST_COLUMNS), 1, COARSE_THRESHOLDS)
+        most = int(n_coarse), int(effort * FINE_THRESHOLDS)
+        found = [
+            numeric_candidates(column, features, component, contexts, most)
             if column.categories is None
-            else about_categories(column, features, contexts, n_coarse, scores)
-            for column, features in layout
+            else category_candidates(column, features, scores, contexts, most)
+            for column, features, component in parts
         ]
-        asked = [each for each in asked if each.questions]
-        if len(asked) > MOST_COLUMNS:
-            relevance = [_relevance(each, contexts, scores) for each in asked]
-            asked = [asked[j] for j in np.sort(np.argsort(relevance)[-MOST_COLUMNS:])]
-        self.asked = asked
-        self.questions = [None, *(question for each in asked for question in each.questions)]
-        self.owners = np.array([0, *(j for j, each in enumerate(asked) for _ in each.questions)])
-        self.costs = np.concatenate([[0], *(each.costs for each in asked)])
-        self.coarse = np.concatenate([[False], *(each.coarse for each in asked)])
-        self._answers = [None, *(row for each in asked for row in each.answers)]
+        found = [each for each in found if each.conditions]
+        if len(found) > MOST_COLUMNS:
+            relevance = [_relevance(each, contexts, scores) for each in found]
+            found = [found[j] for j in np.sort(np.argsort(relevance)[-MOST_COLUMNS:])]
+        self.candidates = found
+        self.conditions = [None, *(condition for each in found for condition in each.conditions)]
+        self.owners = np.array([0, *(j for j, each in enumerate(found) for _ in each.conditions)])
+        self.costs = np.concatenate([[0], *(each.costs for each in found)])
+        self.coarse = np.concatenate([[False], *(each.coarse for each in found)])
+        self._answers = [None, *(row for each in found for row in each.answers)]
 
     def __len__(self) -> int:
-        return len(self.questions)
+        return len(self.conditions)
 
     def bins(self, contexts: np.ndarray) -> np.ndarray:
-        """columns×rows: all that the splits need to know of rows×d encoded contexts."""
-        bins = [each.bins(contexts) for each in self.asked]
+        """Give the columns×rows bins of rows×d encoded contexts, which determine every answer."""
+        bins = [each.bins(contexts) for each in self.candidates]
         return np.array(bins, dtype=np.int16).reshape(len(bins), len(contexts))
 
     def answers(self, split: int, bins: np.ndarray) -> np.ndarray:
-        """A boolean for each row of `bins`."""
+        """Answer a split with a boolean for each of the rows in `bins`."""
         if (by_bin := self._answers[split]) is None:
             return np.ones(bins.shape[1], dtype=bool)
         return by_bin.take(bins[self.owners[split]])
 
     def actions(self, tree: Node, bins: np.ndarray) -> np.ndarray:
-        """The index of the action that a tree takes in each row of `bins`."""
+        """Give the index of the action that a tree takes in each of the rows in `bins`."""
         if not isinstance(tree, Fork):
             return np.full(bins.shape[1], tree, dtype=np.int32)
         yes, no = self.actions(tree.yes, bins), self.actions(tree.no, bins)
         return no + self.answers(tree.split, bins) * (yes - no)
 
     def factors(self, bins: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """S×B and rows×B, for all columns' B bins. The first times the second's transpose holds
-        every split's answer in every row, but sums over the rows are far quicker through the bins.
+        """Factorise the S×rows answers into an S×B and a rows×B matrix, over all columns' B bins.
+
+        Sums over the rows are much faster through these histograms than through the answers.
         """
-        blocks = [np.ones((1, 1)), *(each.answers for each in self.asked)]
+        blocks = [np.ones((1, 1)), *(each.answers for each in self.candidates)]
         starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
         places = np.c_[np.zeros(bins.shape[1], dtype=int), bins.T] + starts[:-1]
         pointers = np.arange(0, places.size + 1, len(blocks))
@@ -106,13 +115,13 @@ class Splits:
         return sparse.block_diag(list(map(sparse.coo_array, blocks)), "csr", float), members
 
     def cost(self, tree: Node) -> float:
-        """What a tree takes to read."""
+        """Give a tree's complexity, the sum of its splits' costs."""
         if not isinstance(tree, Fork):
             return 0.0
         return self.costs[tree.split] + self.cost(tree.yes) + self.cost(tree.no)
 
     def pruned(self, tree: Node, bins: np.ndarray) -> Node:
-        """The same decisions in the rows of `bins`, without the splits that change none of them."""
+        """Remove the splits that change no decision in the rows of `bins`."""
         if not isinstance(tree, Fork):
             return tree
         answers = self.answers(tree.split, bins)
@@ -122,11 +131,11 @@ class Splits:
         return yes if yes == no else Fork(tree.split, yes, no)
 
     def spelled_out(self, tree: Node, bins: np.ndarray, n: int | None = None) -> Branch | Leaf:
-        """The tree in the user's terms, with each leaf's share of the rows of `bins`, or of `n`."""
+        """Convert a tree to the form that is served, with each leaf's share of the `n` rows."""
         n = n or bins.shape[1]
         if not isinstance(tree, Fork):
             return Leaf(tree, bins.shape[1] / n)
-        question, answers = self.questions[tree.split], self.answers(tree.split, bins)
+        question, answers = self.conditions[tree.split], self.answers(tree.split, bins)
         assert question is not None
         return Branch(
             question,
@@ -135,8 +144,21 @@ class Splits:
         )
 
 
-def _relevance(asked: Questions, contexts: np.ndarray, scores: np.ndarray) -> float:
-    """The most that one question on a column tells about the scores."""
-    sums = np.zeros((asked.answers.shape[1], scores.shape[1]))
-    np.add.at(sums, asked.bins(contexts), scores - scores.mean(0))
-    return float(np.square(asked.answers @ sums).sum(1).max())
+def _components(column: Column, features: np.ndarray, scores: np.ndarray) -> list[int]:
+    """Choose the components of a vector that correlate most with the scores (marginal screening).
+
+    A vector gets as many as a number gets coarse thresholds. Any other column has component 0.
+    """
+    if not column.length:
+        return [0]
+    centred = features[:, : column.length] - features[:, : column.length].mean(0)
+    covariances = np.square(centred.T @ (scores - scores.mean(0))).sum(1)
+    relevance = covariances / np.square(centred).sum(0).clip(min=1e-300)
+    return np.sort(np.argsort(relevance)[-COARSE_THRESHOLDS:]).tolist()
+
+
+def _relevance(candidates: SplitCandidates, contexts: np.ndarray, scores: np.ndarray) -> float:
+    """Give the largest squared covariance between one of a column's splits and the scores."""
+    sums = np.zeros((candidates.answers.shape[1], scores.shape[1]))
+    np.add.at(sums, candidates.bins(contexts), scores - scores.mean(0))
+    return float(np.square(candidates.answers @ sums).sum(1).max())

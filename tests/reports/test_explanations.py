@@ -46,6 +46,7 @@ def test_what_is_on_offer_needs_no_question(world):
     report = evaluate({"p": world.Rule(lambda x: np.where(x[:, 0] > 0, 0, 2))}, logs)
     assert report.explanations["p"].agreement == 1
     assert "not available gives way" in words(report)
+    assert str(report.explanations["p"]).endswith("wherever it is available: 0")
 
 
 def test_a_tree_is_shown_as_it_is_and_its_words_stay_text(tmp_path):

@@ -108,7 +108,9 @@ def test_an_action_that_is_not_allowed_is_never_taken(policy, tmp_path):
     retired, expected = load_policy(tmp_path / "retired.npz"), ["mail", "mail", "none", "none"]
     assert retired.id != policy.id
     assert retired.sample(ROWS)[0].tolist() == in_sql(retired, ROWS) == expected
-    assert retired.labels[in_onnx(retired, tmp_path / "p.onnx", ROWS).argmax(1)].tolist() == expected
+    assert (
+        retired.labels[in_onnx(retired, tmp_path / "p.onnx", ROWS).argmax(1)].tolist() == expected
+    )
     assert "call" not in retired.sample(pd.concat([ROWS] * 20), explore=1)[0]
 
 

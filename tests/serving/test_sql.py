@@ -97,9 +97,9 @@ def questions(table, encoding):
     """Some of each kind that the search may ask of each column."""
     scores = np.random.default_rng(0).normal(size=(len(table), 2))
     splits = Splits(encoding.layout, encoding.transform(table), scores)
-    assert len(splits.asked) == table.shape[1]
-    some = [each.questions[:: len(each.questions) // 5 + 1] for each in splits.asked]
-    return [q for own in some for q in own] + [each.questions[-1] for each in splits.asked]
+    assert len(splits.candidates) == table.shape[1]
+    some = [each.conditions[:: len(each.conditions) // 5 + 1] for each in splits.candidates]
+    return [q for own in some for q in own] + [each.conditions[-1] for each in splits.candidates]
 
 
 @pytest.fixture(scope="module")
@@ -213,8 +213,8 @@ def test_a_table_that_postgres_copied_to_a_file_is_decided_alike_in_both(tmp_pat
         encoding = Encoding.fit(rows.drop(columns=["n", "phone"]), categorical=["rate", "account"])
         scores = np.random.default_rng(0).normal(size=(len(rows), 2))
         splits = Splits(encoding.layout, encoding.transform(rows), scores)
-        assert {question.column for question in splits.questions[1:]} == set(encoding.columns)
-        for question in splits.questions[1:]:
+        assert {question.column for question in splits.conditions[1:]} == set(encoding.columns)
+        for question in splits.conditions[1:]:
             policy = policy_of(Branch(question, Leaf(0, 0.5), Leaf(1, 0.5)), encoding)
             policy = replace(policy, available_columns={ACTIONS[0]: "phone"})
             decided = sorted(connection.execute(policy.to_sql("customers", "postgres")))

@@ -44,6 +44,36 @@ def test_a_pair_is_found_among_many_columns_that_each_tell_nothing():
     np.testing.assert_array_equal(search.splits.actions(tree, search.bins), lift > 0)
 
 
+@pytest.mark.parametrize("step", [0.1, 0.01, 1 / 3, 1, 12.34])
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+def test_single_and_double_precision_answer_every_split_alike(step, precision):
+    doubles = (step * np.random.default_rng(0).integers(-20, 180, (3000, 1))).round(9)
+    contexts = doubles.astype(precision).astype(float)
+    splits = Splits(Encoding.fit(contexts).layout, contexts, contexts)
+    assert len(splits) > 100
+    for condition in splits.conditions[1:]:
+        expected = condition.holds(doubles)
+        for other in doubles.astype(np.float32), doubles.astype(np.float32).astype(float):
+            np.testing.assert_array_equal(condition.holds(other), expected)
+
+
+@pytest.mark.parametrize(
+    "values", [[1.7e9, 1.7e9 + 1], [-1e300, 0], [0, 1e300], [1e-300, 2e-300], [0.3, 0.1 + 0.2]]
+)
+def test_values_beyond_single_precision_can_still_be_split(values):
+    contexts = np.array(values)[:, None]
+    _, condition = Splits(Encoding.fit(contexts).layout, contexts, np.eye(2)).conditions
+    assert condition.holds(contexts).sum() == 1
+
+
+@pytest.mark.parametrize(("share", "wording"), [(0.3, "x1 is yes"), (0.7, "x1 is no")])
+def test_a_column_of_0_and_1_is_worded_as_no_and_yes(share, wording):
+    contexts = 1.0 * (np.linspace(0, 1, 100)[:, None] < share)
+    _, condition = Splits(Encoding.fit(contexts).layout, contexts, contexts).conditions
+    assert condition.worded() == wording
+    assert condition.holds(np.ones((1, 1))) == wording.endswith("yes")
+
+
 @pytest.mark.parametrize("depth", [1, 2, 4])
 def test_the_front_is_dense_and_its_values_are_those_of_its_trees(depth):
     contexts = np.random.default_rng(0).uniform(0, 1, (1000, 2))
