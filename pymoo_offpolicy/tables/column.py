@@ -157,7 +157,8 @@ class Column:
         if self.categories is not None:
             position = self.labels.exact.get(cell)
             return None if position is None else [position] * self.width
-        return None if isinstance(cell, str) or not math.isfinite(cell) else [cell] * self.width
+        is_number = not isinstance(cell, str) and math.isfinite(cell)
+        return [float(cell)] * self.width if is_number else None
 
 
 @dataclass(frozen=True)

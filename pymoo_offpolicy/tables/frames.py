@@ -104,7 +104,10 @@ def column(frame: pd.DataFrame, name: Any, what: str) -> pd.Series:
 
 
 def simplified(cells: pd.Series, what: str) -> pd.Series:
-    """Turn sparse, dictionary and binary columns into plain ones, and refuse nested ones."""
+    """Turn sparse, dictionary and binary columns into plain ones.
+
+    Nested columns are refused, except that a context may hold vectors.
+    """
     if isinstance(cells.dtype, pd.SparseDtype):
         cells = cells.sparse.to_dense()
     if isinstance(cells.dtype, pd.ArrowDtype):
@@ -118,7 +121,8 @@ def simplified(cells: pd.Series, what: str) -> pd.Series:
         first = cells.iloc[present.argmax()]
         if isinstance(first, bytes):
             return cells.astype(object).map(storable, na_action="ignore")
-        if isinstance(first, list | dict | set | np.ndarray | complex):
+        is_vector = isinstance(first, list | np.ndarray)
+        if isinstance(first, dict | set | complex) or (is_vector and what != "context"):
             raise ValueError(
                 f"{what}, column {cells.name!r}: a cell holds several values, as {first!r:.40} "
                 "does; give each a column of its own"

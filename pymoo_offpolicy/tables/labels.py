@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 YES_NO = {"yes": "1", "no": "0", "true": "1", "false": "0", "y": "1", "n": "0"}
+YES_NO |= {"t": "1", "f": "0"}  # PostgreSQL writes booleans so.
 # A comma before exactly three digits may be a thousands separator, so it is not a decimal mark.
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20}|,(?![0-9]{3}$)[0-9]{1,20})?")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
@@ -68,12 +69,14 @@ def synonyms(keys: Iterable[str]) -> dict[str, str]:
     """Map the words for yes and no to canonical keys, if the `keys` are those of a yes/no column.
 
     "N" and "NO" are one label in a column that also holds "Y", and two in a column of countries.
+    The letters "t" and "f" count only in a column of nothing but answers, without "y" or "n".
     """
     keys = set(keys) - {""}
-    if keys <= {*YES_NO, "0", "1"}:
+    if keys <= {*YES_NO, "0", "1"} and not (keys & {"t", "f"} and keys & {"y", "n"}):
         return YES_NO
-    if {YES_NO.get(text) for text in keys} >= {"0", "1"}:
-        answers = YES_NO | {digit: digit for digit in "01" if digit not in keys}
+    words = {word: digit for word, digit in YES_NO.items() if word not in ("t", "f")}
+    if {words.get(text) for text in keys} >= {"0", "1"}:
+        answers = words | {digit: digit for digit in "01" if digit not in keys}
         return {word: "yes" if digit == "1" else "no" for word, digit in answers.items()}
     return {}
 

@@ -133,6 +133,9 @@ def test_dates_are_recognised_in_text(form):
         ["March", "May"],
         ["junior-12", "marketing 2024"],
         ["N", "NO", "S"],
+        ["F", "N", "T", "Y"],
+        ["F", "N"],
+        ["F", "M", "No"],
     ],
 )
 def test_labels_that_look_like_something_else_stay_apart(labels):

@@ -77,7 +77,7 @@ def test_every_usual_type(name, cells):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([[1], [2]] * 2, "a column of its own"),
+        ([{"a": 1}, {"a": 2}] * 2, "a column of its own"),
         ([date(2025, 1, 1)] * 4, "dates"),
         ([None] * 4, "missing"),
     ],
