@@ -11,13 +11,15 @@ from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.tree import Tree
-from pymoo_offpolicy.trees.effects import EffectTests
+from pymoo_offpolicy.trees.effects import EffectTests, targeting_gains
 from pymoo_offpolicy.trees.front import front
 from pymoo_offpolicy.trees.search import DEFAULT_DEPTH, TIE_WEIGHT, TreeSearch, with_fallbacks
 from pymoo_offpolicy.trees.splits import SEARCH_ROWS, Splits, rows_needed
 
 # The search doubles with each level, and nobody reads a rule of more than 64 leaves.
 MAX_DEPTH = 6
+# A split must gain this share of what targeting could gain.
+SPLIT_SHARE = 0.01
 # Logits lie this far apart, so that the softmax takes the first available action of a ranking.
 RANK_GAP = 100.0
 # A tree has this many neighbours, whose ranks by distance are spaced geometrically.
@@ -51,9 +53,12 @@ class DecisionTree(ModelBased, PolicyClass):
         self.n_var = len(sample.signs)
         rows = slice(rows_needed(sample.encoding, sample.n_actions * self.n_var))
         tests, scores = self._scores(sample, rows)
-        means, e = scores.mean(0), len(tests.errors)
+        means, e = scores.mean(0), len(tests.effect)
         # The cheapest action comes first, so that standing in for another breaks no budget.
-        self._fallbacks = np.lexsort([*-means.T[:e][::-1], *-means.T[e:][::-1]])
+        self._fallbacks = np.lexsort([*-means.T[:e][::-1], *-means.T[e:][::-1], ~sample.allowed])
+        # A leaf whose action is not allowed decides just as one with the first fallback does.
+        first = int(self._fallbacks[0])
+        self._leaves = [a if kept else first for a, kept in enumerate(sample.allowed)]
         self._restricted = [False] * sample.n_actions
         if sample.available is not None:
             offered = sample.available[:, rows].cpu().numpy().T
@@ -64,7 +69,7 @@ class DecisionTree(ModelBased, PolicyClass):
         self._informed = bool(tests.heterogeneity.any() or (known and tests.effect.any()))
         gaps = np.ptp(scores, axis=1).mean(0)
         units = np.where(gaps > 0, gaps, 1.0)
-        penalties, scores = tests.penalties(scores) / units, scores / units
+        penalties, scores = SPLIT_SHARE * targeting_gains(scores) / units, scores / units
         # An even effect is a reason to split too: only so can a tree spend part of a budget.
         layout = sample.encoding.layout if self._informed or tests.effect.any() else []
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
@@ -129,7 +134,7 @@ class DecisionTree(ModelBased, PolicyClass):
         return self._points[order[np.union1d(strides, next_ones)]]
 
     def rule(self, x: np.ndarray) -> Tree:
-        tree = self._splits.pruned(self._trees[self._nearest(x[None])[0]], self._bins)
+        tree = self._splits.pruned(self._trees[self._nearest(x[None])[0]], self._bins, self._leaves)
         root = self._splits.spelled_out(tree, self._bins)
         served = Tree(root, tuple(self._fallbacks.tolist()), informed=self._informed)
         return served.restricted_by(self._restricted)

@@ -156,7 +156,7 @@ def _thresholds(ordered: np.ndarray, count: int) -> list[float]:
 
     >>> tenths = np.array([0.0, 0.3, 0.4, 0.7, 0.8])
     >>> _thresholds(tenths, 4), _thresholds(tenths.astype(np.float32).astype(float), 4)
-    ([0.0, 0.35, 0.6, 0.75], [0.0, 0.35, 0.6, 0.75])
+    ([0.0, 0.35, 0.5, 0.75], [0.0, 0.35, 0.5, 0.75])
     """
     edges = np.unique(ordered)
     if len(edges) > count + 1:

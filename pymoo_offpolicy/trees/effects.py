@@ -15,8 +15,6 @@ LEAST_HETEROGENEITY = 0.6
 WEAK_HETEROGENEITY = 0.3
 # The level of the chi-squared test that the actions are equal on average.
 LEVEL = 0.05
-# A split must gain this many standard errors, and this share of what targeting could gain.
-SPLIT_ERRORS, SPLIT_SHARE = 0.02, 0.01
 
 
 @dataclass(frozen=True)
@@ -24,13 +22,11 @@ class EffectTests:
     """What the logs show of the actions' effects, for each of e estimated objectives.
 
     Attributes:
-        errors: The standard error of the mean difference between two actions.
         effect: Whether the actions differ on average.
         heterogeneity: Whether their differences clearly depend on the context.
         targetable: Whether they do so clearly, or weakly beside an average effect.
     """
 
-    errors: np.ndarray
     effect: np.ndarray
     heterogeneity: np.ndarray
     targetable: np.ndarray
@@ -39,25 +35,18 @@ class EffectTests:
     def of(cls, means: np.ndarray, residuals: np.ndarray, counts: np.ndarray) -> Self:
         """Test rows×A×e forecasts, given their rows×e residuals and the A counts of the actions."""
         means, counts, noise = means[:, counts > 0], counts[counts > 0], residuals.var(0)
+        # The standard errors are those of the mean difference between two actions.
         errors, gains = np.sqrt(2 * noise * np.median(1 / counts)), targeting_gains(means)
         departures = means.mean(0) - np.average(means.mean(0), axis=0, weights=counts)
         effect = counts @ departures**2 > noise * chdtri(max(1, len(counts) - 1), LEVEL)
         shown = gains > LEAST_HETEROGENEITY * errors
-        return cls(errors, effect, shown, shown | (effect & (gains > WEAK_HETEROGENEITY * errors)))
+        return cls(effect, shown, shown | (effect & (gains > WEAK_HETEROGENEITY * errors)))
 
     def supported(self, forecasts: np.ndarray) -> np.ndarray:
         """Shrink those effects in rows×A×e forecasts that failed their test to tie-breakers."""
         means, level = forecasts.mean(0), forecasts.mean((0, 1))
         between = np.where(self.effect | self.heterogeneity, 1, TIE_WEIGHT) * (means - level)
         return level + between + np.where(self.targetable, 1, TIE_WEIGHT) * (forecasts - means)
-
-    def penalties(self, scores: np.ndarray) -> np.ndarray:
-        """Give what a split must gain in each of m objectives, from rows×A×m scores.
-
-        The objectives after the first e are known costs, and have no standard error.
-        """
-        errors = np.pad(self.errors, (0, scores.shape[2] - len(self.errors)))
-        return np.maximum(SPLIT_ERRORS * errors, SPLIT_SHARE * targeting_gains(scores))
 
 
 def targeting_gains(scores: np.ndarray) -> np.ndarray:

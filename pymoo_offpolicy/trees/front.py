@@ -10,8 +10,8 @@ from pymoo_offpolicy.trees.candidates import BEAM_WIDTH
 from pymoo_offpolicy.trees.nodes import Fork, Node, at, fork_of, paths, replaced
 from pymoo_offpolicy.trees.search import TIE_WEIGHT, TreeSearch
 
-# Weights are added until neighbouring trees are this share of the front apart, or this many times.
-WIDEST_GAP, MOST_SEARCHES = 0.12, 40
+# A tree is searched for under at most this many weights for each objective.
+SEARCHES = 7
 # The objectives' ranges are divided into this many levels in all, and each may have its own tree.
 LEVELS = 512
 # When variants are ranked, the weights are mixed with this share of equal weights.
@@ -44,10 +44,8 @@ def _corners(search: TreeSearch, depth: int) -> dict[Node, np.ndarray]:
     trees = [search.best(each, depth) for each in graph.weights]
     values = [search.value(tree) for tree in trees]
     extent = np.ptp(values, axis=0).clip(min=1e-300)
-    while len(graph.edges) and len(trees) < MOST_SEARCHES + m:
+    while len(graph.edges) and len(trees) < SEARCHES * m:
         gaps = [(abs(values[i] - values[j]) / extent).max() for i, j in graph.edges]
-        if max(gaps) < WIDEST_GAP:
-            break
         i, j = graph.edges[widest := int(np.argmax(gaps))]
         lead, lag = graph.weights[[i, j]] @ (values[i] - values[j])
         if not lead > 0 > lag:

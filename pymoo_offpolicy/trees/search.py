@@ -14,8 +14,6 @@ from pymoo_offpolicy.trees.nodes import Fork, Node, Path, at, fork_of, height, p
 from pymoo_offpolicy.trees.splits import Splits
 
 DEFAULT_DEPTH = 3
-# Below the root, the exact search keeps to this many columns, those that did best at two levels.
-SCREENED_COLUMNS = 8
 # What should only break ties gets this weight, which is too little to pay for a split.
 TIE_WEIGHT = 1e-3
 # Sums over pairs are in single precision, so a gain below this share of the scores is rounding.
@@ -90,7 +88,8 @@ class TreeSearch:
         if depth > 2:
             order, owners = np.argsort(-values, kind="stable"), self.splits.owners[splits]
             roots = order[np.sort(np.unique(owners[order], return_index=True)[1])]
-            short = np.isin(owners, owners[roots[:SCREENED_COLUMNS]])
+            # Below the root, the search keeps to the columns that did best at two levels.
+            short = np.isin(owners, owners[roots[: 2 * BEAM_WIDTH]])
             for root in roots[: BEAM_WIDTH if len(scores) == len(self.scores) else 1]:
                 sides = []
                 for rows in answers[root] > 0, answers[root] == 0:

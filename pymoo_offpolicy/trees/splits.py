@@ -120,14 +120,15 @@ class Splits:
             return 0.0
         return self.costs[tree.split] + self.cost(tree.yes) + self.cost(tree.no)
 
-    def pruned(self, tree: Node, bins: np.ndarray) -> Node:
-        """Remove the splits that change no decision in the rows of `bins`."""
+    def pruned(self, tree: Node, bins: np.ndarray, actions: Sequence[int]) -> Node:
+        """Replace each action by its entry in `actions`, and remove the splits that do nothing."""
         if not isinstance(tree, Fork):
-            return tree
+            return actions[tree]
         answers = self.answers(tree.split, bins)
         if answers.all() or not answers.any():
-            return self.pruned(tree.yes if answers.all() else tree.no, bins)
-        yes, no = self.pruned(tree.yes, bins[:, answers]), self.pruned(tree.no, bins[:, ~answers])
+            return self.pruned(tree.yes if answers.all() else tree.no, bins, actions)
+        yes = self.pruned(tree.yes, bins[:, answers], actions)
+        no = self.pruned(tree.no, bins[:, ~answers], actions)
         return yes if yes == no else Fork(tree.split, yes, no)
 
     def spelled_out(self, tree: Node, bins: np.ndarray, n: int | None = None) -> Branch | Leaf:

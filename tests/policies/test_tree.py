@@ -145,6 +145,16 @@ def test_an_action_that_is_not_on_offer_gives_way_to_the_cheapest(table):
     assert "gives way to the first that is, of: 2, 1, 0" in str(best)
 
 
+def test_a_tree_names_no_action_that_it_may_not_take(table):
+    rng = np.random.default_rng(0)
+    actions = rng.choice(["a retired", "mail", "none"], len(table))
+    lift = (actions == "mail") * np.sign(table.age - 50.5) + 2 * (actions == "a retired")
+    logs = Logs(table, actions, lift + rng.normal(0, 0.3, len(table)), 1 / 3)
+    for policy in learned(logs, actions=["mail", "none"]):
+        assert "age" in str(policy)
+        assert "retired" not in str(policy) + policy.to_sql("customers", "sqlite")
+
+
 def test_missing_values_go_where_they_gain_and_unseen_ones_answer_no(table):
     gaps = table.assign(income=table.income.mask(table.index % 4 == 0))
     helped = ~(gaps.income <= 70_000) & (table.region != "east")
