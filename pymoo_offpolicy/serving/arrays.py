@@ -16,20 +16,21 @@ from array_api_compat import array_namespace
 from pymoo_offpolicy._util.cores import keep_freed_memory, mapped
 
 Array: TypeAlias = Any
-# So many rows repay the start of some threads.
+# From this many rows on, threads save more time than they take to start.
 THREADED_ROWS = 2**12
-# For one row, NumPy's functions spend most of their time on finding these. Give `sum` an axis.
+# For one row, NumPy's functions spend most of their time in dispatch, so the methods are called
+# directly. Unlike NumPy's own, this `sum` and this `max` must be given an axis.
 _METHODS = {name: getattr(np.ndarray, name) for name in ("astype", "clip", "reshape", "take")}
 _NUMPY = SimpleNamespace(**vars(np) | _METHODS | {"sum": np.add.reduce, "max": np.maximum.reduce})
 
 
 def namespace(array: Array) -> Any:
-    """The functions of the array's library."""
+    """Give the array API namespace of the array's library."""
     return _NUMPY if isinstance(array, np.ndarray) else array_namespace(array)
 
 
 def converted(part: Any, convert: Callable[[Array], Array]) -> Any:
-    """A copy of a part, with each of its arrays converted."""
+    """Copy a part, and convert each of its arrays."""
     if isinstance(part, tuple):
         return tuple(converted(each, convert) for each in part)
     if is_dataclass(part) and not isinstance(part, type):
@@ -39,7 +40,7 @@ def converted(part: Any, convert: Callable[[Array], Array]) -> Any:
 
 
 def in_chunks(function: Callable[[Array], Array], values: Array, step: int) -> Array:
-    """A function from rows×d to …×rows, given `step` rows at a time if their number is known."""
+    """Apply a function from rows×d to …×rows in chunks of `step` rows, or whole if symbolic."""
     n = values.shape[0]
     if n is None or n <= step:
         return function(values)

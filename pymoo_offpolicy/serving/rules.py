@@ -16,16 +16,16 @@ LOWEST_POWER = -40.0
 
 
 class Rule(ABC):
-    """Scores the actions, and takes their softmax or, if `deterministic`, the first of the best."""
+    """Scores the actions, and takes their softmax, or their first argmax if `deterministic`."""
 
     deterministic: ClassVar[bool] = False
 
     @abstractmethod
     def scores(self, contexts: Array) -> Array:
-        """A×rows, from rows×d encoded contexts."""
+        """Give the A×rows scores of rows×d encoded contexts."""
 
     def probabilities(self, contexts: Array, available: Array | None = None) -> Array:
-        """A×rows. With A×rows booleans, the other actions get a probability of exactly 0."""
+        """Give A×rows probabilities, which are exactly 0 where the A×rows `available` is false."""
         xp, scores = namespace(contexts), self.scores(contexts)
         if available is not None:
             scores = xp.where(available, scores, -math.inf)
@@ -40,7 +40,7 @@ class Rule(ABC):
 
 @dataclass(frozen=True)
 class Constant(Rule):
-    """The best available action by the same A scores, whatever the context."""
+    """A context-free rule, which takes the available action with the highest of A preferences."""
 
     preferences: Array
 

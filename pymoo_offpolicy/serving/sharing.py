@@ -1,4 +1,4 @@
-"""The policies of one search follow one model, which need forecast the same rows only once."""
+"""Caching the forecasts of the reward model that the policies of one search have in common."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,17 +13,20 @@ from pymoo_offpolicy.serving.rules import WeightedForecasts
 
 
 def sharing_forecasts(policies: Mapping[str, Any]) -> dict[str, Any]:
-    """Stand-ins that decide alike. They keep their forecasts, so drop them after one table."""
-    models: dict[int, _Remembering] = {}
+    """Give copies of the policies that share a cache of their model's forecasts.
+
+    The cache has no limit, so drop the copies after one table of contexts.
+    """
+    models: dict[int, _CachedModel] = {}
     shared = dict(policies)
     for name, policy in policies.items():
         if isinstance(policy, Policy) and isinstance(rule := policy.rule, WeightedForecasts):
-            model = models.setdefault(id(rule.model), _Remembering(rule.model))
+            model = models.setdefault(id(rule.model), _CachedModel(rule.model))
             shared[name] = replace(policy, rule=replace(rule, model=model))
     return shared
 
 
-class _Remembering:
+class _CachedModel:
     def __init__(self, model: FittedModel) -> None:
         self.model, self.known = model, dict[bytes, np.ndarray]()
 

@@ -12,7 +12,7 @@ from pymoo_offpolicy.tables.encoding import Encoding
 
 
 def rule_of(name: str | None, arrays: dict[str, np.ndarray]) -> Rule | External:
-    """The rule that decides as the file did."""
+    """Build the rule that decides as the file did."""
     x = arrays["parameters"]
     state = {k.removeprefix("state/"): v for k, v in arrays.items() if k.startswith("state/")}
     if name == "forecast":
@@ -30,7 +30,7 @@ def rule_of(name: str | None, arrays: dict[str, np.ndarray]) -> Rule | External:
 
 
 def encoding_of(described: dict, arrays: dict[str, np.ndarray]) -> Encoding:
-    """A column that had no missing value has no median in the file, so its mean stands in."""
+    """Read the encoding. The file has no median for a complete column, so its mean is used."""
     means = arrays.get("state/basis.location", arrays.get("state/location"))
     columns = [
         c if c.missing else replace(c, fill=None if means is None else float(means[own.start]))
@@ -40,7 +40,7 @@ def encoding_of(described: dict, arrays: dict[str, np.ndarray]) -> Encoding:
 
 
 def _model(state: dict[str, np.ndarray]) -> StackedForecast:
-    """Its forecasts stay standardised, as the weights on them are."""
+    """Build the reward model. Its forecasts stay standardised, as the stored weights expect."""
 
     def under(prefix: str, keys: str) -> list[np.ndarray]:
         return [state[f"{prefix}.{key}"] for key in keys.split()]

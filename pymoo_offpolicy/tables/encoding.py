@@ -27,8 +27,9 @@ CACHED_CELLS = 2**15
 
 
 class Encoding:
-    """How contexts become a matrix of finite floats. Nothing is rescaled.
+    """The encoder from a table's columns to a matrix of finite floats. Nothing is rescaled.
 
+    A number is one feature, a vector is its components, and a category is one-hot encoded.
     A frame's columns are found by name. An encoding made from an array has no names to go by,
     and takes an array or a frame of the same width.
     """

@@ -1,4 +1,4 @@
-"""Whether a context column holds numbers or categories, or neither."""
+"""Type inference for a context column: numbers, categories, or neither, such as ids and dates."""
 
 from typing import Any
 
@@ -9,10 +9,11 @@ from pymoo_offpolicy.tables.cells import NO_NUMBER, NUMBER, as_text, distinct, r
 from pymoo_offpolicy.tables.dates import are_times
 
 MAX_CATEGORIES = 100_000
-# Labels are ids where there are more than so many, with fewer than so many rows each on average.
+# Each pair is a number of labels and a number of rows. A column counts as ids if it has more labels
+# than the first, and they have fewer rows on average than the second.
 ID_LIKE = (20, 2), (1000, 4)
 # A number as it is written for people: "$1,200", "12 %", "(3,5)", "70 kg".
-_DRESSED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
+_FORMATTED_NUMBER = r"(?:[a-z]{3} )?[^a-z0-9]*[0-9][0-9.,'’ \xa0]*(?: [a-z]{1,3}|[^a-z0-9]*)"
 
 
 def categories_of(
@@ -29,7 +30,7 @@ def categories_of(
         return None
     n, count = len(cells) if counts is None else int(counts.sum()), cells.nunique()
     limit = min(MAX_CATEGORIES, *(max(few, n // rows) for few, rows in ID_LIKE))
-    # Other spellings of a label do not count, but a column of ids is not worth spelling out.
+    # Merging the spellings of a label is slow, so it is skipped for a column far beyond the limit.
     if count > 10 * limit or (count := len(labels := distinct(cells, counts))) > limit:
         raise ValueError(
             f"{where}: {count} categories in {n} rows look like ids or free text (the limit here "
@@ -53,7 +54,7 @@ def _is_numeric(cells: pd.Series) -> bool:
         return False  # codes, such as 02134 or 038.9
     filled = ~text.isin(NO_NUMBER).to_numpy(dtype=bool)
     is_number = text.str.fullmatch(NUMBER).to_numpy(dtype=bool)
-    alike = is_number | text.str.fullmatch(_DRESSED_NUMBER).to_numpy(dtype=bool)
+    alike = is_number | text.str.fullmatch(_FORMATTED_NUMBER).to_numpy(dtype=bool)
     # "1st" and "2a" may be labels, but "70kg" among many like it is a measurement.
     suffixed = text.str.fullmatch(f"{NUMBER}[a-z]{{1,3}}").to_numpy(dtype=bool)
     if text[suffixed].nunique() > 20:

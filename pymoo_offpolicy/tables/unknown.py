@@ -1,4 +1,4 @@
-"""Counting the values that training had none like."""
+"""Counting the unseen categories and the newly missing values in the rows that are served."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class UnknownValues:
-    """How many rows have an unseen category or a newly missing value, over any pieces."""
+    """Counts the rows with an unseen category or a newly missing value, over a batch's pieces."""
 
     def __init__(self) -> None:
         self._rows = 0
@@ -15,14 +15,14 @@ class UnknownValues:
         self._examples: dict[Any, str] = {}
 
     def add(self, columns: Mapping[Any, tuple[np.ndarray, Any]]) -> None:
-        """Take each column's rows of unknown values, and the first of these values."""
+        """Count a piece, given each column's mask of unknown values and the first of them."""
         self._rows += int(np.any([rows for rows, _ in columns.values()], axis=0).sum())
         for name, (rows, first) in columns.items():
             self._counts[name] = self._counts.get(name, 0) + int(rows.sum())
             self._examples.setdefault(name, str(first)[:40])
 
     def warning(self, rows: int, columns: Iterable[Any]) -> str | None:
-        """What to say of so many `rows` in all, in the order of the `columns`."""
+        """Word the warning for a batch of `rows` rows, in the order of the `columns`."""
         if not self._rows:
             return None
         counts = "; ".join(
