@@ -42,15 +42,17 @@ class Table(NamedTuple):
         return "\n".join([_markdown(printable(self.caption)), "", header, rule, *body])
 
     def to_latex(self) -> str:
-        """Return a `table` environment, which needs the package booktabs."""
+        """Return a `table` environment, which needs the packages booktabs and graphicx."""
         header, *body = (" & ".join(row) + r" \\" for row in self._cells(_latex, r"\textbf{{{}}}"))
         lines = [
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{_latex(printable(self.caption))}}}",
+            # A table that is wider than the text is scaled down to fit.
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(self.rows[0])}}}",
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
         return "\n".join(lines)

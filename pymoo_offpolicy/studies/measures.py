@@ -27,8 +27,13 @@ DESCRIPTIONS = HEADINGS | {
 def with_indicators(
     scores: Mapping[str, Any], front: np.ndarray | None, indicators: Mapping[str, Indicator]
 ) -> dict[str, Any]:
-    """Add each indicator of the `true_values` in `scores`. Runs of format 1 have none stored."""
+    """Return `scores` with each indicator of their feasible `true_values`, if those are stored.
+
+    A set without a feasible policy counts as the reference point, which is the worst possible.
+    """
     if front is None or "true_values" not in scores:
         return dict(scores)
-    true_F = -np.array(scores["true_values"])
+    values = np.reshape(scores["true_values"], (-1, front.shape[1]))
+    feasible = values[np.array(scores["feasible"], dtype=bool)]
+    true_F = -feasible if len(feasible) else np.zeros((1, front.shape[1]))
     return {**scores, **{name: float(each(true_F, -front)) for name, each in indicators.items()}}

@@ -76,7 +76,7 @@ PRESETS = {
     ),
     "tuning": Study(
         _tuning(_variants([*GRADIENT, "EHVI"], "learning_rate", [0.1, 0.3, 1, 3, 10])),
-        _tuning(_variants(["NSGA-II", "SMS-EMOA"], "pop_factor", [1, 2, 5, 20])),
+        _tuning(_variants(["NSGA-II", "SMS-EMOA"], "pop_factor", [1, 2, 5, 20, 50])),
     ),
     "defaults": Study(
         _contenders(n=2000, epsilon=1.0, sigma=[0.1, 1.0]),

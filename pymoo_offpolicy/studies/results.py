@@ -30,7 +30,7 @@ REFERENCE_SHARES = {
     "logging_share": statistics.LOGGING,
     "context_free_share": statistics.CONTEXT_FREE,
 }
-ARRAYS = "X", "F", "true_values"
+ARRAYS = "X", "F", "true_values", "feasible"
 LEGEND = (
     "Cells are means ± standard errors. Differences are paired by log, and p is that of a Wilcoxon"
     "\nsigned-rank test, with Holm's correction over all pairs of methods."
@@ -96,7 +96,8 @@ class Results:
         """For each row of `table`, the arrays of the k scored policies, or None if none is stored.
 
         `X` is k×n_var, `F` holds their k×m estimates, `true_values` their k×m true mean rewards,
-        and `front` N×m points of the true front. Larger is better in the last two.
+        `feasible` whether each truly meets the limits, and `front` N×m points of the true front.
+        Larger is better in `true_values` and `front`.
         """
         records = [
             [np.array(row[name]) if name in row else None for name in ARRAYS]
@@ -152,7 +153,7 @@ class Results:
 
     @strict_keywords
     def to_latex(self, measure: str = "share") -> str:
-        """Return the tables of `to_markdown` in LaTeX. They need the package booktabs."""
+        """Return the tables of `to_markdown` in LaTeX. They need booktabs and graphicx."""
         return _document(Table.to_latex, self._tables(measure))
 
     @strict_keywords

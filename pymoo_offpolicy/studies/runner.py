@@ -18,7 +18,8 @@ from pymoo_offpolicy.studies.components import build, parse
 from pymoo_offpolicy.studies.design import KEY, Grid, Run, Scenario, Study
 from pymoo_offpolicy.studies.measures import Indicator
 from pymoo_offpolicy.studies.results import Results, check_measure
-from pymoo_offpolicy.studies.trial import measure_run, testbed_of
+from pymoo_offpolicy.studies.testbed import testbed_of
+from pymoo_offpolicy.studies.trial import measure_run
 from pymoo_offpolicy.studies.workers import Cluster, Processes, Task, dispatch
 
 

@@ -5,7 +5,7 @@ from pymoo_offpolicy.studies import Grid, Study, run_study
 
 @pytest.fixture(scope="session")
 def small_study():
-    grid = Grid(["zdt1", "dtlz2"], ["pessHVI", "ips/bilinear/nsga2", "Random"], n=60, K=3, seeds=2)
+    grid = Grid(["zdt1", "dtlz2"], ["pessHVI", "NSGA-II", "Random"], n=60, K=3, seeds=2)
     return Study(grid, generations=8)
 
 

@@ -16,7 +16,7 @@ from pymoo_offpolicy.studies import (
     load_results,
     run_study,
     store,
-    trial,
+    testbed,
 )
 
 
@@ -87,14 +87,14 @@ def test_methods_get_the_same_logs_and_budget(serial):
     assert (table.groupby(["problem", "seed"])["logging_share"].nunique() == 1).all()
     assert table["logging_share"].nunique() == 4
     used = table.groupby("method")["evaluations"].max().to_dict()
-    assert used == {"pessHVI": 24, "ips/bilinear/nsga2": 24, "Random": 3}
+    assert used == {"pessHVI": 24, "NSGA-II": 24, "Random": 3}
 
 
 @pytest.mark.usefixtures("no_files")
 def test_a_log_is_simulated_once_and_nothing_is_printed(tmp_path, monkeypatch, capsys):
-    calls, simulate = [], trial.simulate_logs
+    calls, simulate = [], testbed.simulate_logs
     monkeypatch.setattr(
-        trial, "simulate_logs", lambda *a, **k: calls.append(a) or simulate(*a, **k)
+        testbed, "simulate_logs", lambda *a, **k: calls.append(a) or simulate(*a, **k)
     )
     grids = Grid("zdt1", "Random", n=[30, 40], seeds=1), Grid("zdt1", "Random", n=30, K=2, seeds=1)
     assert len(run_study(Study(*grids), tmp_path, workers=1).table) == 3
@@ -131,7 +131,7 @@ def test_a_failure_is_recorded_and_repeated_only_on_request(tmp_path, monkeypatc
     [
         ({"n": 61}, r"n is \[60\], not \[61\]"),
         ({"generations": 9}, "generations is 8, not 9"),
-        ({"methods": ["pessHVI=ips/bilinear/ehvi", "ips/bilinear/nsga2", "Random"]}, "methods"),
+        ({"methods": ["pessHVI=ips/bilinear/ehvi", "NSGA-II", "Random"]}, "methods"),
     ],
 )
 def test_another_studys_folder_is_refused_and_left_alone(serial, small_study, change, message):

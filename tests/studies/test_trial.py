@@ -6,7 +6,7 @@ from pymoo.optimize import minimize
 from pymoo.problems import get_problem
 
 from pymoo_offpolicy import OffPolicyProblem, PessHVI, recovered_hypervolume, simulate_logs
-from pymoo_offpolicy.studies import Grid, Study, trial
+from pymoo_offpolicy.studies import Grid, Study, testbed, trial
 
 PLAIN, MIXTURES = "pessimistic-ips/bilinear/pesshvi-plain", "snips/mixture/best-mixtures"
 
@@ -16,8 +16,8 @@ def measured(grid, **options):
 
 
 def test_the_scores_are_those_of_the_public_functions(monkeypatch):
-    monkeypatch.setattr(trial, "N_RANDOM_POLICIES", 64)
-    monkeypatch.setattr("pymoo_offpolicy.problem.problem.N_RANDOM_POLICIES", 64)
+    monkeypatch.setattr(testbed, "N_RANDOM_POLICIES", 64)
+    monkeypatch.setattr("pymoo_offpolicy.problem.scoring.N_RANDOM_POLICIES", 64)
     log = {"epsilon": 0.3, "logger": "misleading", "sigma": 0.5, "n_actions": 7, "split": "shifted"}
     grid = Grid("dtlz2", PLAIN, n=80, K=6, seeds=1, **log)
     (scores,) = measured(grid, generations=10, paper_divisor=True)
@@ -51,17 +51,34 @@ def test_the_references_are_the_uniform_policy_and_the_best_mixtures():
     grid = Grid("wfg4", MIXTURES, n=20_000, epsilon=1, sigma=0, split="shifted", seeds=1)
     (scores,), (run,) = measured(grid), grid.runs()
     logging, context_free = scores["references"].values()
-    problem = trial.testbed_of(run.scenario, run.source).scoring
+    problem = testbed.testbed_of(run.scenario, run.source).scoring
     uniform = problem.true_values(np.zeros(problem.n_var), contexts="logged")
     assert logging["hypervolume"] == pytest.approx(uniform.prod())
     assert scores["share"] == pytest.approx(context_free["share"], abs=0.01)
     assert context_free["share"] < 0.9
 
 
+@pytest.mark.parametrize("method", ["ips/bilinear/nsga2", "Random", MIXTURES])
+def test_only_the_truly_feasible_policies_of_a_constrained_problem_count(method):
+    benchmark = get_problem("c2dtlz2", n_var=4, n_obj=2)
+    grid = Grid(benchmark, method, n=200, K=8, epsilon=1, seeds=1)
+    (scores,), (run,) = measured(grid, generations=3), grid.runs()
+    problem, _ = testbed.testbed_of(run.scenario, run.source).problem(run.method)
+    assert scores["share"] == pytest.approx(recovered_hypervolume(problem, scores["X"], K=8))
+    (limit,) = problem.limits
+    assert scores["feasible"] == (problem.true_values(scores["X"])[:, 2] <= limit.value).tolist()
+
+
+@pytest.mark.parametrize("generations", [3, 70])
+def test_a_large_population_keeps_to_the_budget(generations):
+    (scores,) = measured(Grid("zdt1", "SMS-EMOA", n=30, K=2, seeds=1), generations=generations)
+    assert (scores["evaluations"], scores["policies"]) == (2 * generations, 2)
+
+
 def test_methods_share_a_fitted_problem_only_if_they_name_the_same_parts():
     runs = list(Grid("zdt1", ["meanHVI", "Random", "pessHVI"], n=30, seeds=1).runs())
-    testbed = trial.Testbed(runs[0].scenario, runs[0].source)
-    mean, random, pessimistic = (testbed.problem(run.method)[0] for run in runs)
+    shared = testbed.Testbed(runs[0].scenario, runs[0].source)
+    mean, random, pessimistic = (shared.problem(run.method)[0] for run in runs)
     assert mean is random is not pessimistic
 
 
