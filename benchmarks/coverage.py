@@ -10,7 +10,7 @@ that ignore the context.
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -87,6 +87,8 @@ class World:
     group_sizes: np.ndarray = field(default_factory=lambda: np.ones(KINDS, int))
     size_tail: float = np.inf
     """Each kind's group size is multiplied by a Pareto variable of this index."""
+    earlier: "World | None" = None
+    """A round that precedes this one in the log. The truth is that of the later round."""
 
     @property
     def costs(self) -> np.ndarray:
@@ -105,6 +107,8 @@ class World:
         }
 
     def logs(self, rng: np.random.Generator) -> Logs:
+        if self.earlier is not None:
+            return Logs.concat([self.earlier.logs(rng), replace(self, earlier=None).logs(rng)])
         count = round(self.rows / (self.frequencies @ self.group_sizes))
         kinds = rng.choice(KINDS, count, p=self.frequencies)
         actions = rng.multinomial(1, self.logger[kinds]).argmax(axis=1)
@@ -160,7 +164,7 @@ class World:
         in_table = missed(report.table, today)
         others = [(report.constant_table, today)]
         # Where the logger lacked an action, the rivals are others than these.
-        if logs.supported.all():
+        if all(each.supported.all() for each in logs.loggers.values()):
             others += [(report.context, same_shares), (report.blind, best_blind)]
         return in_table, in_table or any(missed(*each) for each in others)
 
@@ -204,6 +208,7 @@ CORNER = {
     "logger": in_first_kind([0.499, 0.499, 0.002]),
 }
 HALVES = in_first_kind([0.998, 0.002], np.full((KINDS, 2), 0.5))
+GREEDY = 0.9 * np.eye(3)[MEANS[..., 0].argmax(axis=1)] + 0.1 / 3
 WORLDS = {
     "easy": World(),
     "easy, 10,000 rows": World(rows=10_000),
@@ -248,6 +253,10 @@ WORLDS = {
     ),
     "estimated, propensity 0.02": World(logger=RARE_ACTION, given="estimate"),
     "estimated, the corner": World(**CORNER, given="estimate"),
+    "all outcomes shift between rounds": World(logger=GREEDY, earlier=World(means=MEANS + 0.06)),
+    "the shift, and an action is dropped": World(
+        logger=np.tile([0.5, 0.5, 0], (KINDS, 1)), earlier=World(means=MEANS - 0.1)
+    ),
 }
 
 
@@ -264,7 +273,8 @@ def study(world: World, repeats: int, seed: int) -> dict[str, float]:
         unbounded.append(np.isinf(report.table.query(rewards)[["lower", "upper"]]).mean(axis=None))
         if repeat % 10 == 0:
             rows = evaluate(world.policies, logs, joint=False).table.query(rewards)
-            ratios.append((rows.upper - rows.lower) / world.aipw_widths(logs).ravel())
+            current = list(logs.loggers.values())[-1]
+            ratios.append((rows.upper - rows.lower) / world.aipw_widths(current).ravel())
     table, everything = 1 - np.mean(missed, axis=0)
     width = np.median(ratios, axis=0).max()
     return {"all": everything, "table": table, "open": np.mean(unbounded), "width": width}

@@ -110,18 +110,14 @@ PARTS: dict[str, list[tuple[np.ndarray, int, dict]]] = {
 
 
 def merged(name: str, repeats: int, seed: int) -> dict[str, float]:
-    """Coverage, and the largest of the policies' mean widths over those of the best part alone.
-
-    For differences that is the current part, since the others have another logger.
-    """
+    """Coverage, and the largest of the policies' mean widths over those of the last part alone."""
     rng, covered, ratios = np.random.default_rng(seed), [], []
     for repeat in range(repeats):
         parts = [draw(rng, logger, rows, **options) for logger, rows, options in PARTS[name]]
         table = evaluate(POLICIES, Logs.concat(parts)).table
         covered.append(holds(table, PARTS[name][-1][0], MEANS)[0])
         if repeat % 10 == 0:
-            alone = np.array([widths(evaluate(POLICIES, part).table) for part in parts])
-            ratios.append(widths(table) / [alone[:, 0].min(axis=0), alone[-1, 1]])
+            ratios.append(widths(table) / widths(evaluate(POLICIES, parts[-1]).table))
     value, diff = np.mean(ratios, axis=0).max(axis=1)
     return {"all hold": np.mean(covered), "value": value, "diff": diff, "worst": np.max(ratios)}
 

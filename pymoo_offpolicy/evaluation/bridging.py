@@ -31,8 +31,6 @@ from pymoo_offpolicy.stats.scores import Scores
 Shares = Mapping[Stratum, np.ndarray]
 """For some earlier strata, the share (A) of each action's contribution that they estimate."""
 
-LEAST_IN_DOUBT = 0.2
-
 
 def bridged_terms(
     first: np.ndarray, second: np.ndarray | None, shares: Shares, latest: Stratum
@@ -55,10 +53,6 @@ def shares_between_policies(
     variances = np.array([sample.variances(each, distance) for each in strata])
     common = np.all([each.actions for each in strata], axis=0)
     shares = _inverse_variance_shares(strata, variances[:, common].sum(axis=1))
-    if LEAST_IN_DOUBT:
-        weak = shares * np.array([[s.scorer(distance).weights.weak is not None] for s in strata])
-        shares = shares - weak * (weak.sum(axis=0) < LEAST_IN_DOUBT)
-        shares /= shares.sum(axis=0)
     earlier = {s: own for s, own in zip(strata, shares, strict=True) if s is not sample.strata[-1]}
     return earlier, float((shares**2 * variances).sum())
 

@@ -21,6 +21,7 @@ def _unaudited(monkeypatch):
         "log-normal, σ = 2",
         "the corner, logged only",
         "100 groups of 10 equal rows",
+        "all outcomes shift between rounds",
     ],
 )
 def test_all_intervals_hold_together_in_hard_worlds(name):
