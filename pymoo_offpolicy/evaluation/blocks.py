@@ -5,14 +5,14 @@ A log in memory is cut into blocks just as one on disk is, and no cluster spans 
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pymoo_offpolicy.evaluation.candidates import Candidate
 from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.diagnostics import FeatureImportances, PolicyTotals
+from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals
 from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
@@ -72,14 +72,12 @@ class BlockScores:
     Attributes:
         summaries: those of the estimands on all the rows, and then on each subset.
         totals: each policy's sums over all the rows.
-        descriptions: each policy's feature importances and explanation, from one block alone.
+        explanations: each policy's, from one block alone.
     """
 
     summaries: list[Summaries]
     totals: dict[Hashable, PolicyTotals] = field(default_factory=dict)
-    descriptions: dict[Hashable, tuple[FeatureImportances, Explanation]] = field(
-        default_factory=dict
-    )
+    explanations: dict[Any, Explanation] = field(default_factory=dict)
 
     @classmethod
     def merged(cls, blocks: Sequence["BlockScores"]) -> "BlockScores":
@@ -92,7 +90,7 @@ class BlockScores:
             name: PolicyTotals.merged([block.totals[name] for block in blocks])
             for name in blocks[-1].totals
         }
-        return cls(summaries, totals, max((block.descriptions for block in blocks), key=len))
+        return cls(summaries, totals, max((block.explanations for block in blocks), key=len))
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ class BlockScorer:
         references: the policies that `FromReference` compares with.
         subsets: the rows on which every estimand is scored again, after all the rows.
         rivals: the context-free ones, for all the rows and then for each subset.
-        described: the `fingerprint` of the block on which the policies are explained, if any.
+        explained: the `fingerprint` of the block on which the policies are explained, if any.
     """
 
     nuisances: Nuisances
@@ -113,7 +111,7 @@ class BlockScorer:
     references: Sequence[Candidate] = ()
     subsets: Sequence[RowSubset] = ()
     rivals: Sequence[Rivals] = ()
-    described: bytes | None = None
+    explained: bytes | None = None
 
     def __call__(self, block: Logs) -> BlockScores:
         whole, choices = self.nuisances.sample(block), choices_of(block)
@@ -136,9 +134,8 @@ class BlockScorer:
                 result.summaries[k] |= self._add_terms(name, comparisons, sums[k])
                 if sample is whole:
                     result.totals[name] = PolicyTotals.of(policy, use.share if use else 0.0)
-            if table is not None and fingerprint(block) == self.described:
-                explanation = explain(candidate.policy, table, block)
-                result.descriptions[name] = FeatureImportances(table, block), explanation
+            if table is not None and fingerprint(block) == self.explained:
+                result.explanations[name] = explain(candidate.policy, table, block)
 
         for each in self.candidates:
             own = replace(each, policy=shared[each.name])

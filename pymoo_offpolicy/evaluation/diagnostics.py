@@ -1,22 +1,12 @@
-"""Descriptions of a policy on which no interval rests: its weights, actions and features."""
+"""Descriptions of a policy on which no interval rests: its weights and its actions."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.tree import DecisionTreeRegressor
 
-from pymoo_offpolicy.evaluation.context_free import ContextUse
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
-from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.importance import effective_rows
-
-TREE_ROWS = 5000
-"""The most rows on which a tree imitates a policy."""
-LEAST_CONTEXT_USE = 0.005
-"""The share of decisions that context must change before any feature is given an importance."""
 
 
 class PolicyTotals(NamedTuple):
@@ -66,31 +56,3 @@ class PolicyTotals(NamedTuple):
     @property
     def ess(self) -> float:
         return effective_rows(self.weights, self.squares)
-
-
-class FeatureImportances:
-    """Each feature's importance in a regression tree that imitates a policy's `table`.
-
-    The tree is fitted when `shares` is first read. Until then the object keeps only the features'
-    ranks in a sample of the rows. Pickling it fits the tree, and stores nothing but the shares.
-    """
-
-    def __init__(self, table: np.ndarray, logs: Logs) -> None:
-        rows = slice(None, None, -(-len(logs) // TREE_ROWS))
-        offered = np.ones_like(table[:1], bool) if logs.available is None else logs.available[rows]
-        self._use = ContextUse(table[rows].copy(), offered.copy())
-        self._names = list(logs.encoding.feature_names)
-        # The tree works in single precision, in which ranks, unlike timestamps, stay distinct.
-        self._ranks = pd.DataFrame(logs.contexts[rows]).rank().to_numpy(np.float32)
-
-    @cached_property
-    def shares(self) -> pd.Series:
-        """The importances by name. What follows from the actions on offer counts for no feature."""
-        if not self._names or self._use.share < LEAST_CONTEXT_USE:
-            return pd.Series(0.0, self._names)
-        tree = DecisionTreeRegressor(max_leaf_nodes=32, random_state=0)
-        tree.fit(self._ranks, self._use.table - self._use.marginal)
-        return pd.Series(tree.feature_importances_, self._names)
-
-    def __getstate__(self) -> dict[str, pd.Series]:
-        return {"shares": self.shares}

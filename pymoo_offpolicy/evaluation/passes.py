@@ -46,7 +46,7 @@ class EvaluationPasses:
         rivals: the indices of the context-free rivals in `GainOverRival`.
         summaries: those of all estimands, revised for drift.
         held_out: the same on the held-out rows alone, before that revision.
-        totals, descriptions: as in `BlockScores`.
+        totals, explanations: as in `BlockScores`.
         latest: the label of the rows that are compared with the rest, or None if there are none.
         shifts, moved: the estimates, and the context columns, that differ in the latest rows.
     """
@@ -98,7 +98,7 @@ class EvaluationPasses:
         if earlier and first.timed:
             steps.insert(0, (fixed.summaries[0], self.held_out, "the held-out rows"))
             self.latest = self.latest or steps[0][2]
-        self.totals, self.descriptions = fixed.totals | scored.totals, scored.descriptions
+        self.totals, self.explanations = fixed.totals | scored.totals, scored.explanations
         overall = self.held_out | fixed.summaries[0]
         self.summaries, self.shifts = drift.allow_for_drift(
             overall, steps, list(filter(self._is_watched, overall)), timed=first.timed
@@ -158,9 +158,9 @@ class EvaluationPasses:
             )
             for own in constants.summaries
         ]
-        described = self.first_pass.first_block
+        explained = self.first_pass.first_block
         return replace(
-            scorer, candidates=policies, estimands=estimands, rivals=rivals, described=described
+            scorer, candidates=policies, estimands=estimands, rivals=rivals, explained=explained
         )
 
     def _with_training(self, scorer: BlockScorer, held_out: BlockScores) -> BlockScores:

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from pymoo_offpolicy.evaluation.diagnostics import FeatureImportances
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.trees.explanation import Explanation
 
@@ -87,7 +86,6 @@ class EvaluationResult:
     latest: str | None
     unsteady: pd.DataFrame
     moved: tuple[Any, ...]
-    _importances: dict[str, FeatureImportances]
     fitted_rows: int | None = None
     training_rows: int | None = None
 
@@ -98,8 +96,8 @@ class EvaluationResult:
 
     @property
     def drivers(self) -> pd.DataFrame:
-        """Candidates × features: each feature's share in the candidate's decisions."""
-        shares = {name: each.shares for name, each in self._importances.items()}
+        """Candidates × features: each feature's share in the splits of the explanation."""
+        shares = {name: each.drivers for name, each in self.explanations.items()}
         return pd.DataFrame(shares).T.rename_axis("policy")
 
     @property

@@ -121,14 +121,13 @@ class Tabulation:
             pooled=pooled,
             shares=_by_policy(shares, logs.action_names),
             diagnostics=self._diagnostics(),
-            explanations={name: each for name, (_, each) in passes.descriptions.items()},
+            explanations=passes.explanations,
             weights_unlimited=any(each.weak > 0.01 * each.judged for each in totals),
             latest=passes.latest,
             unsteady=pd.DataFrame(passes.shifts, columns=Shift._fields).astype(
                 {"overall": float, "latest": float}
             ),
             moved=passes.moved,
-            _importances={name: each for name, (each, _) in passes.descriptions.items()},
         )
 
     def _least(self, gain: Callable[[int], GainOverRival | PooledGain]) -> MeanSummary:

@@ -10,7 +10,6 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from pymoo_offpolicy import Logs, evaluate
-from pymoo_offpolicy.evaluation import diagnostics
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.reports.evaluation import report_on
 
@@ -368,12 +367,12 @@ def test_every_option_is_compared_with_each_reference(world):
     assert evaluate(policies, logs).comparisons.dtypes["diff"] == np.float64
 
 
-def test_drivers_are_fitted_when_asked_for_and_a_saved_report_holds_no_rows(world, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.delattr(diagnostics, "DecisionTreeRegressor")
-        reports = [evaluate({"p": world.targeted}, world.draw(n)) for n in (500, 4000)]
-        assert "Actions" in repr(reports[0])
+def test_a_report_holds_no_rows(world):
+    reports = [evaluate({"p": world.targeted}, world.draw(n)) for n in (500, 4000)]
     small, large = (pickle.dumps(replace(each, policies={})) for each in reports)
     assert len(large) < 1.1 * len(small)
-    assert pickle.loads(large).drivers.loc["p", "x1"] > 0.99
-    assert reports[1].diagnostics.personalised["p"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_personalised_share_is_the_distance_from_the_marginal_policy(world):
+    report = evaluate({"p": world.targeted, "first": world.always(0)}, world.draw())
+    assert report.diagnostics.personalised.tolist() == pytest.approx([0.5, 0], abs=0.01)
