@@ -1,4 +1,4 @@
-"""Sums over masses placed at points. Masses may be signed, and may come several to a point."""
+"""Sums over discrete measures. An atom's mass may be negative, or a vector of J masses."""
 
 import math
 
@@ -16,7 +16,7 @@ def merge(atoms: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def at_least(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    """k×l booleans: which of k×m points are no smaller, in any coordinate, than which of l×m."""
+    """Tell (k×l) whether each of k×m points is at least each of l×m, in every coordinate."""
     result = np.ones((len(upper), len(lower)), dtype=bool)
     for ours, theirs in zip(upper.T, lower.T, strict=True):
         result &= ours[:, None] >= theirs
@@ -31,9 +31,10 @@ def orthant_mass(
     signs: np.ndarray | float,
     strict: bool = False,
 ) -> np.ndarray:
-    """Total `masses` (k, or k×J) of the k×m `atoms` beyond each of the …×m `corners`: … or …×J.
+    """Sum the `masses` (k, or k×J) of the k×m `atoms` in the orthant at each of …×m `corners`.
 
-    Beyond is ≥ where `signs` is +1 and ≤ where it is −1; or > and <, if `strict`.
+    An orthant extends upwards from its corner where `signs` is +1, and downwards where it is −1. It
+    includes its boundary unless `strict`. The result has the shape … or …×J.
     """
     corners = np.asarray(corners, dtype=float)
     m = atoms.shape[1]
@@ -52,10 +53,10 @@ def orthant_mass(
 def _mass_below(
     atoms: np.ndarray, masses: np.ndarray, corners: np.ndarray, strict: bool
 ) -> np.ndarray:
-    """J×c sums of J×k masses, from a cumulated histogram on the grid that the corners span.
+    """Sum J×k masses below each of c corners (J×c), by a cumulative histogram on their grid.
 
-    Corners that span too large a grid are split in two, each half keeping only the atoms that
-    can still count.
+    Corners that span too large a grid are split in two, and each half keeps only the atoms that
+    lie below its componentwise maximum.
     """
     axes = [np.unique(column) for column in corners.T]
     shape = [len(axis) for axis in axes]

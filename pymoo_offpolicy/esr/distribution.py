@@ -86,12 +86,12 @@ class ReturnDistribution:
 
     @strict_keywords
     def ser(self, u: Utility) -> float:
-        """The scalarised expected return u(E X): the worth of the average over many runs."""
+        """The scalarised expected return u(E X): the utility of the average over many runs."""
         return float(utility_values(u, self.mean[None])[0])
 
     @strict_keywords
     def esr(self, u: Utility) -> float:
-        """The expected scalarised return E u(X): the worth of a single run."""
+        """The expected scalarised return E u(X): the mean utility of a single run."""
         return float(self.probabilities @ utility_values(u, self.outcomes))
 
     @strict_keywords

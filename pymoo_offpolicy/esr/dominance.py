@@ -1,7 +1,7 @@
-"""Four orders on return distributions, which coincide for a single objective.
+"""Four stochastic orders on return distributions, which coincide for a single objective.
 
-Each order names a family of good events, and X is at least as good as Y when it makes none of
-them less likely. That depends on the signed measure X − Y alone: `atoms` (k×m, signed so that
+Each order is defined by a family of good events, and X is at least as good as Y when it makes none
+of them less likely. That depends on the signed measure X − Y alone: `atoms` (k×m, signed so that
 larger is better) with `masses` (k, positive where X has more).
 """
 
@@ -40,7 +40,7 @@ def dominates(
     """
     check_order(order)
     atoms, masses = _difference(X, Y)
-    # Single objectives settle most pairs without a flow.
+    # Comparing the marginal distributions decides most pairs, without computing a flow.
     if order == "monotone" and _marginal_gap(atoms, masses) > TOLERANCE:
         return False
     if _gap(order, atoms, masses) > TOLERANCE:
@@ -52,9 +52,10 @@ def dominates(
 
 @strict_keywords
 def shortfall(X: ReturnDistribution, Y: ReturnDistribution, order: str = "monotone") -> float:
-    """The most probability that any of the order's good events loses by taking X instead of Y.
+    """Give the maximum of P(Y ∈ E) − P(X ∈ E) over the good events E of the `order`.
 
-    Under "monotone", also the most that any monotone utility with values in [0, 1] loses.
+    Under "monotone", it is also the maximum of E u(Y) − E u(X) over all monotone utilities u with
+    values in [0, 1].
 
     >>> shortfall(ReturnDistribution([[1, 1], [2, 2]]), ReturnDistribution([[0, 2], [2, 0]]))
     0.5
@@ -64,7 +65,7 @@ def shortfall(X: ReturnDistribution, Y: ReturnDistribution, order: str = "monoto
 
 
 def check_comparable(distributions: Mapping[str, ReturnDistribution]) -> None:
-    """Refuse distributions, keyed by what to call them, that differ in their objectives."""
+    """Refuse distributions that differ in their objectives. The keys name them in the message."""
     first = next(iter(distributions), "")
     for name, distribution in distributions.items():
         if not isinstance(distribution, ReturnDistribution):
@@ -97,13 +98,13 @@ def _difference(X: ReturnDistribution, Y: ReturnDistribution) -> tuple[np.ndarra
 
 
 def _marginal_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
-    """Over events about one objective, which belong to every order."""
+    """Give the shortfall over the events about a single objective, which every order includes."""
     marginals = (merge(column[:, None], masses)[1] for column in atoms.T)
     return float(max(marginal.cumsum().max(initial=0) for marginal in marginals))
 
 
 def _monotone_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
-    """Over upper sets: the mass of Y that no mass of X can be matched to along x ≥ y."""
+    """Give the shortfall over upper sets: the mass of Y left over by a maximum flow along x ≥ y."""
     ours, theirs = np.flatnonzero(masses > 0), np.flatnonzero(masses < 0)
     if len(ours) * len(theirs) > MAX_PAIRS:
         raise ValueError(
@@ -115,7 +116,7 @@ def _monotone_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
 
 
 def _cdf_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
-    """The peak of P(X ≤ v) − P(Y ≤ v), which is on the product grid of X's coordinates.
+    """Give the maximum of P(X ≤ v) − P(Y ≤ v), which lies on the grid of X's coordinates.
 
     The grid is swept along its longest axis, so only one slice of it is ever held.
     """
@@ -132,7 +133,7 @@ def _cdf_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
     on_grid = (cells < shape).all(axis=1)
     cells, masses = cells[on_grid], masses[on_grid]
     difference, peak = np.zeros(shape[across]), 0.0
-    # Within a slice Y's atoms go first, so that no half-finished sum overshoots.
+    # Within a slice Y's atoms are added first, so that no partial sum exceeds the final one.
     for i in np.lexsort((masses, cells[:, along])):
         above = difference[tuple(slice(start, None) for start in cells[i, across])]
         above += masses[i]
@@ -142,12 +143,16 @@ def _cdf_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
 
 
 def _survival_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
-    """The peak of P(Y > v) − P(X > v): the gap between the CDFs of −Y and −X."""
+    """Give the maximum of P(Y > v) − P(X > v), which is the gap between the CDFs of −Y and −X."""
     return _cdf_gap(-atoms, -masses)
 
 
 def _pareto_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
-    """To dominate v is to be at least v and not v, so only X's atoms add to the survival gap."""
+    """Give the maximum of P(Y dominates v) − P(X dominates v).
+
+    An outcome dominates v if it is at least v and is not v. So the maximum is the survival gap,
+    unless it is higher at an atom of X.
+    """
     elsewhere = _survival_gap(atoms, masses)
     ours = masses > 0
     at_atoms = masses[ours] - orthant_mass(atoms, masses, atoms[ours], signs=1)

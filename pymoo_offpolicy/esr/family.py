@@ -94,7 +94,7 @@ def monotone_utilities(
 
     lattice = _lattice(m)
     linear = [LinearUtility(*describe("linear", counts), *ends) for counts in lattice]
-    # One more step for each objective keeps these weights inside the simplex.
+    # Adding one step to each objective keeps every weight of a minimum above 0.
     minima = [MinimumUtility(*describe("minimum", counts + 1), *ends) for counts in lattice]
     return [*linear, *minima] if m > 1 else [*linear]
 

@@ -9,20 +9,22 @@ _UNITS = 2**29
 
 
 def matched_mass(masses: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> float:
-    """How much of the nodes' positive `masses` can reach the negative ones along tail → head.
+    """Give the maximum flow from the nodes with positive `masses` to those with negative ones.
+
+    The edges run from `tails` to `heads` (E each), and have unlimited capacity.
 
     Capacities are rounded down to whole units, so a first pass misses under a unit for each node.
     A second pass sends that remainder through what capacity is left, in far smaller units. The
     result falls short by about (nodes / 2²⁹)² of the total at most: 4e-10 for 10,000 nodes.
     """
-    givers, takers = np.flatnonzero(masses > 0), np.flatnonzero(masses < 0)
-    ceiling = min(masses[givers].sum(), -masses[takers].sum())
+    suppliers, consumers = np.flatnonzero(masses > 0), np.flatnonzero(masses < 0)
+    ceiling = min(masses[suppliers].sum(), -masses[consumers].sum())
     if ceiling == 0:
         return 0.0
     source, sink = len(masses), len(masses) + 1
-    tails = np.concatenate([tails, np.full_like(givers, source), takers], dtype=np.int32)
-    heads = np.concatenate([heads, givers, np.full_like(takers, sink)], dtype=np.int32)
-    ends = np.concatenate([masses[givers], -masses[takers]])
+    tails = np.concatenate([tails, np.full_like(suppliers, source), consumers], dtype=np.int32)
+    heads = np.concatenate([heads, suppliers, np.full_like(consumers, sink)], dtype=np.int32)
+    ends = np.concatenate([masses[suppliers], -masses[consumers]])
     capacities = np.concatenate([np.full(len(tails) - len(ends), np.inf), ends])
     residual = csr_array((capacities, (tails, heads)), shape=(sink + 1, sink + 1))
 

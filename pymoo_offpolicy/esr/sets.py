@@ -40,8 +40,8 @@ def undominated_set(distributions: Iterable[ReturnDistribution]) -> list[int]:
 
     Ties count as best. By duality these are the ones that no mixture of the others dominates.
     """
-    mixtures = _Mixtures(list(distributions))
-    return [i for i in mixtures.members if mixtures.lead(i, mixtures.unlike(i)) <= TOLERANCE]
+    program = _MixtureProgram(list(distributions))
+    return [i for i in program.members if program.surplus(i, program.distinct_from(i)) <= TOLERANCE]
 
 
 @strict_keywords
@@ -50,16 +50,16 @@ def coverage_set(distributions: Iterable[ReturnDistribution]) -> list[int]:
 
     Of equal distributions, the first is kept.
     """
-    mixtures = _Mixtures(list(distributions))
-    kept = mixtures.members
-    for i in reversed(mixtures.members):
+    program = _MixtureProgram(list(distributions))
+    kept = program.members
+    for i in reversed(program.members):
         others = [j for j in kept if j != i]
-        if mixtures.lead(i, others) > -np.inf:
+        if program.surplus(i, others) > -np.inf:
             kept = others
     return kept
 
 
-class _Mixtures:
+class _MixtureProgram:
     """Linear programs over mixtures of the ESR set's members, on the outcomes of all of them."""
 
     def __init__(self, distributions: list[ReturnDistribution]) -> None:
@@ -80,22 +80,22 @@ class _Mixtures:
         }
         self.moves = _downward_moves(atoms)
 
-    def unlike(self, i: int) -> list[int]:
-        """The members whose distribution is not member i's."""
+    def distinct_from(self, i: int) -> list[int]:
+        """List the members whose distribution differs from that of member i."""
         distance = {j: np.abs(self.masses[j] - self.masses[i]).sum() / 2 for j in self.members}
         return [j for j in self.members if distance[j] > TOLERANCE]
 
-    def lead(self, i: int, rivals: list[int]) -> float:
-        """The most mass that can move downwards in turning a mixture of `rivals` into member i.
+    def surplus(self, i: int, others: list[int]) -> float:
+        """Maximise the mass moved to worse outcomes to turn a mixture of `others` into member i.
 
-        Positive where a mixture dominates it, 0 where one only equals it, and otherwise −inf.
+        The result is positive if a mixture dominates it, 0 if one only equals it, and else −inf.
         """
-        if not rivals:
+        if not others:
             return -np.inf
-        mixed = sparse.csr_array(np.transpose([self.masses[j] for j in rivals]))
+        mixed = sparse.csr_array(np.transpose([self.masses[j] for j in others]))
         # Masses sum to 1 and moves to 0, so these equations also make the shares sum to 1.
         result = linprog(
-            np.concatenate([np.zeros(len(rivals)), -np.ones(self.moves.shape[1])]),
+            np.concatenate([np.zeros(len(others)), -np.ones(self.moves.shape[1])]),
             A_eq=sparse.hstack([mixed * _SCALE, self.moves]),
             b_eq=self.masses[i] * _SCALE,
         )
@@ -107,7 +107,7 @@ class _Mixtures:
 
 
 def _downward_moves(atoms: np.ndarray) -> sparse.csr_array:
-    """atoms×moves: −1 where a move starts, +1 at an atom below it with none between the two."""
+    """Give the incidence matrix of the Hasse diagram: −1 at the better end, +1 at the worse."""
     above = at_least(atoms, atoms)
     np.fill_diagonal(above, False)
     steps = above.astype(np.float32)

@@ -1,11 +1,12 @@
-"""A quick model of an outcome, for doubly robust scores to subtract.
+"""A fast regression of a value on contexts and actions, which serves as a nuisance model.
 
-No interval's coverage rests on it, so it is built to be cheap and to add no noise: ridge
-regression, then boosted trees only where a single tree finds something left.
+Doubly robust scores subtract its forecast, so no interval's coverage depends on its accuracy. It is
+built to be cheap and to add little noise: ridge regression, then target encoding of columns with
+many categories, then gradient boosting only where a single tree finds structure in the residuals.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -16,31 +17,40 @@ from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.ridge import ridge
 
 PROBE_ROWS, LEAST_ROWS = 4000, 300
-"""The most rows for the probing tree, and the fewest for any tree."""
+"""The most rows for the tree that tests for nonlinearity, and the fewest rows for any tree."""
 MOST_FEATURES, MOST_TREES = 64, 150
+"""The most features in one ridge regression, and the most trees in one boosted model."""
 
 
 class Forecast(NamedTuple):
-    """An outcome's mean under the logger (n), and what each action adds to that (n×A)."""
+    """A value's mean under the logger, its `level` (n), and each action's `effects` on it (n×A)."""
 
     level: np.ndarray
     effects: np.ndarray
 
     @classmethod
-    def empty(cls, rows: int, n_actions: int) -> "Forecast":
+    def empty(cls, rows: int, n_actions: int) -> Self:
         return cls(np.empty(rows), np.empty((rows, n_actions), np.float32, order="F"))
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Each of the 1 + A `weights` and `trees` is for the level, or for an action's effect."""
+    """A model of 1 + A terms: the level, fitted on all rows, and each action's effect on its own.
 
-    location: np.ndarray  # d
-    spread: np.ndarray  # d
-    ends: tuple[float, float]
-    weights: np.ndarray  # (d + 1)×(1 + A), the last row for the intercept
-    categories: dict[int, np.ndarray]  # by feature that is a code, what each adds to the level
-    trees: dict[int, tuple[Any, float]]  # by column of the weights, each with its scale
+    Attributes:
+        location, scale: d each, which standardise the contexts.
+        limits: the least and the largest of the values in training, to which forecasts are clipped.
+        coefficients: (d + 1)×(1 + A), with the intercepts in the last row.
+        categories: for each feature that holds codes, what each category adds to the level.
+        trees: for each term that has one, a boosted model and the scale of its predictions.
+    """
+
+    location: np.ndarray
+    scale: np.ndarray
+    limits: tuple[float, float]
+    coefficients: np.ndarray
+    categories: dict[int, np.ndarray]
+    trees: dict[int, tuple[HistGradientBoostingRegressor, float]]
 
     @classmethod
     def fit(
@@ -48,64 +58,68 @@ class Regression:
         contexts: np.ndarray,
         actions: np.ndarray,
         values: np.ndarray,
-        units: Clusters,
+        clusters: Clusters,
         *,
         n_actions: int,
         coded: dict[int, int],
         trees: int,
-    ) -> "Regression":
-        """Fit on rows in random order, with each unit together, and with at most so many `trees`.
+    ) -> Self:
+        """Fit on n rows that are in random order, but with each cluster's rows together.
 
-        The `coded` features hold categories, of which each has so many.
+        Args:
+            contexts: n×d, encoded.
+            actions, values: n each.
+            coded: the features that hold codes of categories, each with its number of categories.
+            trees: the most trees for the level, and the most for all the effects together.
         """
-        location, spread = contexts.mean(axis=0), contexts.std(axis=0)
-        spread[spread == 0], spread[list(coded)] = 1, np.inf
-        x, residuals = _standardised(contexts, location, spread), values - values.mean()
-        unit_size = units.design_effect(residuals)
-        takers = [np.arange(len(x)), *(np.flatnonzero(actions == a) for a in range(n_actions))]
-        weights, boosted = np.zeros((x.shape[1], len(takers))), {}
-        for column, taken in enumerate(takers):
-            weights[:, column] = _ridge(x[taken], residuals[taken], unit_size)
-            residuals[taken] -= x[taken] @ weights[:, column]
-        weights[-1, 0] += values.mean()
+        location, scale = contexts.mean(axis=0), contexts.std(axis=0)
+        scale[scale == 0], scale[list(coded)] = 1, np.inf
+        x, residuals = _standardised(contexts, location, scale), values - values.mean()
+        design_effect = clusters.design_effect(residuals)
+        terms = [np.arange(len(x)), *(np.flatnonzero(actions == a) for a in range(n_actions))]
+        coefficients, boosted = np.zeros((x.shape[1], len(terms))), {}
+        for term, rows in enumerate(terms):
+            coefficients[:, term] = _screened_ridge(x[rows], residuals[rows], design_effect)
+            residuals[rows] -= x[rows] @ coefficients[:, term]
+        coefficients[-1, 0] += values.mean()
         categories = {}
         for feature, size in coded.items():
             codes = contexts[:, feature].astype(int)
-            categories[feature] = shrunken_means(codes, size, residuals, units)
+            categories[feature] = shrunken_means(codes, size, residuals, clusters)
             residuals -= categories[feature][codes]
-        for column, taken in enumerate(takers):
-            most = min(MOST_TREES, trees // n_actions if column else trees)
-            probed = taken[:PROBE_ROWS]
-            if most >= 5 and _curved(x[probed], residuals[probed], units.codes[probed]):
-                scale = residuals[taken].std()
-                boosted[column] = _booster(most).fit(x[taken], residuals[taken] / scale), scale
-                residuals[taken] -= scale * boosted[column][0].predict(x[taken])
-        return cls(location, spread, (values.min(), values.max()), weights, categories, boosted)
+        for term, rows in enumerate(terms):
+            most, probe = min(MOST_TREES, trees // n_actions if term else trees), rows[:PROBE_ROWS]
+            if most >= 5 and _is_nonlinear(x[probe], residuals[probe], clusters.codes[probe]):
+                unit = residuals[rows].std()
+                boosted[term] = _booster(most).fit(x[rows], residuals[rows] / unit), unit
+                residuals[rows] -= unit * boosted[term][0].predict(x[rows])
+        return cls(location, scale, (values.min(), values.max()), coefficients, categories, boosted)
 
     def __call__(self, contexts: np.ndarray) -> Forecast:
-        """The forecast for rows×d contexts, kept within the values that it was fitted on."""
-        x = _standardised(contexts, self.location, self.spread)
-        level = x @ self.weights[:, 0]
-        effects = self.weights[:, 1:].T.astype(np.float32) @ x.T.astype(np.float32)
+        """Forecast the value for rows×d `contexts`, within the `limits` under every action."""
+        x = _standardised(contexts, self.location, self.scale)
+        level = x @ self.coefficients[:, 0]
+        effects = self.coefficients[:, 1:].T.astype(np.float32) @ x.T.astype(np.float32)
         for feature, means in self.categories.items():
             level += means[contexts[:, feature].astype(int)]
-        for column, (trees, scale) in self.trees.items():
-            term = effects[column - 1] if column else level
-            term += scale * trees.predict(x)
-        kept = level.clip(*self.ends)
-        effects += (level - kept).astype(np.float32)
-        np.maximum(effects, (self.ends[0] - kept).astype(np.float32), out=effects)
-        np.minimum(effects, (self.ends[1] - kept).astype(np.float32), out=effects)
-        return Forecast(kept, effects.T)
+        for term, (trees, unit) in self.trees.items():
+            forecast = effects[term - 1] if term else level
+            forecast += unit * trees.predict(x)
+        clipped = level.clip(*self.limits)
+        effects += (level - clipped).astype(np.float32)
+        np.maximum(effects, (self.limits[0] - clipped).astype(np.float32), out=effects)
+        np.minimum(effects, (self.limits[1] - clipped).astype(np.float32), out=effects)
+        return Forecast(clipped, effects.T)
 
 
-def _standardised(contexts: np.ndarray, location: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def _standardised(contexts: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Standardise n×d `contexts`, and append a column of ones."""
     x = np.ones((len(contexts), len(location) + 1))
-    np.divide(contexts - location, spread, out=x[:, :-1])
+    np.divide(contexts - location, scale, out=x[:, :-1])
     return x
 
 
-def _ridge(x: np.ndarray, y: np.ndarray, design_effect: float) -> np.ndarray:
+def _screened_ridge(x: np.ndarray, y: np.ndarray, design_effect: float) -> np.ndarray:
     """Regress on the features that correlate most with `y`. The others get a coefficient of 0."""
     coefficients = np.zeros(x.shape[1])
     if len(y) >= 2 * design_effect:
@@ -114,18 +128,21 @@ def _ridge(x: np.ndarray, y: np.ndarray, design_effect: float) -> np.ndarray:
     return coefficients
 
 
-def _curved(x: np.ndarray, residuals: np.ndarray, units: np.ndarray) -> bool:
-    """Whether a small tree foresees later `residuals`, by three standard errors."""
+def _is_nonlinear(x: np.ndarray, residuals: np.ndarray, clusters: np.ndarray) -> bool:
+    """Test whether a small tree, fitted on two thirds of the rows, predicts the other `residuals`.
+
+    The covariance of predictions and residuals must exceed three cluster-robust standard errors.
+    """
     if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
         return False
     cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
     tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
     products = tree.fit(x[:cut], y[:cut]).predict(x[cut:]) * (y[cut:] - y[cut:].mean())
-    return bool(products.sum() > 3 * np.linalg.norm(np.bincount(units[cut:], products)))
+    return bool(products.sum() > 3 * np.linalg.norm(np.bincount(clusters[cut:], products)))
 
 
-def _booster(trees: int) -> Any:
-    """Few trees take longer steps, so that they still arrive."""
+def _booster(trees: int) -> HistGradientBoostingRegressor:
+    """Make a boosted model, whose learning rate is higher the fewer `trees` it may have."""
     return HistGradientBoostingRegressor(
         learning_rate=float(np.clip(8 / trees, 0.2, 0.7)),
         max_iter=trees,

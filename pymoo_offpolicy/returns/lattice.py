@@ -1,4 +1,4 @@
-"""Matching one policy's logged outcomes to another's worse ones, on a grid of fixed size."""
+"""Minimum cuts over the upper sets of outcomes, computed as maximum flows on a bounded grid."""
 
 import math
 
@@ -13,9 +13,10 @@ MAX_CELLS = 2**MAX_OBJECTIVES
 class Lattice:
     """A grid over n×m `gains`, of which larger is better.
 
-    An objective with few distinct values keeps them all. The others share the remaining cells, at
-    their quantiles. The better side of a match is rounded down and the worse side up, so every
-    match on the grid is a match of the outcomes themselves.
+    An objective with few distinct values keeps them all as levels. The others share the remaining
+    cells, with levels at their quantiles. A flow matches mass at one outcome with mass at one
+    that is no better. The better outcome is rounded down and the worse one up, so every match on
+    the grid is also a match of the exact outcomes.
     """
 
     def __init__(self, gains: np.ndarray) -> None:
@@ -37,7 +38,7 @@ class Lattice:
         self._heads = np.concatenate([np.delete(nodes, -1, i).ravel() for i in range(nodes.ndim)])
 
     def median(self, masses: np.ndarray) -> tuple[int, np.ndarray]:
-        """The cell at each objective's median under `masses` (n), and which rows are off it."""
+        """Give the cell of the marginal medians under `masses` (n), and the rows (n) not at it."""
         grid = np.bincount(self._below, masses, self._cells).reshape(self._shape)
         marginals = [
             np.moveaxis(grid, i, 0).reshape(k, -1).sum(1) for i, k in enumerate(grid.shape)
@@ -54,10 +55,11 @@ class Lattice:
         source: int | None = None,
         sink: int | None = None,
     ) -> float:
-        """How much of the rows' masses `worse` (n) can be paired with `better` (n) no lower.
+        """Give the maximum flow from the masses `better` (n) down to the masses `worse` (n).
 
-        That is the least, over upper sets, of `better` inside plus `worse` outside. Only sets
-        count that leave out the cell `source` and hold the cell `sink`.
+        By the max-flow min-cut theorem, it is the minimum over upper sets of `better` inside the
+        set plus `worse` outside. The sets must exclude the cell `source` and include the cell
+        `sink`, where these are given.
         """
         supply = np.bincount(self._below, better, self._cells)
         demand = np.bincount(self._above, worse, self._cells)
@@ -70,13 +72,13 @@ class Lattice:
 
 
 def _levels(values: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
-    """At most `size` of the sorted `values`, with both ends and every very common one."""
+    """Choose at most `size` of the sorted `values`, including both ends and any very common one."""
     if len(values) <= size:
         return values
     # Levels much closer together than the log's own noise would only cost time.
     size = min(size, 16 + math.isqrt(counts.sum()) // 2)
-    # Rounding to an end loses a match outright, so the quantiles are closer together there.
+    # A row that is rounded to an extreme level can hardly be matched, so levels are denser there.
     shares = np.sin(np.linspace(0, np.pi / 2, size)) ** 2
-    # Uncapped, the zeros of a rare reward would take all the quantiles.
+    # The counts are capped, because the zeros of a rare reward would otherwise take every quantile.
     ranks = np.minimum(counts, counts.sum() * np.diff(shares).max()).cumsum()
     return np.unique(values[ranks.searchsorted(shares * ranks[-1])])

@@ -10,15 +10,15 @@ from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats import scaling
 
 TAIL = 0.2
-"""On each side of an objective's median, the share of the values that lie beyond its scale."""
+"""Of the values on each side of an objective's median, the share that lies outside its scale."""
 
 
 @strict_keywords
 def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
-    """`monotone_utilities`, with scores that run over the bulk of each objective in `logs`.
+    """Give the `monotone_utilities`, with each objective scaled by its quantiles in `logs`.
 
-    Give it the training rows. An objective that never varied gets no weight, and of utilities that
-    agree on every row, as the minima of zeros and ones do, the most even one is kept.
+    Pass the training rows. An objective that never varied gets no weight. If several utilities
+    agree on every row, as weighted minima of zeros and ones do, the most evenly weighted is kept.
     """
     varies = scaling.varies(logs.rewards)
     if not varies.any():
@@ -44,10 +44,11 @@ def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
 
 
 def bulk(values: np.ndarray, tail: float = TAIL) -> tuple[float, float]:
-    """A low and a high one of the `values` (n), which differ unless all are equal.
+    """Give a low and a high quantile of the `values` (n), which differ unless all are equal.
 
-    The median's own rows are left out, so a rare event still sets the scale, and a heavy tail
-    does not.
+    The low one is the `tail` quantile of the values below the median, and the high one likewise
+    above. Ties with the median are left out, so a rare event sets the scale and a heavy tail does
+    not.
 
     >>> bulk(np.array([0] * 994 + [10, 20, 30, 40, 50, 1e6]))
     (0.0, 50.0)
