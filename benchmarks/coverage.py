@@ -89,6 +89,8 @@ class World:
     """Each kind's group size is multiplied by a Pareto variable of this index."""
     earlier: "World | None" = None
     """A round that precedes this one in the log. The truth is that of the later round."""
+    copies: bool = True
+    """If not, the rows of a group share only their context."""
 
     @property
     def costs(self) -> np.ndarray:
@@ -117,12 +119,15 @@ class World:
         groups = np.repeat(np.arange(count), sizes.astype(int))
         shown = kinds // 2 * 2 if self.given == "unlogged" else kinds
         contexts = np.column_stack([shown, rng.normal(size=count)])
-        kinds, actions = kinds[groups], actions[groups]
+        kinds, actions, rewards = kinds[groups], actions[groups], rewards[groups]
+        if not self.copies:
+            actions = rng.multinomial(1, self.logger[kinds]).argmax(axis=1)
+            rewards = self.noise(rng, self.means[kinds, actions])
         forms = {"distribution": self.logger[kinds], "estimate": "estimate"}
         return Logs(
             contexts[groups],
             actions,
-            rewards[groups],
+            rewards,
             forms.get(self.given, self.logger[kinds, actions]),
             n_actions=self.logger.shape[1],
             costs={"cost": self.costs},
@@ -209,6 +214,7 @@ CORNER = {
 }
 HALVES = in_first_kind([0.998, 0.002], np.full((KINDS, 2), 0.5))
 GREEDY = 0.9 * np.eye(3)[MEANS[..., 0].argmax(axis=1)] + 0.1 / 3
+VILLAGES = {"rows": 1440, "group_sizes": np.full(KINDS, 12), "size_tail": 2}
 WORLDS = {
     "easy": World(),
     "easy, 10,000 rows": World(rows=10_000),
@@ -240,6 +246,8 @@ WORLDS = {
     "5% buy, log-normal σ = 1.5": World(rows=4000, noise=lognormal(1.5, 0.05)),
     "100 groups of 10 equal rows": World(group_sizes=np.full(KINDS, 10)),
     "group sizes with a Pareto tail": World(rows=300, size_tail=1.2, noise=gaussian),
+    "120 uneven groups of equal rows": World(**VILLAGES),
+    "120 uneven groups, randomised by row": World(**VILLAGES, copies=False),
     "1% of the groups have half of the rows": World(
         frequencies=first_kind(0.01), group_sizes=np.r_[100, np.ones(KINDS - 1, int)], means=TRAP
     ),

@@ -13,10 +13,10 @@ from pymoo_offpolicy.evaluation.candidates import Candidate
 from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals
+from pymoo_offpolicy.evaluation.earlier_loggers import EarlierLoggers
 from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
-from pymoo_offpolicy.evaluation.habits import Habits
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum
 from pymoo_offpolicy.logs import Logs
@@ -41,14 +41,14 @@ class Nuisances:
     Attributes:
         rows: the size of the log.
         current_logger, several: the name of the logger in use now, and whether there are others.
-        habits: the models of the earlier loggers.
+        earlier_loggers: the models of the earlier loggers.
     """
 
     rows: int
     outcome_model: OutcomeModel
     current_logger: str
     several: bool
-    habits: Habits = field(default_factory=Habits)
+    earlier_loggers: EarlierLoggers = field(default_factory=EarlierLoggers)
 
     def sample(self, block: Logs) -> StratifiedSample:
         """Apply the models to a `block`."""
@@ -57,7 +57,7 @@ class Nuisances:
         for name, own in block.loggers.items():
             rows, design = slice(stop, stop := stop + len(own)), Design.of(own, share)
             earlier = name != self.current_logger
-            imitation = self.habits.table(name, design, block) if earlier else None
+            imitation = self.earlier_loggers.table(name, design, block) if earlier else None
             strata.append(Stratum(name, rows, design, imitation))
         outcomes = self.outcome_model.outcomes(block, clusters)
         return StratifiedSample(

@@ -14,7 +14,7 @@ from pymoo_offpolicy.evaluation.first_pass import Subsample
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, KnownCost, OutcomeData
 from pymoo_offpolicy.evaluation.probabilities import action_columns
-from pymoo_offpolicy.evaluation.regression import Forecast, Regression
+from pymoo_offpolicy.evaluation.regression import Forecast, NuisanceModel
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.categories import cross_fitted_means
 from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
@@ -38,7 +38,7 @@ class OutcomeModel:
     """
 
     measures: Measures
-    models: dict[Objective, list[Regression]]
+    models: dict[Objective, list[NuisanceModel]]
     encoding: Encoding | None
 
     @classmethod
@@ -59,8 +59,8 @@ class OutcomeModel:
             subsets = [sample.folds != fold for fold in range(FOLDS)]
         trees = 0 if linear else max(TREE_VISITS // len(logs), FEWEST_TREES)
 
-        def fitted(objective: Objective, rows: np.ndarray) -> Regression:
-            return Regression.fit(
+        def fitted(objective: Objective, rows: np.ndarray) -> NuisanceModel:
+            return NuisanceModel.fit(
                 sample.contexts[rows],
                 actions[rows],
                 measures[objective](sample.rewards[rows]),

@@ -17,6 +17,7 @@ from pymoo_offpolicy.evaluation.blocks import BlockScorer, BlockScores, Nuisance
 from pymoo_offpolicy.evaluation.candidates import LOGGING, Candidate, baseline_of, constant_policies
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.context_free import Rivals
+from pymoo_offpolicy.evaluation.earlier_loggers import EarlierLoggers
 from pymoo_offpolicy.evaluation.estimands import (
     Estimand,
     FromLogger,
@@ -28,7 +29,6 @@ from pymoo_offpolicy.evaluation.estimands import (
     Value,
 )
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
-from pymoo_offpolicy.evaluation.habits import Habits
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective, measures_from
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.probabilities import check_held_out
@@ -81,7 +81,7 @@ class EvaluationPasses:
             outcome_model=OutcomeModel.fit(logs, self.measures, *source),
             current_logger=first.current,
             several=len(first.loggers | (earlier.loggers if earlier else {})) > 1,
-            habits=Habits.fit(logs, first),
+            earlier_loggers=EarlierLoggers.fit(logs, first),
         )
 
         windows = drift.latest_windows(logs, first)

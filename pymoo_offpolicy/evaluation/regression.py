@@ -34,7 +34,7 @@ class Forecast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Regression:
+class NuisanceModel:
     """A model of 1 + A terms: the level, fitted on all rows, and each action's effect on its own.
 
     Attributes:

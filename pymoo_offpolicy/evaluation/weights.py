@@ -77,7 +77,7 @@ class ImportanceWeights:
         design, clusters = self.design, self.design.clusters
         deviation = np.linalg.norm(clusters.totals(self.weights + self.unsupported - self.mass))
         overall = deviation / np.sqrt(design.share)
-        limit = self.mass.max() * (1 + 1e-9) + overall / (INFLUENCE * clusters.largest)
+        limit = self.mass.max() * (1 + 1e-9) + overall / (INFLUENCE * clusters.unseen_size)
         rest, self.ranges = table, np.zeros_like(self.ranges)
         for action in self.used:
             column, floor = table[:, action], design.floors[:, action]
@@ -127,7 +127,7 @@ class ImportanceWeights:
             return 0.0
         clusters, deficits = self.design.clusters, self.mass - self.unsupported - self.weights
         mean, size = clusters.mean(deficits), clusters.rows / len(clusters)
-        lowest = clusters.largest * (min(deficits.min(), 0) - mean) / size
+        lowest = clusters.unseen_size * (min(deficits.min(), 0) - mean) / size
         statistic = OneSidedStatistic.of(mean, clusters.totals(deficits - mean) / size)
         return mean if statistic.with_support_bound(lowest).lower_bound(GAP_LEVEL) > 1e-6 else 0.0
 

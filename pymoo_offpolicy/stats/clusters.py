@@ -72,7 +72,7 @@ class Clusters:
         totals = self.totals(residuals)
         return max(float(totals @ totals / (residuals @ residuals or 1)), 1.0)
 
-    def unseen_totals(self, support: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    def unseen_totals(self, support: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Give the lowest and the highest total (2) to allow for in a cluster outside the sample.
 
         The cluster has `unseen_size` rows at an end of the support, or as many as the design effect
@@ -80,11 +80,12 @@ class Clusters:
         the largest cluster with all its rows at that end.
 
         Args:
-            support: the lowest and the highest residual (2) that one row could have.
-            residuals: n, with a mean of 0.
+            support: the lowest and the highest deviation from the mean (2) that a row could have.
+            values: n. The totals are those of their deviations from the mean.
         """
         if self.groups is None:
             return support
+        residuals = values - self.mean(values)
         size = max(self.unseen_size, self.design_effect(residuals))
         totals = np.maximum(size * np.abs(support), np.abs(self.totals(residuals)).max())
         return np.minimum(totals, self.largest * np.abs(support)) * [-1, 1]

@@ -44,7 +44,7 @@ class MeanSummary:
         """Summarise the `scores` of a block, which is this `share` of the whole sample."""
         limits, size = scores.limits, clusters.rows / len(clusters)
         value = float(np.clip(scores.value, *limits))
-        down, up = scores.support * clusters.largest / size
+        down, up = clusters.unseen_totals(scores.support, scores.lower) / size
 
         def statistic(rows: np.ndarray) -> OneSidedStatistic:
             mean = value if limits[0] == limits[1] else clusters.mean(rows)

@@ -108,8 +108,9 @@ def stratified_sum(
     lower = upper = embedded([each.lower for each in terms])
     if any(each.lower is not each.upper for each in terms):
         upper = embedded([each.upper for each in terms])
-    # A cluster outside the sample is taken to be as large as the largest of its own stratum.
+    # A cluster outside the sample has the size that its own stratum allows for.
     supports = [
-        each.support * (n / own.rows * own.largest / clusters.largest) for _, own, each in strata
+        each.support * (n / own.rows * own.unseen_size / clusters.unseen_size)
+        for _, own, each in strata
     ]
     return Scores(sum(each.value for each in terms), lower, upper, hull(*supports), limits)

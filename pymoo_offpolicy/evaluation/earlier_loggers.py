@@ -1,37 +1,42 @@
-"""Imitations of earlier loggers, through which their rows bear on a comparison with today's.
+"""Behaviour-policy models of the earlier loggers, which link their rows to the current logger's.
 
-No interval's coverage rests on how close they are, and they see no outcome.
+An earlier logger's rows compare a policy with the model of that logger, and the current rows
+compare the model with the current logger. The model cancels in the sum, so its accuracy affects
+only an interval's width. It is a regression of the logged propensities, and sees no outcome.
 """
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
-from pymoo_offpolicy.evaluation.regression import Regression
+from pymoo_offpolicy.evaluation.regression import NuisanceModel
 from pymoo_offpolicy.logs import Logs
 
-MOST_LOGGERS, TREES = 3, 20
-"""Only so many, those with the most rows, are imitated by context, since each costs a table."""
+MOST_LOGGERS = 3
+"""Only the loggers with the most rows get a model of the context, since each costs an n×A table."""
+TREES = 20
+"""The most boosted trees for each action."""
 
 
 @dataclass(frozen=True)
-class Habits:
-    """By logger, `models` of the logarithm of its propensities. The others keep their shares."""
+class EarlierLoggers:
+    """`models` of the log propensities, by logger. One without a model has its action shares."""
 
-    models: dict[str, Regression] = field(default_factory=dict)
+    models: dict[str, NuisanceModel] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, logs: Logs, first_pass: FirstPass) -> "Habits":
+    def fit(cls, logs: Logs, first_pass: FirstPass) -> Self:
         earlier = sorted(
             list(first_pass.loggers)[:-1], key=lambda name: -first_pass.loggers[name].rows
         )
         subsample, models = first_pass.subsample, {}
         for name in earlier[:MOST_LOGGERS]:
             if (rows := subsample.loggers == name).any():
-                models[name] = Regression.fit(
+                models[name] = NuisanceModel.fit(
                     subsample.contexts[rows],
                     subsample.actions[rows],
                     np.log(subsample.propensities[rows]),
@@ -43,13 +48,16 @@ class Habits:
         return cls(models)
 
     def table(self, name: str, design: Design, block: Logs) -> np.ndarray:
-        """n×A or 1×A for a whole `block`, in which the logger of this `name` has this `design`."""
-        had, table = design.supported.any(axis=0), design.distribution
+        """Give the modelled probabilities of the logger `name` in every row of a `block`.
+
+        The result is n×A, or 1×A if all rows are alike. The `design` is that of the logger's rows.
+        """
+        used, table = design.supported.any(axis=0), design.distribution
         if table is None or len(table) > 1:
             table = np.bincount(design.actions, minlength=design.n_actions)[None]
             if name in self.models:
                 table = softmax(self.models[name](block.contexts).effects.astype(float), axis=1)
-        table = table * had
+        table = table * used
         if block.available is not None:
             table = (table + 1e-12) * block.available
         return np.asfortranarray(table / table.sum(axis=1, keepdims=True))
