@@ -1,4 +1,4 @@
-"""What estimators and policy classes see of a log: no truth, one direction, rows at random."""
+"""The training rows as estimators and policy classes see them: shuffled, and without the truth."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
@@ -18,20 +18,20 @@ from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
 from pymoo_offpolicy.tables.labels import Labels, listed, several
 
-# 4 GB in single precision.
+# A table with this many cells takes 4 GB in single precision.
 MAX_TABLE_CELLS = 2**30
-# A table is filled by so many rows or cells at a time, which bounds the memory on the way.
+# A table is filled by at most this many rows or cells at a time, which bounds the extra memory.
 FILLED_ROWS, FILLED_CELLS = 2**14, 2**22
-# A reward model learns the logger's habits from so many rows or cells: they are smooth, and few.
+# A reward model fits its model of the logging policy on at most this many rows or cells.
 LOGGER_ROWS, LOGGER_CELLS = 2**15, 2**24
 
 
 class KnownGains:
-    """The c objectives that are computed: minus the costs, which are linear in u of the contexts.
+    """The c objectives that are known: minus the costs, which are linear in u context columns.
 
     Attributes:
-        columns: u. It is empty where no cost differs by row.
-        weights: c×A×(1 + u), on `features`.
+        columns: The u indices of those columns. It is empty where no cost differs by row.
+        weights: c×A×(1 + u) coefficients of the `features`.
     """
 
     def __init__(self, costs: Sequence[Cost], n_actions: int) -> None:
@@ -40,29 +40,30 @@ class KnownGains:
         self.weights = -np.reshape(terms, (len(costs), n_actions, 1 + len(self.columns)))
 
     def features(self, contexts: np.ndarray) -> np.ndarray:
-        """(1 + u)×rows: ones, and the costs' columns of rows×d contexts."""
+        """Give (1 + u)×rows features of rows×d contexts: ones, and the cost columns."""
         return np.vstack([np.ones(len(contexts)), contexts[:, self.columns].T])
 
     def __call__(self, contexts: np.ndarray) -> np.ndarray:
-        """c×A×rows, or c×A×1 where no cost differs by row."""
+        """Give every action's known gains: c×A×rows, or c×A×1 where no cost differs by row."""
         return self.weights @ self.features(contexts) if len(self.columns) else self.weights
 
 
 class Sample:
     """The rows of a log, shuffled once so that any slice of them is a minibatch.
 
-    Objectives are *gains*: larger is better, in the user's scale. This class and `signs` are the
-    only place where a minimised objective differs from a maximised one. With `utilities`, the gains
-    are those, and then only the objectives that are `limited`.
+    The objectives become *gains*, which are in the user's units, but with a sign for which larger
+    is better. Only this class distinguishes minimised from maximised objectives. With `utilities`,
+    the gains are the utilities, followed by the objectives that are `limited`.
 
     Attributes:
         contexts, actions, propensities, groups: n×d, n, n (of the logged action), n or None.
-        gains: n×e, the objectives that have to be estimated, with no absurd reward among them.
+        gains: n×e, the objectives that have to be estimated, with outliers replaced.
         logged_gains: The same with every reward as it was logged, for importance weighting.
         known: The objectives that are known for each action in any context. They come last.
         known_gains: (m − e)×A, their means over the rows.
         names, signs: m. A gain is the user's objective times its sign. A utility has no name.
-        centre, spread: m. Each gain's mean and standard deviation, as far as they suit a scale.
+        centre, spread: m. Each gain's mean and standard deviation, both winsorised.
+        allowed: A booleans. The `actions` that a policy may take; `available` includes them.
         order: n. The row of the log that each row here came from.
     """
 
@@ -124,19 +125,19 @@ class Sample:
         return np.hstack([_utility_columns(self.utilities, rewards), gains])
 
     def minibatch(self, at_most: int, rng: np.random.Generator) -> slice:
-        """One of the fewest equal parts that have `at_most` rows each."""
+        """Split the rows into equal parts of `at_most` rows, and draw one of them."""
         parts = -(-self.n // at_most)
         part = int(rng.integers(parts))
         return slice(part * self.n // parts, (part + 1) * self.n // parts)
 
     def tensor(self, array: ArrayLike) -> Tensor:
-        """A contiguous copy on the device; floats take the working precision."""
+        """Make a contiguous copy on the device. Floats get the working precision."""
         array = np.array(array, order="C")
         dtype = self.dtype if array.dtype.kind == "f" else None
         return torch.as_tensor(array, dtype=dtype, device=self.device)
 
     def table(self, name: str, rows_of: Callable[[slice], Tensor]) -> Tensor:
-        """A tensor …×n, filled in slices from `rows_of`, or refused if it would be too large."""
+        """Build a …×n tensor from slices that `rows_of` gives, unless it would be too large."""
         first = rows_of(slice(0, 1))
         self.check_size(name, first.numel())
         table = first.new_empty(*first.shape[:-1], self.n, device=self.device)
@@ -161,7 +162,7 @@ class Sample:
         return np.eye(self.n_actions) if given is None else given.copy()
 
     def distribution(self, rows: slice) -> np.ndarray:
-        """rows×A: the logger's probabilities. Only where `has_distribution`."""
+        """Give the logger's rows×A probabilities. This requires `has_distribution`."""
         assert self._distribution is not None
         return self._distribution[self.order[rows]]
 

@@ -141,7 +141,7 @@ def set_width(widths: ArrayLike, *, extent: ArrayLike = 1.0) -> float:
 
 
 class _Width(PessimisticIPS):
-    """What `PessimisticIPS` subtracts, as one column."""
+    """The confidence width that `PessimisticIPS` subtracts, as a single column."""
 
     def values(self, means: Tensor) -> Tensor:
         return self.beta * self.sigma * (means[:, -1:] / self.n).sqrt()

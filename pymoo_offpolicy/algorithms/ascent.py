@@ -1,4 +1,4 @@
-"""How K policies move along their gradient, and which of the sets on the way may be the result."""
+"""Projected gradient ascent with Adam, and its step size schedules."""
 
 from collections.abc import Callable
 
@@ -9,12 +9,13 @@ from torch import Tensor
 from pymoo_offpolicy._util.adam import Adam
 from pymoo_offpolicy.problem import Valuation
 
-# Steps that start at several times the class's own, and fall to 0, cross its box in a few dozen.
+# A coarse ascent takes this many steps, the first of which is this multiple of the policy class's
+# own. That is enough to cross the search box.
 COARSE_STEPS, COARSE_STEP = 60, 6.0
 
 
 class Ascent:
-    """The paper's: Adam from the K×n_var X, within `box`, with a constant step.
+    """The paper's schedule: Adam with a constant step, from the K×n_var X, clipped to `box`.
 
     Attributes:
         returns_best: Whether the result is the best set seen, and not the last.
@@ -27,18 +28,24 @@ class Ascent:
         self.adam = Adam(torch.zeros(X.shape, dtype=torch.float64))
 
     def move(self, gradient: Tensor) -> None:
+        """Take one step along the K×n_var gradient."""
         self.step *= self.decay
         self.X = (self.X + self.step * self.adam.direction(gradient).numpy()).clip(*self.box)
 
 
 class Refinement(Ascent):
-    """For a good start, where the further a search goes, the more of the noise it fits."""
+    """Steps that decay geometrically, with the best set seen as the result.
+
+    This suits a good start, from which a long search would mostly fit the noise of the estimates.
+    """
 
     decay, returns_best = 0.92, True
 
 
-def climb(valuation: Valuation, X: np.ndarray, gradient: Callable[[Tensor], Tensor]) -> np.ndarray:
-    """X after a short ascent in coarse steps, along the `gradient` at each."""
+def coarse_ascent(
+    valuation: Valuation, X: np.ndarray, gradient: Callable[[Tensor], Tensor]
+) -> np.ndarray:
+    """Return X after a fixed number of large Adam steps along `gradient`, decaying linearly."""
     ascent = Ascent(X, 0.0, valuation.policy_class.box())
     first = COARSE_STEP * valuation.policy_class.step
     for ascent.step in np.linspace(first, 0, COARSE_STEPS, endpoint=False):
@@ -46,10 +53,12 @@ def climb(valuation: Valuation, X: np.ndarray, gradient: Callable[[Tensor], Tens
     return ascent.X
 
 
-def uphill(X: Tensor, objective: Tensor, misses: Tensor) -> Tensor:
-    """The gradient of `objective` in the K×n_var X, but down its miss for a policy that has one.
+def switching_gradient(X: Tensor, objective: Tensor, misses: Tensor) -> Tensor:
+    """Give the K×n_var ascent direction of the switching subgradient method for constraints.
 
-    The two are given one length, so that Adam's moments suit both.
+    A feasible policy follows the gradient of `objective`. A policy whose entry of the K `misses` is
+    positive descends that violation instead. Both directions have the same length, so that Adam's
+    moments stay valid when a policy switches.
     """
     missing = misses > 0
     (gradient,) = torch.autograd.grad(objective, X, retain_graph=bool(missing.any()))

@@ -1,4 +1,4 @@
-"""What our algorithms share: checked arguments, a population of policies, and the display."""
+"""The base class of the algorithms that optimise a set of policies, and its verbose output."""
 
 import inspect
 from typing import Any
@@ -21,7 +21,7 @@ from pymoo_offpolicy.indicators.volume import METHODS
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.display import show_true_scores
 
-# A subclass that changes F or G in some part of the box is found out at so many random points.
+# A subclass's F and G are compared with the estimates at this many random points.
 PROBES = 32
 
 
@@ -29,11 +29,13 @@ class PolicySetAlgorithm(Algorithm):
     """An algorithm that looks for the K policies with the best joint `score`.
 
     Args:
-        formula: The `method` of `hypervolume`.
+        K: The number of policies.
+        formula: The `method` of `hypervolume`. Here "auto" is exact only where that is about as
+            fast as the estimate, which it always is for K ≤ 10.
         options: pymoo's own keywords, such as `seed` and `callback`. All others are refused.
 
     Attributes:
-        score: From setup on, the worth of each set in a batch of …×K×m gains.
+        score: From setup on, the function that scores each set in a batch of …×K×m gains.
     """
 
     scoring: type[Score] = Volume
@@ -90,17 +92,17 @@ class PolicySetAlgorithm(Algorithm):
             show_true_scores(self)
 
     def estimate(self, X: np.ndarray, rows: slice = slice(None)) -> Tensor:
-        """K×m gains on the CPU, counted as K evaluations."""
+        """Estimate the K×m gains of X on the CPU, and count K evaluations."""
         self.evaluator.n_eval += len(X)
         return self.valuation.estimate(X, rows)[:, : self.problem.n_obj]
 
     def pool(self, X: np.ndarray) -> Pool:
-        """X with all its gains on all rows, counted as evaluations."""
+        """Estimate all gains of X on all rows, limited ones included, and count the evaluations."""
         self.evaluator.n_eval += len(X)
         return Pool(X, self.valuation.estimate(X))
 
     def population(self, pool: Pool) -> Population:
-        """An evaluated population, with its G."""
+        """Convert a pool to an evaluated population, with F and G."""
         population = evaluated_population(pool.X, pool.gains[:, : self.problem.n_obj])
         if self.problem.limits:
             population.set(G=self.problem.limits(pool.gains).numpy())
@@ -114,19 +116,22 @@ class PolicySetAlgorithm(Algorithm):
         return super().advance(infills, **options)
 
     def front(self, population: Population) -> Population:
-        """The members to return, or the nearest miss if none meets the limits."""
+        """Select the members to return, or the least infeasible one if none meets the limits."""
         members = admitted(population) if self.problem.limits else population
         return self.score.front(members) if len(members) > 1 else members
 
 
 def admitted(population: Population) -> Population:
-    """The feasible members or, as in pymoo, the least infeasible one."""
+    """Select the feasible members or, as pymoo does, the least infeasible one."""
     feasible = population[population.get("feas")]
     return feasible if len(feasible) else filter_optimum(population, least_infeasible=True)
 
 
 def _refuse_other_outputs(algorithm: str, problem: OffPolicyProblem) -> None:
-    """Our algorithms go straight to the estimates, past any F or G that a subclass computes."""
+    """Refuse a subclass of the problem that computes its own F or G.
+
+    These algorithms differentiate the estimates directly, and would silently ignore such a change.
+    """
     same = (problem.n_ieq_constr, problem.n_eq_constr) == (len(problem.limits), 0)
     hooks = "_evaluate", "do", "evaluate"
     own = [getattr(getattr(problem, hook), "__func__", None) for hook in hooks]
@@ -145,7 +150,7 @@ def _refuse_other_outputs(algorithm: str, problem: OffPolicyProblem) -> None:
 
 
 def evaluated_population(X: np.ndarray, gains: Tensor) -> Population:
-    """A population that pymoo's evaluator will neither evaluate nor count again."""
+    """Make a population that pymoo's evaluator will neither evaluate nor count again."""
     population = Population.new(X=X, F=-gains.detach().numpy())
     for individual in population:
         individual.evaluated.update(("F", "G", "H"))

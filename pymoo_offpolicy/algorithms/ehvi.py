@@ -21,7 +21,8 @@ class EHVI(GradientAscent):
     policy counts as one evaluation in each step. For the other arguments, see `GradientAscent`.
 
     Args:
-        n_resamples: The paper's N, whose value it does not give. They are drawn once.
+        n_resamples: The number of bootstrap resamples, which are drawn once. The paper calls it N,
+            and gives no value.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class EHVI(GradientAscent):
         self.resampled = Valuation(sample, self.valuation.policy_class, estimator)
 
     def expected_hypervolume(self, X: Tensor, rows: slice = slice(None)) -> Tensor:
-        """The mean over the resamples, differentiable in the K×n_var parameters."""
+        """Average the hypervolume over the resamples. It is differentiable in the K×n_var X."""
         N, e = self.n_resamples, self.valuation.sample.gains.shape[1]
         estimated, known = self.resampled(X, rows).cpu().tensor_split([N * e], dim=1)
         sets = estimated.unflatten(1, (N, e)).transpose(0, 1)
@@ -63,7 +64,7 @@ class EHVI(GradientAscent):
         return expected
 
     def merit(self, gains: Tensor) -> float:
-        """The current set's expected hypervolume, so that the search stops when that stalls."""
+        """Rank a set by its expected hypervolume, so that the search stops when that stalls."""
         if self.batch_rows == self.n_rows:
             return self._expected
         X = self.resampled.tensor(self.ascent.X)
@@ -71,7 +72,7 @@ class EHVI(GradientAscent):
 
 
 class ResampledIPS(IPS):
-    """N·e columns: the IPS estimates of each resample in turn. A group of rows is drawn whole.
+    """The IPS estimates of N bootstrap resamples, as N·e columns. A group is drawn as a whole.
 
     Drawing a row c times multiplies its gains by c, so all resamples share one set of weights.
     """

@@ -14,7 +14,7 @@ from pymoo_offpolicy.stats.simplex import WeightGraph
 
 
 class UtilityStart(WarmStart):
-    """Starts from a policy for each utility, and one for each group of them that must share."""
+    """Starts from the best policy for each utility, and for each group that shares a policy."""
 
     def candidates(self, valuation: Valuation) -> Pool:
         m = self.problem.n_obj
@@ -24,18 +24,18 @@ class UtilityStart(WarmStart):
         return pool + self._within_limits(valuation, groups / groups.sum(1, keepdims=True))
 
     def _within_limits(self, valuation: Valuation, weights: np.ndarray) -> Pool:
-        """The policies for N×m weights on the utilities, each also drawn towards every limit."""
+        """Evaluate the policies for N×m weights on the utilities, and bisect to each limit."""
         (N, m), M = weights.shape, len(valuation.sample.signs)
         weights = np.vstack([np.pad(weights, [(0, 0), (0, M - m)]), np.eye(M)[m:]])
         edges = np.array(list(product(range(N), range(N, len(weights)))), dtype=int)
-        return self.halving(valuation, WeightGraph(weights, edges.reshape(-1, 2)), np.inf)
+        return self.refined(valuation, WeightGraph(weights, edges.reshape(-1, 2)), np.inf)
 
 
 class PessESR(GradientAscent):
-    """Adam on `MeanBest`, for an `OffPolicyProblem` with `utilities`.
+    """Gradient ascent on the mean, over a problem's `utilities`, of the best policy's value.
 
-    The pessimism is the problem's. The result holds only policies that are the best for some
-    utility, and so may have fewer than K. For the arguments, see `GradientAscent`.
+    The pessimism is that of the problem's estimator. The result holds only policies that are the
+    best for some utility, and so may have fewer than K. For the arguments, see `GradientAscent`.
     """
 
     parts = Parts(UtilityStart, Refinement, MeanBest)

@@ -27,14 +27,14 @@ class FiniteChoice(PolicySetAlgorithm, ABC):
 
     @abstractmethod
     def candidates(self) -> np.ndarray:
-        """N×n_var."""
+        """Give the N×n_var rows of X to choose from."""
 
     def choose(self, gains: Tensor) -> np.ndarray:
-        """The rows to keep, from their gains."""
+        """Give the indices of the candidates to keep, from their N×m gains."""
         return best_subset(gains, self.K, self.score, sweeps=self.sweeps)
 
     def completed(self, pool: Pool) -> Pool:
-        """The candidates, and any that can be derived from their gains."""
+        """Return the evaluated candidates, with any further ones that are derived from them."""
         return pool
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
@@ -76,7 +76,7 @@ class GreedyHVI(FiniteChoice):
 
     Args:
         X: N×n_var candidates.
-        n_candidates: Without X, so many are drawn from the unit ball.
+        n_candidates: Without X, this many are drawn from the unit ball.
     """
 
     scoring = BoxedVolume
@@ -106,7 +106,8 @@ class WeightedSumSweep(FiniteChoice):
     The choice is greedy by estimated hypervolume, and is then improved by exchanges.
 
     Args:
-        n_weights: The weights for two objectives. For more, the finest lattice within that number.
+        n_weights: The number of weight vectors. With more than two objectives, the finest simplex
+            lattice of at most that size is used.
     """
 
     sweeps = 4

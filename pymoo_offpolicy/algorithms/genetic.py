@@ -53,7 +53,7 @@ class SizedMOEAD(MOEAD):
 
 @cache
 def _directions(m: int, K: int) -> np.ndarray:
-    """K×m even directions: a lattice if one has K points or they are too few for the corners."""
+    """Give K×m reference directions: a lattice if one fits, and otherwise Riesz energy points."""
     lattice = weight_lattice(m, K)
     if len(lattice) >= K or m == 1:
         return np.resize(lattice, (K, m))

@@ -1,4 +1,4 @@
-"""A start, then Adam on a joint score of K policies: the loop behind PessHVI and its relatives."""
+"""Gradient ascent on a joint score of K policies, which PessHVI, PessESR and EHVI share."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import number, whole
 from pymoo_offpolicy._util.torch_modes import standard_modes
-from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement, uphill
+from pymoo_offpolicy.algorithms.ascent import Ascent, Refinement, switching_gradient
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume, Score, Volume
@@ -21,14 +21,15 @@ from pymoo_offpolicy.algorithms.start import GivenStart, Start, WarmStart
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.valuation import STEADY_BATCHES
 
-# Minibatch scores are not comparable, so every so many steps the set is scored on fixed rows.
+# Scores on different minibatches are not comparable, so the set is scored on fixed rows after this
+# many steps.
 STEPS_BETWEEN_CHECKS = 8
-# A search has converged when three such checks in a row have found next to nothing.
+# A search has converged when three such checks in a row improve the score by less than this share.
 MAX_GENERATIONS, PATIENCE, TOLERANCE = 500, 3 * STEPS_BETWEEN_CHECKS, 3e-4
 
 
 class Parts(NamedTuple):
-    """Where a search starts, how it steps, and what it maximises."""
+    """The classes that give a search its start, its step size schedule and its score."""
 
     start: type[Start]
     ascent: type[Ascent]
@@ -39,14 +40,14 @@ class GradientAscent(PolicySetAlgorithm):
     """Adam on the joint `score` of K policies. One generation is one step.
 
     `pop` holds the current policies, with F as estimated on that step's rows. The result's F is
-    exact, on all rows. A policy that misses one of the problem's limits steps back towards it. For
-    a policy class without a gradient, the warm start is the whole search, in one generation.
+    exact, on all rows. A policy that violates one of the problem's limits steps back towards it.
+    For a policy class without a gradient, the start is the whole search, in one generation.
 
     Args:
         plain: Algorithm 1 of Alizadeh et al. (2024): a random start, a constant step, and the last
             set as the result. Otherwise a warm start, steps that shrink, and the best set seen.
         batch_size: The most rows in a step; by default as many as the estimator needs.
-        learning_rate: Adam's; by default from the policy class's `step`.
+        learning_rate: Adam's step size; by default from the policy class's `step`.
         sampling: The start, as in pymoo: a `Sampling`, a `Population`, or rows of X. Of more than
             K rows the best K are taken, and fewer are repeated.
         options: As for `PolicySetAlgorithm`.
@@ -92,21 +93,21 @@ class GradientAscent(PolicySetAlgorithm):
                 raise ValueError(f"the paper's methods need a gradient, and {name} has none")
             self.batch_rows, self.termination = self.n_rows, MaximumGenerationTermination(1)
         self.check_rows = slice(0, STEADY_BATCHES * self.batch_rows)
-        self.best_merit = self.milestone = -np.inf
+        self.best_merit = self.last_improvement = -np.inf
         self.stalled = 0
         self._exact: tuple[int, Population, Population] | None = None
 
     def objective(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
-        """What a step climbs, from the K×n_var parameters and their K×m gains on `rows`."""
+        """Give the scalar that a step maximises, from K×n_var X and its K×m gains on `rows`."""
         return self.score.objective(gains)
 
     def merit(self, gains: Tensor) -> float:
-        """What ranks the sets seen, from the gains of the members that meet the limits."""
+        """Give the number that ranks the sets seen, from the gains of their feasible members."""
         return self.score.merit(gains)
 
     def _gradient(self, X: Tensor, gains: Tensor, rows: slice) -> Tensor:
         objective = self.objective(X, gains[:, : self.problem.n_obj], rows)
-        gradient = uphill(X, objective, self.problem.limits.miss(gains))
+        gradient = switching_gradient(X, objective, self.problem.limits.miss(gains))
         if not gradient.isfinite().all():
             raise ValueError(f"the gradient is not finite in generation {self.n_gen}")
         return gradient
@@ -133,20 +134,21 @@ class GradientAscent(PolicySetAlgorithm):
         self.pop: Population = infills
         self.stalled += 1
         if self.batch_rows == self.n_rows:
-            self._judge(self.last)
+            self._record(self.last)
         elif (self.n_gen - 1) % STEPS_BETWEEN_CHECKS == 0:
-            self._judge(self._evaluated(self.last.X, self.check_rows))
+            self._record(self._evaluated(self.last.X, self.check_rows))
         if not self.ascent.returns_best:
             self.opt = self.front(self.pop)
         self.ascent.move(self.gradient.cpu())
 
-    def _judge(self, current: Pool) -> None:
+    def _record(self, current: Pool) -> None:
+        """Keep the set if it is the best so far, and note when the score last improved."""
         merit = self._merit(current)
         if merit > self.best_merit or self.n_gen == 1:
             self.best_merit, self.best = merit, current
             self.opt = self.front(self.population(current))
-        if merit - TOLERANCE * abs(merit) > self.milestone:
-            self.milestone, self.stalled = merit, 0
+        if merit - TOLERANCE * abs(merit) > self.last_improvement:
+            self.last_improvement, self.stalled = merit, 0
 
     def _merit(self, members: Pool) -> float:
         gains = members.gains[self.problem.limits.miss(members.gains) == 0, : self.problem.n_obj]
@@ -156,7 +158,7 @@ class GradientAscent(PolicySetAlgorithm):
         return Pool(X, self.valuation.estimate(X, rows))
 
     def _set_optimum(self) -> None:
-        """`_advance` has set it."""
+        """Do nothing, because `_advance` has already set `opt`."""
 
     @standard_modes()
     def result(self) -> Result:
@@ -170,12 +172,13 @@ class GradientAscent(PolicySetAlgorithm):
         return super().result()
 
     def _outcome(self, last: Pool) -> Pool:
-        """The set to return, as judged on all rows."""
+        """Choose the set to return, by its estimates on all rows."""
         if not self.problem.limits:
             if not self.ascent.returns_best:
                 return last
             return max(last, self._evaluated(self.best.X), key=self._merit)
-        # Steps circle a limit, so the members are chosen afresh among all that are at hand.
+        # The steps oscillate around a limit, so the set is chosen again from the start's pool, the
+        # best set and the last.
         pool = last + self._evaluated(self.best.X)
         pool = pool if self.reserve is None else self.reserve + pool
         pool = onto_limits(self.problem, pool, self.K, self._evaluated)

@@ -9,12 +9,12 @@ from pymoo_offpolicy.algorithms.start import WarmStart
 class PessHVI(GradientAscent):
     """Adam on the hypervolume of K policies' estimated values (Alizadeh et al. 2024).
 
-    The pessimism is the problem's: on an IPS problem, `plain=True` is the paper's meanHVI.
+    The pessimism is that of the problem's estimator: with IPS, `plain=True` is the paper's meanHVI.
 
-    The hypervolume gives no gradient to a policy that is dominated or short of the reference
-    point. Unless `plain`, such a policy is pulled to the nearest place where it would count. The
-    result holds fewer than K policies only where the others add nothing. For the arguments, see
-    `GradientAscent`.
+    The hypervolume has no gradient for a policy that is dominated, or that is not better than the
+    reference point. Unless `plain`, such a policy is moved towards the nearest place where it would
+    count. The result holds fewer than K policies only where the others add nothing. For the
+    arguments, see `GradientAscent`.
     """
 
     parts = Parts(WarmStart, Refinement, UncrowdedVolume)

@@ -1,4 +1,4 @@
-"""Policies to choose from: bringing some onto the limits, and choosing K that meet them."""
+"""Pools of evaluated policies: bisection onto the limits, and selection of K feasible ones."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,22 +10,23 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from pymoo_offpolicy.algorithms.ascent import climb
+from pymoo_offpolicy.algorithms.ascent import coarse_ascent
 from pymoo_offpolicy.algorithms.scores import Score
 from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.problem import OffPolicyProblem
 
-# A policy lies at a limit if it is short of it by less than this share of the objective's spread.
+# A policy lies on a limit if its slack is less than this share of the objective's spread.
 AT_THE_LIMIT = 1e-4
-# Enough halvings to cross the search box in steps that single precision can still tell apart.
+# After this many bisections of the search box, single precision cannot tell the ends apart.
 MAX_HALVINGS = 24
-# A search for any feasible policy sees only some rows, so it aims this share of a spread inside.
+# The descent to a feasible policy sees only some rows, so it aims for a slack of this share of the
+# objective's spread.
 WELL_INSIDE = 0.02
 
 
 @dataclass(frozen=True)
 class Pool:
-    """N×n_var rows of X, and their N×M gains: the objectives, then what only limits speak of."""
+    """N×n_var rows of X, and their N×M gains: the objectives, and then other limited outcomes."""
 
     X: np.ndarray
     gains: Tensor
@@ -45,9 +46,11 @@ Evaluate = Callable[[np.ndarray], Pool]
 
 
 def best_subset(gains: Tensor, K: int, score: Score, *, sweeps: int = 0) -> np.ndarray:
-    """At most K of the rows that meet the limits, one nearest to each that binds; else one miss.
+    """Give the indices of at most K feasible rows of the N×M `gains`, by greedy selection.
 
-    Dominated or repeated rows would add nothing, and are left out.
+    For each limit that some row violates, the feasible row nearest to it is always included.
+    Dominated or repeated rows are left out. If no row is feasible, the result is the least
+    infeasible one.
     """
     problem = score.problem
     misses = problem.limits.miss(gains).numpy()
@@ -62,17 +65,18 @@ def best_subset(gains: Tensor, K: int, score: Score, *, sweeps: int = 0) -> np.n
 
 
 def nearest_to_limits(gains: Tensor, limits: Sequence[int] | np.ndarray, score: Score) -> list[int]:
-    """For each of these limits, the best of the feasible rows that lie nearest to it."""
+    """For each of these `limits`, give the best-scoring row among those that lie nearest to it."""
     alone = score(gains[:, None, : score.problem.n_obj]).numpy()
     G = score.problem.limits.scaled(gains)[:, limits]
     return np.where(G.max(0) - 2 * AT_THE_LIMIT <= G, alone[:, None], -np.inf).argmax(0).tolist()
 
 
 def onto_limits(problem: OffPolicyProblem, pool: Pool, K: int, evaluate: Evaluate) -> Pool:
-    """`pool`, with up to K more policies on each limit, and on the edge of what meets them all.
+    """Extend `pool` by up to K policies on each limit, and K on the boundary of all limits.
 
-    Each is found by bisection between two policies on either side, so that the gains of a class
-    must be continuous in X. Where nothing meets the limits, the nearest miss first descends G.
+    Each is found by bisection between a feasible and an infeasible policy, so the gains must be
+    continuous in X. If no policy is feasible, the least infeasible one first descends its
+    violation.
     """
     limits, m = problem.limits, problem.n_obj
     if not limits or not problem.valuation.policy_class.differentiable:
@@ -98,7 +102,7 @@ def onto_limits(problem: OffPolicyProblem, pool: Pool, K: int, evaluate: Evaluat
 def _bisect(
     problem: OffPolicyProblem, these: np.ndarray, inner: Pool, outer: Pool, evaluate: Evaluate
 ) -> Pool:
-    """Between each pair, the last policy that meets `these` limits. It overwrites both ends."""
+    """Give the last policy that meets `these` limits between each pair. Both pools are changed."""
     crossed = these & (problem.limits.scaled(outer.gains) > 0)
     for _ in range(MAX_HALVINGS):
         slack = np.where(crossed, -problem.limits.scaled(inner.gains), np.inf).min(1)
@@ -113,6 +117,7 @@ def _bisect(
 
 
 def _descend(problem: OffPolicyProblem, X: np.ndarray) -> np.ndarray:
+    """Minimise the violation of the limits by a coarse gradient descent from X."""
     valuation = problem.valuation
 
     def gradient(X: Tensor) -> Tensor:
@@ -121,7 +126,7 @@ def _descend(problem: OffPolicyProblem, X: np.ndarray) -> np.ndarray:
         # A nearly greedy policy has a gradient far below Adam's ε.
         return -torch.nn.functional.normalize(slope, eps=1e-300)
 
-    return climb(valuation, X, gradient)
+    return coarse_ascent(valuation, X, gradient)
 
 
 def _undominated(points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a set of policies is worth: the scores that the algorithms maximise."""
+"""The scores of a set of policies that the algorithms maximise."""
 
 from functools import cached_property
 
@@ -16,35 +16,40 @@ from pymoo_offpolicy.problem.reference import gain_ranges
 RESOLUTION = 1e-4
 # A policy is needed only if some utility would lose more than this share of its range without it.
 UTILITY_RESOLUTION = 0.01
-# A dominated policy is also pulled this much in every objective, so that it rejoins the front.
+# A dominated policy also has this gradient in every objective, so that it moves towards the front.
 OUTWARD_PULL = 0.25
 
 
 class Score(SetScore):
-    """The worth of a set of policies for `problem`. `formula` is the hypervolume's `method`."""
+    """Scores sets of policies for `problem`. `formula` is the hypervolume's `method`.
+
+    A subclass defines `__call__`, from …×K×m gains to … scores. Subset selection assumes that the
+    score is submodular, as a hypervolume or a maximum over the members is.
+    """
 
     def __init__(self, problem: OffPolicyProblem, formula: str = "auto") -> None:
         self.problem, self.formula = problem, formula
 
     @cached_property
     def reference(self) -> Tensor:
+        """The reference point as m gains."""
         return -torch.tensor(self.problem.ref_point)
 
     def objective(self, gains: Tensor) -> Tensor:
-        """What a gradient step climbs."""
+        """Give the scalar that a gradient step maximises, from K×m gains."""
         return self(gains)
 
     def merit(self, gains: Tensor) -> float:
-        """What ranks the sets that a search has seen."""
+        """Give the number that ranks the sets that a search has seen, from K×m gains."""
         return float(self(gains))
 
     def front(self, population: Population) -> Population:
-        """The members to return."""
+        """Select the members to return: by default those that are not dominated."""
         return filter_optimum(population)
 
 
 class Volume(Score):
-    """The hypervolume. While that is 0, the set nearest to the reference point ranks first."""
+    """The hypervolume. Sets without any are ranked by their distance to the reference point."""
 
     def __call__(self, gains: Tensor) -> Tensor:
         return VolumeScore(self.reference, self.formula)(self.counted(gains))
@@ -62,18 +67,18 @@ class Volume(Score):
 
 
 class BoxedVolume(Volume):
-    """The paper's equation 3: an estimate above `problem.ceiling` gains nothing by rising."""
+    """The paper's equation 3: the hypervolume of estimates clipped at `problem.ceiling`."""
 
     def counted(self, gains: Tensor) -> Tensor:
         return gains.clamp(max=self.problem.ceiling)
 
 
 class UncrowdedVolume(Volume):
-    """The hypervolume, with a gradient for the policies that it ignores (Deist et al. 2020)."""
+    """The hypervolume, with a gradient for dominated policies too (after Deist et al. 2020)."""
 
     def objective(self, gains: Tensor) -> Tensor:
         sides = self._sides(gains)
-        pulls = torch.from_numpy(_pulls(sides.detach().numpy()))
+        pulls = torch.from_numpy(_escape_directions(sides.detach().numpy()))
         volume = VolumeScore(torch.zeros_like(self.reference), self.formula)(sides)
         return volume + (pulls * sides).sum()
 
@@ -86,16 +91,16 @@ class UncrowdedVolume(Volume):
         return population[sorted(kept, key=lambda k: -sides[k, 0])]
 
     def _sides(self, gains: Tensor) -> Tensor:
-        """In units of the set's extent, Adam's ε is negligible whatever the objectives' scales."""
+        """Scale the gains above the reference to at most 1, which keeps Adam's ε negligible."""
         extent = (gains.detach() - self.reference).abs().amax(0)
         return (gains - self.reference) / torch.where(extent > 0, extent, 1.0)
 
 
 class MeanBest(Score):
-    """The mean, over utilities, of what the set's best policy gives each.
+    """The mean, over the utilities, of the best expected utility in the set.
 
-    Each utility counts in shares of its range among policies, so neither its units nor the noise
-    of single outcomes give it weight.
+    Each utility is scaled by its range among policies, so neither its units nor the noise of single
+    outcomes affect its weight.
     """
 
     def __init__(self, problem: OffPolicyProblem, formula: str = "auto") -> None:
@@ -120,11 +125,12 @@ class MeanBest(Score):
         return population[kept]
 
 
-def _pulls(sides: np.ndarray) -> np.ndarray:
-    """K×m directions for the policies that the hypervolume ignores, and 0 for the others.
+def _escape_directions(sides: np.ndarray) -> np.ndarray:
+    """Give K×m ascent directions for the policies that add no hypervolume, and 0 for the others.
 
-    A policy short of the reference is raised where it is short. A dominated one is raised in the
-    objective in which it passes all that dominate it soonest, and a little in the others.
+    A policy that is not better than the reference is raised in the objectives in which it falls
+    short. A dominated one is raised in the objective in which it needs the least to pass all
+    policies that dominate it, and a little in the others.
     """
     K, m = sides.shape
     leads = sides[None] - sides[:, None]
@@ -132,5 +138,5 @@ def _pulls(sides: np.ndarray) -> np.ndarray:
     soonest = np.where(dominated_by[..., None], leads, 0).max(1).argmin(1)
     escape = dominated_by.any(1)[:, None] * (np.eye(m)[soonest] + OUTWARD_PULL)
     short = sides <= 0
-    # A policy on the front has a gradient of about 1/K; Adam's moments should suit both.
+    # A policy on the front has a gradient of about 1/K, and Adam's moments should suit both kinds.
     return np.where(short.any(1, keepdims=True), short, escape) / K

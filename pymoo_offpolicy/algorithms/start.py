@@ -1,4 +1,4 @@
-"""Where a search starts: at random, or from the best policies for weighted sums of the gains."""
+"""The first population of a search: random, given, or the best policies for weighted sums."""
 
 from typing import NamedTuple
 
@@ -17,20 +17,24 @@ from pymoo_offpolicy.problem import Valuation
 from pymoo_offpolicy.problem.reference import default_valuation
 from pymoo_offpolicy.stats.simplex import WeightGraph, weight_lattice
 
-# Policies that follow weights are nearly greedy, and a whole step would throw them along the front.
+# A warm start is nearly greedy, and a full step would move it far along the front. So the first
+# step is this share of the usual one.
 FINE_STEP = 0.2
-# Weights are halved until outcomes are this share of an even spacing apart, or 2^-16 themselves.
+# Edges are bisected until neighbouring values are this share of an even spacing apart, for at most
+# this many rounds.
 WIDEST_GAP, MAX_ROUNDS = 0.7, 16
-# A class without a gradient jumps however near two weights are; its neighbours fill the gaps.
+# A class without a gradient jumps between any two weights, so it gets fewer rounds, and a local
+# search fills the gaps.
 DISCRETE_ROUNDS = 6
-# Outcomes that differ by less than this share of their spread differ by rounding alone.
+# Values that differ by less than this share of their spread differ only by rounding.
 LEAST_EXTENT = 1e-4
-# At a limit, the usual softmax would lose 0.2% of what ranking by the forecasts gains.
+# Under limits the logits are multiplied by this. The usual softmax would lose 0.2% of the gain that
+# a deterministic ranking by the forecasts has at a limit.
 GREEDIER = 5.0
 
 
 class Beginning(NamedTuple):
-    """K×n_var policies, the first step's size, and a pool to draw on under limits."""
+    """A start: K×n_var policies, the first step size, and spare candidates for use under limits."""
 
     X: np.ndarray
     step: float
@@ -38,7 +42,7 @@ class Beginning(NamedTuple):
 
 
 class Start:
-    """The paper's start: K random policies from the unit ball."""
+    """The paper's start: K policies drawn uniformly from the unit ball."""
 
     def __init__(self, search: PolicySetAlgorithm) -> None:
         self.search, self.problem = search, search.problem
@@ -50,7 +54,10 @@ class Start:
 
 
 class WarmStart(Start):
-    """The best K of the policies for weighted sums, distilled for a class that knows none."""
+    """The best K policies for linear scalarisations (weighted sums) of the objectives.
+
+    A policy class without a `scalarised` method is started by distillation from the default class.
+    """
 
     def __call__(self, gradient: Gradient) -> Beginning:
         search, own = self.search, self.search.valuation
@@ -63,13 +70,15 @@ class WarmStart(Start):
         return Beginning(X, FINE_STEP * self.policy_class.step, pool)
 
     def distilled(self, gradient: Gradient) -> Beginning:
+        """Imitate the default class's warm start, and then fine-tune on the reward model."""
         search, own, rng = self.search, self.search.valuation, self.search.random_state
         if not self.policy_class.differentiable:
             name = type(self.policy_class).__name__
             raise ValueError(f"{name} has no gradient, so it needs a `scalarised` method")
         teacher = default_valuation(self.problem.forecasts)
         pool = self.candidates(teacher)
-        # The policies furthest on both sides of each limit let the result be brought onto it.
+        # The policies furthest on either side of each limit are imitated too, so that bisection
+        # between them can reach the limit.
         G = self.problem.limits.scaled(pool.gains)
         taught = [*np.resize(self.choose(pool), search.K), *G.argmin(0), *G.argmax(0)]
         imitations = imitate(own, teacher, pool.X[taught], rng)
@@ -79,14 +88,19 @@ class WarmStart(Start):
         return Beginning(X, self.policy_class.step, kept)
 
     def choose(self, pool: Pool) -> np.ndarray:
+        """Give the indices of at most K policies of the pool, by greedy subset selection."""
         K, score = self.search.K, self.search.score
         if self.problem.limits or not self.policy_class.differentiable:
             return best_subset(pool.gains, K, score, sweeps=2)
-        # Dominated policies may come along, since the ascent pulls them to where they count.
-        return np.array(greedy_subset(pool.gains, K, score, sweeps=2))
+        # Dominated policies are allowed here, because the ascent moves them to the front.
+        return np.array(greedy_subset(pool.gains[:, : self.problem.n_obj], K, score, sweeps=2))
 
     def with_neighbours(self, pool: Pool) -> Pool:
-        """A local search, around the K best and the nearest misses, until those stay the same."""
+        """Extend the pool by a local search, for a policy class without a gradient.
+
+        Each round adds the neighbours of the K best policies and of the least infeasible one for
+        each limit. It stops when a round adds nothing.
+        """
         limits = self.problem.limits
         visited: set[int] = set()
         for _ in range(DISCRETE_ROUNDS):
@@ -105,19 +119,25 @@ class WarmStart(Start):
         return pool
 
     def candidates(self, valuation: Valuation) -> Pool:
-        """The policies for a lattice of weights, and for weights between its neighbours."""
+        """Evaluate the policies for a lattice of weights, refined where their values differ."""
         m, K = len(valuation.sample.signs), self.search.K
         graph = WeightGraph(weight_lattice(m, max(K, 3 ** (m - 1) if m < 5 else 1)))
-        return self.halving(valuation, graph, WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1)))
+        pool = self.refined(valuation, graph, WIDEST_GAP * (K + 1) ** (-1 / max(m - 1, 1)))
+        if m < 5:
+            return pool
+        # Such a lattice lies on the faces of the simplex, where most objectives have no weight.
+        interior = self.search.random_state.dirichlet(np.ones(m), K + 10 * m)
+        return pool + self._scalarised(valuation, interior)
 
-    def halving(self, valuation: Valuation, graph: WeightGraph, widest: float) -> Pool:
-        """The policies for the `graph`'s weights, and for the middles of its edges.
+    def refined(self, valuation: Valuation, graph: WeightGraph, widest: float) -> Pool:
+        """Evaluate the policies for the `graph`'s weights, and bisect its edges adaptively.
 
-        Even weights can all lead to the same two policies. So each round halves the edges whose
-        *outcomes* lie furthest apart, until none is over `widest` of the feasible outcomes' extent.
-        An edge that crosses a limit is halved until one end lies at the limit.
+        Evenly spaced weights can all lead to the same two policies. So each round bisects the K
+        edges whose policies' values lie furthest apart, until no gap exceeds `widest` as a share of
+        the feasible values' range. An edge that crosses a limit is bisected until one end lies on
+        the limit.
         """
-        pool = self._following(valuation, graph.weights)
+        pool = self._scalarised(valuation, graph.weights)
         least = LEAST_EXTENT * valuation.sample.spread
         for _ in range(MAX_ROUNDS if self.policy_class.differentiable else DISCRETE_ROUNDS):
             outcomes, G = pool.gains.numpy(), self.problem.limits.scaled(pool.gains)
@@ -129,10 +149,11 @@ class WarmStart(Start):
             halved = np.r_[longest[lengths[longest] > widest], np.flatnonzero(crossing)]
             if len(halved) == 0:
                 break
-            pool += self._following(valuation, graph.split(halved))
+            pool += self._scalarised(valuation, graph.split(halved))
         return pool
 
-    def _following(self, valuation: Valuation, weights: np.ndarray) -> Pool:
+    def _scalarised(self, valuation: Valuation, weights: np.ndarray) -> Pool:
+        """Evaluate the class's policies for N×m weights, on fewer rows if an ascent follows."""
         ranks = self.problem.limits and isinstance(self.policy_class, ForecastSoftmax)
         X = valuation.policy_class.scalarised(GREEDIER * weights if ranks else weights)
         assert X is not None

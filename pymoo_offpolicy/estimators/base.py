@@ -9,10 +9,11 @@ from pymoo_offpolicy.sample import Sample
 
 
 class Estimator(ABC):
-    """A function of means over the logged rows, written in torch.
+    """An estimator of policies' values, written in torch as a function of means over logged rows.
 
-    That form lets one definition serve any chunk or minibatch, and gives its gradient. A width
-    must use the whole log's `sample.n`, so that a minibatch is no more pessimistic than the log.
+    In that form one definition serves any chunk or minibatch, and autograd gives its gradient. A
+    confidence width must use the whole log's `sample.n`, so that the estimate on a minibatch is no
+    more pessimistic than that on the log.
 
     Attributes:
         batch_size: The rows that a gradient step needs. Importance weights need many.
@@ -26,8 +27,8 @@ class Estimator(ABC):
 
     @abstractmethod
     def statistics(self, choices: Choices, rows: slice) -> Tensor:
-        """K×s sums over these rows of the sample."""
+        """Give K×s sums over these rows of the sample."""
 
     def values(self, means: Tensor) -> Tensor:
-        """K×e estimates of `sample.gains`, from the K×s means in double precision."""
+        """Give K×e estimates of `sample.gains`, from the K×s means in double precision."""
         return means

@@ -1,9 +1,8 @@
 """The direct method and the doubly robust estimator (Dudík et al. 2014), both cross-fitted."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from sklearn.base import RegressorMixin
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
@@ -34,7 +33,7 @@ class DirectMethod(ModelBased, Estimator):
     batch_size = PessimisticModel.batch_size
 
     @strict_keywords
-    def __init__(self, regressor: Any = None, *, n_folds: int = 3) -> None:
+    def __init__(self, regressor: RegressorMixin | None = None, *, n_folds: int = 3) -> None:
         stages = None if regressor is None else [RegressorStage(regressor, per_action=False)]
         super().__init__(None if stages is None else StackedModel(stages))
         self.n_folds = whole("n_folds", n_folds, at_least=2)

@@ -20,7 +20,7 @@ class ImportanceWeighted(Estimator):
         self.gains = torch.tensor(sample.logged_gains, device=sample.device)
 
     def weights(self, choices: Choices, rows: slice) -> Tensor:
-        """K×rows, in double precision, as sums of uncentred rewards need."""
+        """Give K×rows importance weights, as doubles, which sums of uncentred rewards need."""
         return choices.of(self.actions[rows]) * self.inverse_propensities[rows]
 
 

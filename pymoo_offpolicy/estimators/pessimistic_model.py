@@ -37,5 +37,5 @@ class PessimisticModel(ModelBased, Estimator):
 
 
 def ridge_estimator() -> PessimisticModel:
-    """The policy's expectation of the forecasts of the model "ridge"."""
+    """Make the default estimator with the model "ridge", as an entry point."""
     return PessimisticModel("ridge")

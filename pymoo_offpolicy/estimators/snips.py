@@ -10,7 +10,7 @@ from pymoo_offpolicy.sample import Sample
 
 
 class SNIPS(ImportanceWeighted):
-    """Σ w·y / Σ w. Unlike IPS, it stays in the rewards' range, and moves with their zero."""
+    """Σ w·y / Σ w. Unlike IPS, it stays in the rewards' range, and is equivariant to shifts."""
 
     @strict_keywords
     def __init__(self) -> None:

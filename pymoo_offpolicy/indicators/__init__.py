@@ -1,1 +1,1 @@
-"""The hypervolume, and choosing subsets by it. Nothing here knows of logs."""
+"""The hypervolume indicator and subset selection. Nothing here depends on logs."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from pymoo_offpolicy.indicators.volume import box_sides, fastest_method, hypervolume, ray_volumes
 
 # An exchange tries this many of the unchosen points, those nearest to the member that it replaces.
-EXCHANGE_CANDIDATES = 24
+EXCHANGE_CANDIDATES = 48
 
 MarginalGains = Callable[[list[int], np.ndarray], np.ndarray]
 """Maps the indices of a set's members, and of C candidates, to what each candidate would add."""

@@ -40,51 +40,51 @@ class PolicyClass(ABC):
 
     @abstractmethod
     def features(self, contexts: np.ndarray) -> Tensor:
-        """What `logits` needs of rows×d encoded contexts, in any shape."""
+        """Compute what `logits` needs from rows×d encoded contexts, in any shape."""
 
     @abstractmethod
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
-        """K×A×rows, differentiable in the K×n_var parameters."""
+        """Give K×A×rows logits that are differentiable in the K×n_var parameters."""
 
     def logged_features(self, sample: Sample, rows: slice) -> Tensor:
-        """`features` of some logged rows, for a class that has them at hand."""
+        """Give the `features` of some logged rows. A class that has stored them overrides this."""
         return self.features(sample.contexts[rows])
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper bounds of a row of X."""
+        """Give the lower and upper bounds of a row of X."""
         return np.full(self.n_var, -self.limit), np.full(self.n_var, self.limit)
 
     def random(self, K: int, rng: np.random.Generator) -> np.ndarray:
-        """K×n_var, uniform in the unit ball, as in the paper."""
+        """Draw K×n_var parameters uniformly from the unit ball, as in the paper."""
         directions = rng.standard_normal((K, self.n_var))
         radii = rng.random((K, 1)) ** (1 / self.n_var)
         return radii * directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
     def scalarised(self, weights: np.ndarray) -> np.ndarray | None:
-        """N×n_var: good policies for N×m weights on the objectives, if the class knows any."""
+        """Give N×n_var policies that maximise N×m weighted sums, or None if none are known."""
         return None
 
     def neighbours(self, x: np.ndarray) -> np.ndarray:
-        """N×n_var: policies one change away from x."""
+        """Give the N×n_var policies that a local search tries from x."""
         return np.empty((0, self.n_var))
 
     def rule(self, x: np.ndarray) -> Rule:
-        """What serves one row of X. By default that is `features` and `logits`, in torch."""
+        """Make the rule that serves one row of X. By default it calls `features` and `logits`."""
         return TorchRule(registry.name_of("policies", type(self)), self.state(), self, x)
 
     def state(self) -> dict[str, np.ndarray]:
-        """The arrays to save."""
+        """Give the arrays that a saved policy holds."""
         return {name: getattr(self, name) for name in self.stored}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take the place of `fit`, from saved arrays."""
+        """Set the saved arrays, in place of a call to `fit`."""
         for name in self.stored:
             setattr(self, name, state[name])
 
 
 @dataclass(frozen=True)
 class TorchRule(External, Rule):
-    """A policy class's own code, at one row of X."""
+    """A rule that runs a policy class's own torch code, for one row of X."""
 
     policy_class: PolicyClass
     x: np.ndarray

@@ -12,12 +12,14 @@ from torch import Tensor
 
 from pymoo_offpolicy.serving.rules import LOWEST_POWER
 
+Context = Any
+"""The object on which torch lets a `Function` keep anything for its backward pass."""
 Entries = tuple[Tensor, Tensor]
 """A multiple of one action's odds for each policy and row, and those actions. Both are K×1×rows."""
 
 
 class Choices:
-    """What K policies do on some rows. Everything is differentiable in the logits.
+    """The action probabilities of K policies on some rows, differentiable in the logits.
 
     Args:
         logits: K×A×rows.
@@ -42,15 +44,15 @@ class Choices:
 
     @cached_property
     def probabilities(self) -> Tensor:
-        """K×A×rows."""
+        """The K×A×rows probabilities of all actions."""
         return _Softmax.apply(self._logits, self._odds * self._norm)
 
     def of(self, actions: Tensor) -> Tensor:
-        """K×rows: the probability of one action in each row, such as the logged one."""
+        """Give the K×rows probabilities of one action in each row, such as the logged one."""
         return self._attached(self._entries(actions))[0]
 
     def of_and_peak(self, actions: Tensor, factors: Tensor) -> tuple[Tensor, ...]:
-        """`of(actions)`, and each row's largest probability times its A×rows factor: K×rows."""
+        """Give `of(actions)`, and each row's largest probability times its A×rows factor."""
         # Pooling over channels-last images is a vectorised argmax, which `Tensor.max` is not.
         images = (self._odds * factors).unsqueeze(2).permute(0, 3, 1, 2)
         peaks, where = torch.nn.functional.max_pool2d(
@@ -60,7 +62,7 @@ class Choices:
         return self._attached(self._entries(actions), peak)
 
     def total(self, table: Tensor) -> Tensor:
-        """K×j: the expectations of a j×A×rows table, summed over the rows."""
+        """Give the K×j expectations of a j×A×rows table, summed over the rows."""
         return (self.probabilities.transpose(0, 1) @ table.permute(1, 2, 0)).sum(0)
 
     def _entries(self, actions: Tensor) -> Entries:
@@ -75,23 +77,23 @@ class _Softmax(torch.autograd.Function):
     """Attaches the gradient to a softmax that is already computed."""
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, softmax: Tensor) -> Tensor:
+    def forward(ctx: Context, logits: Tensor, softmax: Tensor) -> Tensor:
         ctx.save_for_backward(softmax)
         return softmax.view_as(softmax)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor, None]:
         (softmax,) = ctx.saved_tensors
         weighted = softmax * gradient
         return weighted.addcmul_(softmax, weighted.sum(1, keepdim=True), value=-1), None
 
 
 class _SoftmaxAt(torch.autograd.Function):
-    """Multiples of some entries of a softmax. The backward pass touches the others only once."""
+    """Attaches the gradient to scaled entries of a softmax, with one pass over the logits."""
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, odds: Tensor, norm: Tensor, entries: tuple[Entries, ...]
+        ctx: Context, logits: Tensor, odds: Tensor, norm: Tensor, entries: tuple[Entries, ...]
     ) -> tuple[Tensor, ...]:
         picked = [multiples * norm for multiples, _ in entries]
         ctx.actions = [actions for _, actions in entries]
@@ -99,7 +101,7 @@ class _SoftmaxAt(torch.autograd.Function):
         return tuple(each[:, 0] for each in picked)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Context, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
         odds, norm, *picked = ctx.saved_tensors
         pulls = [each * gradient[:, None] for each, gradient in zip(picked, gradients, strict=True)]
         total = odds * (sum(pulls[1:], pulls[0]) * norm).neg_()

@@ -18,7 +18,7 @@ PolicyLike = str | PolicyClass | torch.nn.Module | Callable[..., np.ndarray | Te
 
 
 def as_policy_class(policy: PolicyLike | None) -> PolicyClass:
-    """A fresh, unfitted class for anything that `policy=` accepts."""
+    """Make a new, unfitted policy class from anything that `policy=` accepts."""
     if isinstance(policy, str):
         return registry.load("policies", policy)()
     if isinstance(policy, PolicyClass):
@@ -78,9 +78,10 @@ class FeatureSoftmax(PolicyClass):
 
 
 class ModuleSoftmax(PolicyClass):
-    """A row of X holds the trainable parameters of a module from rows×d contexts to rows×A logits.
+    """A policy class whose logits come from a torch module, from rows×d contexts to rows×A.
 
-    The module is copied and runs in evaluation mode. Searches start around its own parameters.
+    A row of X holds the module's trainable parameters. The module is copied and runs in evaluation
+    mode. Searches start around its own parameters.
 
     Args:
         module: Any torch module.
@@ -89,7 +90,7 @@ class ModuleSoftmax(PolicyClass):
     """
 
     stored = ("location", "scale")
-    # A module has many parameters, and a step moves them all.
+    # One step moves all of a module's many parameters, so it must be small.
     step = 0.02
 
     def __init__(self, module: torch.nn.Module, *, standardise: bool = True) -> None:

@@ -9,18 +9,20 @@ from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.rules import WeightedForecasts
 
-# Weights of this total make a policy nearly greedy, and still leave it a gradient.
+# Weights with this sum make a policy nearly greedy, and still leave it a gradient.
 SHARPNESS = 200.0
-# The box runs from ignoring an objective to following it greedily; a bias shifts odds up to e⁵.
+# The log-weights range from ignoring an objective to following it greedily. A bias multiplies the
+# odds of an action by up to e⁵.
 LOWEST_LOG_WEIGHT, HIGHEST_LOG_WEIGHT, LARGEST_BIAS = -4.0, 7.0, 5.0
-# Enough for a median.
+# The median gaps between actions are estimated from this many rows.
 PROBED_ROWS = 1024
-# In standard deviations, a smaller gap between actions is rounding. A real one that is below this
-# share of the forecasts themselves would be drowned by single precision, and sets no scale either.
+# A gap between actions below NO_GAP standard deviations is a rounding error. A scale is at least
+# LEAST_GAP times the forecasts themselves, since single precision would lose a smaller gap.
 NO_GAP, LEAST_GAP = 1e-9, 1e-4
-# Weights that are off by this factor are still sharp, and take only three halvings to mend.
+# A scale may differ from the trade-off's own gap by this factor. Policies are then still nearly
+# greedy, and three bisections of the weights make up for it.
 MISMATCH = 8.0
-# Of actions that tie for one objective, the one that is best for the other counts.
+# This weight on a second objective breaks the ties between actions in the first.
 TIE_BREAK = 1e-6
 
 
@@ -40,7 +42,8 @@ class ForecastSoftmax(ModelBased, PolicyClass):
         self.known_weights = self.known.weights - self.known.weights.mean(1, keepdims=True)
         probed, e = sample.contexts[:PROBED_ROWS], len(self.forecasts.scale)
         known = self.known_weights @ self.known.features(probed) / sample.spread[e:, None, None]
-        self.spread = _scales(np.concatenate([self.forecasts.standardised(probed).numpy(), known]))
+        gains = np.concatenate([self.forecasts.standardised(probed).numpy(), known])
+        self.spread = _scales(gains[:, sample.allowed])
         self.spread[e:] *= sample.spread[e:]
         self.n_var = len(self.spread) + sample.n_actions
 
@@ -68,7 +71,7 @@ class ForecastSoftmax(ModelBased, PolicyClass):
         return WeightedForecasts(own.fitted, own.centre, weights / own.scale, biases, on_contexts)
 
     def _coefficients(self, X: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """K×e weights on the forecasts, K×A biases, and K×A×u slopes on the costs' columns."""
+        """Give K×e weights on the forecasts, K×A biases, and K×A×u slopes on the cost columns."""
         e, m = len(self.forecasts.scale), len(self.spread)
         weights = X[:, :m].exp() / X.new_tensor(self.spread)
         known = torch.tensordot(weights[:, e:], X.new_tensor(self.known_weights), dims=1)
@@ -88,23 +91,24 @@ class ForecastSoftmax(ModelBased, PolicyClass):
 
 
 def ridge_policies() -> ForecastSoftmax:
-    """The default policy class on the model "ridge"."""
+    """Make the default policy class with the model "ridge", as an entry point."""
     return ForecastSoftmax("ridge")
 
 
 def _stacked(forecasts: Tensor, costs: Tensor) -> Tensor:
-    """(e + u)×A×rows, from the forecasts and the u×rows columns of costs."""
+    """Stack e×A×rows forecasts and u×rows cost columns into (e + u)×A×rows features."""
     if len(costs) == 0:
         return forecasts
     return torch.cat([forecasts, costs[:, None].expand(-1, forecasts.shape[1], -1)])
 
 
 def _scales(gains: np.ndarray) -> np.ndarray:
-    """m: how much is at stake in a choice, from m×A×rows standardised gains.
+    """Estimate how much each of m objectives differs between actions, from m×A×rows gains.
 
-    That is the median gap to the best action, which ignores the few that are given the worst gain.
-    But most actions may be all alike, or all hopeless. So it is kept near the gap that the
-    trade-off opens: what an objective loses at the action that is best for another.
+    The scale is the median gap to the best action, which is robust to the few actions that are
+    given the worst gain. That median misleads if most actions are equal, or far worse than the
+    rest. So it is clipped to within a factor `MISMATCH` of the trade-off's gap: what the objective
+    loses at the action that is best for another objective.
     """
     gaps = gains.max(1, keepdims=True) - gains
     scales = np.array([_median_gap(each) or 1.0 for each in gaps])

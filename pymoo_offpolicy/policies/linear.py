@@ -34,7 +34,7 @@ class Bilinear(PolicyClass):
         return Linear(weights, np.zeros(self.d), np.ones(self.d))
 
     def _weights(self, X: Tensor) -> Tensor:
-        """K×A×(1 + d)."""
+        """Give each action's intercept and weights on the context: K×A×(1 + d)."""
         products = X[:, self.d : -1].unflatten(1, (self.d + 1, -1))
         return (products @ X.new_tensor(self.action_features).T).mT
 
@@ -67,5 +67,5 @@ def _with_intercept(contexts: np.ndarray) -> Tensor:
 
 
 def _linear(weights: Tensor, features: Tensor) -> Tensor:
-    """K×A×rows from K×A×p and p×rows. For small p, K products are faster than one large one."""
+    """Multiply K×A×p by p×rows. For small p, K small products are faster than one large one."""
     return torch.bmm(weights.contiguous(), features.expand(len(weights), -1, -1))

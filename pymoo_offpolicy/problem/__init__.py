@@ -1,4 +1,4 @@
-"""The pymoo problem, its numerical path, and its scoring against a benchmark's truth."""
+"""The pymoo problem, its estimates, and its scoring against a benchmark's truth."""
 
 from pymoo_offpolicy.problem.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.scoring import recovered_hypervolume

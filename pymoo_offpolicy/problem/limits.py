@@ -15,7 +15,7 @@ class Limits:
 
     Attributes:
         columns: J. Which of the sample's gains each one limits.
-        scales: J. The spread of those gains, which makes the misses of two limits comparable.
+        scales: J. The spread of those gains, which makes violations of two limits comparable.
     """
 
     def __init__(self, sample: Sample, limits: Sequence[Limit]) -> None:
@@ -33,19 +33,19 @@ class Limits:
         return iter(self._limits)
 
     def __call__(self, gains: Tensor) -> Tensor:
-        """…×J values of G in the objectives' units, differentiable in gains on the CPU."""
+        """Give …×J values of G in the objectives' units, differentiably in the …×M CPU `gains`."""
         G = gains[..., self.columns] * self._slopes - self._offsets
         return G - torch.where((G > 0) & (LIMIT_TOLERANCE * self.scales > G), G.detach(), 0)
 
     def implies(self, other: Limit) -> bool:
-        """Whether one of these limits is at least as strict."""
+        """Tell whether one of these limits is at least as strict as `other`."""
         alike = [own.value for own in self if own[:2] == other[:2]]
         return any(other.side * (other.value - value) >= 0 for value in alike)
 
     def scaled(self, gains: Tensor) -> np.ndarray:
-        """…×J values of G in units of `scales`."""
+        """Give …×J values of G in units of `scales`."""
         return (self(gains.detach()) / self.scales).numpy()
 
     def miss(self, gains: Tensor, *, inside: float = 0.0) -> Tensor:
-        """By how much each policy fails to lie so far `inside` all limits, in units of `scales`."""
+        """Give each policy's total violation in units of `scales`, with a slack of `inside`."""
         return (self(gains) / self.scales + inside).relu().sum(-1)

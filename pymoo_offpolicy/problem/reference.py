@@ -1,4 +1,4 @@
-"""How far policies can move each objective, and a reference point from that."""
+"""The range of each objective over policies, and the default reference point."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from pymoo_offpolicy.forecasts import Forecasts
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem.valuation import Valuation
 
-# A range need not be exact, and so many rows give it to about 1%.
+# This many rows estimate a range to about 1%, which is precise enough.
 PROBE_ROWS = 2**15
 
 
 def default_valuation(forecasts: Forecasts, estimator: Estimator | None = None) -> Valuation:
-    """The default policy class under a fitted `estimator`, or else under the default one."""
+    """Value the default policy class by a fitted `estimator`, or else by the default one."""
     estimator = estimator or forecasts.prepare(PessimisticModel())
     return Valuation(forecasts.sample, forecasts.prepare(ForecastSoftmax()), estimator)
 
@@ -21,10 +21,10 @@ def default_valuation(forecasts: Forecasts, estimator: Estimator | None = None) 
 def gain_ranges(
     forecasts: Forecasts, estimator: Estimator | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The m lowest gains at the ends of the trade-off, and m ranges of at least a standard error.
+    """Estimate the nadir point and the range of the trade-off, as m gains each.
 
-    The ends are the policies that are greedy for one objective, as `estimator` values them. With
-    the uniform policy among them, there is a range even where the objectives agree.
+    They come from the policies that are greedy for one objective each, and from the uniform policy,
+    which gives a range even where the objectives agree. A range is at least one standard error.
     """
     valuation, sample = default_valuation(forecasts, estimator), forecasts.sample
     m = len(sample.signs)
@@ -35,10 +35,10 @@ def gain_ranges(
 
 
 def reference_gains(forecasts: Forecasts, estimator: Estimator) -> np.ndarray:
-    """m gains, a whole range below the worst end of the trade-off.
+    """Place the reference point one whole range below the nadir point, as m gains.
 
     On a straight front, the best K points include both ends only if the reference lies 1/(K−1) of
-    the range beyond them. The problem does not know K, so it goes as far as K=2 needs.
+    the range beyond them. The problem does not know K, so it uses the distance that K=2 needs.
     """
     lowest, ranges = gain_ranges(forecasts, estimator)
     return lowest - ranges
