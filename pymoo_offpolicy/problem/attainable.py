@@ -13,9 +13,9 @@ from pymoo_offpolicy.stats.simplex import weight_lattice
 
 # The front has a vertex for each of N_WEIGHTS weighted sums, and N_MIXTURES points between them.
 N_WEIGHTS, N_MIXTURES = 500, 4000
-# The best K points start from a choice among this many of the front's, or 4·K if that is more.
+# The best K points start from a choice among this many of the front's for each of its dimensions.
 N_CANDIDATES = 600
-FRANK_WOLFE_STEPS = 60
+FRANK_WOLFE_STEPS = 40
 
 
 class AttainableSet:
@@ -45,24 +45,23 @@ class AttainableSet:
         """Find at most K feasible points with a large hypervolume above the m `reference`.
 
         A greedy choice from the front is refined by the Frank-Wolfe method: each point moves
-        towards the feasible point that is best for the hypervolume's gradient at it. The step
-        grows after a success, and is halved after a failure.
+        towards the feasible point that is best for the hypervolume's gradient at it. Long steps
+        come first, which can leave a local optimum, and then short ones from the best set so far.
         """
         front, m, score = self._front, self.m, VolumeScore(reference / self._units[: self.m])
-        candidates = front[:: 1 + len(front) // max(N_CANDIDATES, 4 * K)]
-        points = candidates[greedy_subset(torch.tensor(candidates[:, :m]), K, score, sweeps=8)]
-        best, step, targets = -np.inf, 1 / 8, points
-        for _ in range(FRANK_WOLFE_STEPS if len(points) else 0):
-            moved = points + step * (targets - points)
-            values = torch.tensor(moved[:, :m], requires_grad=True)
-            if (volume := score(values)).item() <= best:
-                step /= 2
-                continue
-            points, best, step = moved, volume.item(), min(1.0, 1.5 * step)
-            weights = torch.autograd.grad(volume, values)[0].numpy()
-            known = np.vstack([front, self._feasible(self._vertices(weights))])
-            targets = known[(weights @ known[:, :m].T).argmax(1)]
-        return (points * self._units)[:, :m]
+        candidates = front[:: 1 + len(front) // max(N_CANDIDATES * (m - 1), 4 * K)]
+        best = candidates[greedy_subset(torch.tensor(candidates[:, :m]), K, score, sweeps=8)]
+        largest = -np.inf
+        for delay in (4, 16) if len(best) else ():
+            points = best
+            for step in 2 / (delay + np.arange(FRANK_WOLFE_STEPS)):
+                volume = score(values := torch.tensor(points[:, :m], requires_grad=True))
+                if volume.item() > largest:
+                    best, largest = points, volume.item()
+                weights = torch.autograd.grad(volume, values)[0].numpy()
+                known = np.vstack([front, self._feasible(self._vertices(weights))])
+                points = points + step * (known[(weights @ known[:, :m].T).argmax(1)] - points)
+        return (best * self._units)[:, :m]
 
     @cached_property
     def _front(self) -> np.ndarray:

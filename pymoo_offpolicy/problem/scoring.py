@@ -14,7 +14,7 @@ N_RANDOM_POLICIES = 10_000
 @standard_modes()
 def recovered_hypervolume(
     problem: OffPolicyProblem,
-    X: PolicySet,
+    X: PolicySet | None,
     *,
     K: int | None = None,
     reference: str = "front",
@@ -27,7 +27,8 @@ def recovered_hypervolume(
 
     Args:
         problem: A problem that was given its benchmark.
-        X: Rows of X, or policies, as for `OffPolicyProblem.true_values`.
+        X: Rows of X, or policies, as for `OffPolicyProblem.true_values`. None, which is pymoo's
+            `res.X` when nothing seems feasible, has the share 0.
         K: Divide by the best K policies, and not by the whole front. The share can exceed 1 only
             if X has more than K policies.
         reference: "front", or "random" for the paper's divisor: 10,000 random policies of the
@@ -36,6 +37,8 @@ def recovered_hypervolume(
     """
     truth, origin = problem.truth(contexts), -problem.ref_point
     K = None if K is None else whole("K", K)
+    if X is None:
+        return 0.0
     points = truth.feasible(problem.true_gains(X, contexts=contexts))
     reached = volume_of(points, origin)
     if reference == "front":

@@ -118,6 +118,7 @@ def test_only_truly_feasible_policies_count_in_the_feasible_front():
     problem, X = constants(LINE, at_least={"a": 0.6})
     assert recovered_hypervolume(problem, X) == pytest.approx(0, abs=1e-9)
     assert problem.truth().best_hypervolume(np.zeros(2), 1) == pytest.approx(0.24)
+    assert recovered_hypervolume(problem, None) == 0
     problem, X = constants(LINE, at_least={"a": 2})
     with pytest.raises(ValueError, match="no policy meets the limits"):
         recovered_hypervolume(problem, X, K=2)
