@@ -1,54 +1,87 @@
-"""Intervals and lists as text, and what an interval supports."""
+"""Intervals, shares and lists as text, and the verdict that an interval supports."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.reports.numbers import decimals_for, figure, percent
 from pymoo_offpolicy.reports.rendering import Cell
 
+NO_LOSS = ["better", "no-worse"]
+"""The verdicts that rule out a loss."""
 
-def with_tones(report: EvaluationResult, differences: pd.DataFrame) -> pd.DataFrame:
-    """The differences, with the `tone` that their bounds support.
+MOST_NAMED = 6
+"""A longer list of names ends in "others"."""
 
-    `gain`, `least` and `most` are the difference and its bounds, turned so that larger is better.
+
+def with_verdicts(report: EvaluationResult, differences: pd.DataFrame) -> pd.DataFrame:
+    """Add to some differences the `verdict` that their bounds support.
+
+    It is "better", "worse", "no-worse" or "unclear". The new columns `gain`, `least` and `most` are
+    the difference and its bounds, with their signs turned so that larger is better.
     """
     maximize = ~differences.objective.isin([e.name for e in report.objectives if not e.maximize])
     gain = differences["diff"].where(maximize, -differences["diff"])
     least = differences.diff_lower.where(maximize, -differences.diff_upper)
     most = differences.diff_upper.where(maximize, -differences.diff_lower)
-    tone = np.select([least > 0, most < 0, least == 0], ["better", "worse", "no-worse"], "unclear")
-    return differences.assign(tone=tone, gain=gain, least=least, most=most)
+    shown = [least > 0, most < 0, least == 0]
+    verdict = np.select(shown, ["better", "worse", "no-worse"], "unclear")
+    return differences.assign(verdict=verdict, gain=gain, least=least, most=most)
 
 
-def number_style(rows: pd.DataFrame) -> str:
-    """A number format that shows two digits of a typical margin of the `rows`' differences."""
-    margins = rows[["diff_lower", "diff_upper"]].sub(rows["diff"], axis=0).abs().to_numpy()
-    if "estimate" in rows:
-        margins = np.append(margins, rows[["lower", "upper"]].sub(rows.estimate, axis=0).abs())
-    margins = margins[np.isfinite(margins) & (margins > 1e-6 * rows["diff"].abs().max())]
-    return f"z,.{max(0, 1 - math.floor(math.log10(np.median(margins)))) if len(margins) else 2}f"
+def value_cell(row: Any, decimals: int) -> Cell:
+    """Write the estimate and the interval in one row of a report's table."""
+    return _cell(row.estimate, row.lower, row.upper, decimals, signed=False)
 
 
-def value_cell(row: Any, style: str) -> Cell:
-    return _cell(row.estimate, row.lower, row.upper, style)
+def change_cell(row: Any, decimals: int) -> Cell:
+    """Write the difference and its interval in one row of `with_verdicts`, from `itertuples`."""
+    cell = _cell(row.diff, row.diff_lower, row.diff_upper, decimals, signed=True)
+    return cell._replace(verdict=row.verdict)
 
 
-def change_cell(row: Any, style: str) -> Cell:
-    """From a row of `with_tones`, as `itertuples` gives it."""
-    return _cell(row.diff, row.diff_lower, row.diff_upper, f"+{style}", row.tone)
+def changes(rows: pd.DataFrame) -> str:
+    """Write rows of `with_verdicts` to follow the word "changes": "visit by +0.03 [+0.02, …]"."""
+    cells = (
+        change_cell(row, decimals_for(rows[k : k + 1])) for k, row in enumerate(rows.itertuples())
+    )
+    return listed(f"{name} by {cell}" for name, cell in zip(rows.objective, cells, strict=True))
 
 
-def _cell(value: float, lower: float, upper: float, style: str, tone: str = "") -> Cell:
-    bounds = "exactly" if lower == upper else f"[{lower:{style}}, {upper:{style}}]"
-    return Cell("0" if lower == upper == 0 else f"{value:{style}}", bounds, tone)
+def _cell(value: float, lower: float, upper: float, decimals: int, *, signed: bool) -> Cell:
+    # A softmax leaves a trace of every action, which is far below the width of any interval.
+    value = 0.0 if abs(value) < 1e-6 * (upper - lower) < np.inf else value
+    middle, low, high = (figure(each, decimals, signed=signed) for each in (value, lower, upper))
+    return Cell(middle, "exactly" if lower == upper else f"[{low}, {high}]")
+
+
+def action_shares(shares: pd.Series) -> str:
+    """Write the largest shares of the actions, and how much is left for the others."""
+    shown = shares[shares >= min(0.005, shares.max())].nlargest(MOST_NAMED)
+    parts = [f"{label} ({percent(share)})" for label, share in shown.items()]
+    if (rest := 1 - shown.sum()) >= 0.005:
+        parts.append(f"others ({percent(rest)})")
+    return listed(parts)
+
+
+def policy_name(name: object) -> str:
+    """Write the name of a policy as it reads within a sentence."""
+    return "the logging policy" if name == LOGGING else str(name)
+
+
+def some(items: Iterable[object]) -> str:
+    """As `listed`, but a long list is cut short."""
+    words = list(items)
+    return listed(words if len(words) <= MOST_NAMED else [*words[: MOST_NAMED - 1], "others"])
 
 
 def listed(items: Iterable[object], conjunction: str = "and") -> str:
-    """
+    """Join some items as a sentence does.
+
     >>> listed("abc")
     'a, b and c'
     """

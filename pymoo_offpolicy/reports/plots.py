@@ -25,7 +25,7 @@ CONSTANT_MARKERS = "s^v<>ph8"
 
 
 def draw_front(report: EvaluationResult, figure: Figure | None) -> Figure:
-    """A panel for each pair of two to four objectives, and otherwise one for each objective."""
+    """Draw a panel for each pair of two to four objectives, and otherwise one for each objective."""
     figure, constants = canvas(figure), leading_constants(report)
     looks = styles(report) | {
         name: {"fmt": marker, "ms": 8, "zorder": 2.5, **CONSTANT}
@@ -40,7 +40,7 @@ def draw_front(report: EvaluationResult, figure: Figure | None) -> Figure:
 
 
 def leading_constants(report: EvaluationResult) -> pd.DataFrame:
-    """The rows of `constant_table` that there is room for: the surest on any outcome."""
+    """Give the rows of `constant_table` for the few actions with the best bounds on any outcome."""
     table = report.constant_table
     maximize = table.objective.isin([each.name for each in report.objectives if each.maximize])
     estimated = table.objective.isin([each.name for each in report.objectives if not each.known])
@@ -49,10 +49,24 @@ def leading_constants(report: EvaluationResult) -> pd.DataFrame:
     return table[table.policy.isin(kept)].drop(columns="action")
 
 
-def blind_front(gains: np.ndarray) -> np.ndarray:
-    """The corners of the best mixtures of A×2 `gains`, from the best on the first to the second.
+def context_free_front(report: EvaluationResult, across: Objective, up: Objective) -> np.ndarray:
+    """Give the corners (corners × 2) of the best mixtures of constant actions on two objectives.
 
-    >>> blind_front(np.array([[0, 4], [1, 1], [3, 3], [4, 0], [3.4, 1]])).tolist()
+    The line continues level to the worst estimate `across`, since spending more buys nothing more.
+    """
+    if report.constants.empty:
+        return np.empty((0, 2))
+    signs = [across.sign, up.sign]
+    front = convex_front(report.constants[[across.name, up.name]].to_numpy() * signs)
+    estimates = report.table.estimate[report.table.objective == across.name]
+    worst = min((across.sign * estimates).min(), front[-1, 0])
+    return np.vstack([front, [worst, front[-1, 1]]]) * signs
+
+
+def convex_front(gains: np.ndarray) -> np.ndarray:
+    """Give the undominated corners of the convex hull of A×2 `gains`, the best on the first first.
+
+    >>> convex_front(np.array([[0, 4], [1, 1], [3, 3], [4, 0], [3.4, 1]])).tolist()
     [[4.0, 0.0], [3.0, 3.0], [0.0, 4.0]]
     """
     corners = [gains[np.lexsort(gains.T[::-1])[-1]]]
@@ -74,14 +88,9 @@ def _draw_pairs(
         for name, look in looks.items():
             x, y = (_interval(table, each, name) for each in (across, up))
             legend.append((_mark(axes, x, y, look), for_plot(name)))
-        if len(report.constants):
-            signs, points = [across.sign, up.sign], report.constants[[across.name, up.name]]
-            front = blind_front(points.to_numpy() * signs)
-            # Spending more than the best action needs buys nothing more.
-            worst = (across.sign * table.estimate[across.name]).min()
-            front = np.vstack([front, [min(worst, front[-1, 0]), front[-1, 1]]]) * signs
+        if len(front := context_free_front(report, across, up)):
             (line,) = axes.plot(*front.T, color="0.45", lw=1.2, linestyle="--")
-            legend.append((line, "best blind policy"))
+            legend.append((line, "best context-free policy"))
         axes.set(xlabel=axis_label(across), ylabel=axis_label(up))
         tidy(axes)
 
@@ -122,7 +131,7 @@ def _interval(table: pd.DataFrame, objective: Objective, name: Any) -> np.ndarra
 
 
 def _mark(axes: Axes, x: np.ndarray, y: np.ndarray, look: dict[str, Any]) -> Any:
-    """A point with its bars, from two intervals (3). An open side is an arrow to the edge."""
+    """Draw a point with its two intervals. An open side becomes an arrow to the edge."""
     reaches = np.abs([x[1:] - x[0], y[1:] - y[0]])
     for axis, edge in np.argwhere(np.isinf(reaches)):
         tip, frame = [x[0], y[0]], ["data", "data"]
@@ -134,7 +143,7 @@ def _mark(axes: Axes, x: np.ndarray, y: np.ndarray, look: dict[str, Any]) -> Any
 
 
 def canvas(figure: Figure | None) -> Figure:
-    """The `figure` to draw on, or a new one of pyplot's."""
+    """Give the `figure` to draw on, or a new one of pyplot's."""
     if figure is None:
         from matplotlib import pyplot
 
@@ -144,7 +153,7 @@ def canvas(figure: Figure | None) -> Figure:
 
 
 def styles(report: EvaluationResult) -> Looks:
-    """Each policy's marker and colour, which it keeps in every plot."""
+    """Give each policy's marker and colour, which it keeps in every plot."""
     looks = cycle((marker, colour) for marker in "oX*P" for colour in COLOURS)
     chosen = dict(zip(report.policies, looks, strict=False)) | {LOGGING: ("D", "black")}
     return {

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import textwrap
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pymoo_offpolicy.reports.labels import printable
 from pymoo_offpolicy.trees.explanation import Explanation
@@ -23,33 +21,51 @@ MOST_LABELS = 12
 
 
 class Cell(NamedTuple):
-    """An entry of a table. The page colours it by its `tone`, "better" or "worse".
+    """An entry of a table. The page colours it if its `verdict` is "better" or "worse".
 
     A `bar` is drawn with it, filled to that share.
     """
 
     text: str
     detail: str = ""
-    tone: str = ""
+    verdict: str = ""
     bar: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.detail}".strip()
+
+
+class Statement(NamedTuple):
+    """Some sentences about a subject, which may introduce a policy's `rule`."""
+
+    subject: str
+    text: str
+    rule: Explanation | None = None
+
+    @property
+    def rule_lines(self) -> list[str]:
+        return self.rule.tree.lines(self.rule.action_names, MOST_LABELS) if self.rule else []
 
 
 @dataclass(frozen=True)
 class Section:
-    """A part of a report, in plain text; escaping is left to whatever renders it.
+    """A part of a report, in plain text. Escaping is left to whatever renders it.
 
-    An `answer` of a word or two leads the paragraphs.
-    `statements` pair a subject with a sentence about it. The first row of `table` is its header.
-    `draw` fills a figure, and is called only for HTML. `rules` follow their subjects' statements.
+    Attributes:
+        answer: a few words that lead the first paragraph.
+        table: its first row is the header.
+        draw, chart: fill a matplotlib figure, and lay out the main chart. Only HTML calls them.
+        folded: whether a page hides the section until the reader opens it.
     """
 
     title: str
     paragraphs: Sequence[str] = ()
-    statements: Sequence[tuple[str, str]] = ()
+    statements: Sequence[Statement] = ()
     table: Sequence[Sequence[Cell]] = ()
     draw: Callable[[Figure], object] | None = None
+    chart: Callable[[], object] | None = None
     answer: str = ""
-    rules: Mapping[str, Explanation] = field(default_factory=dict)
+    folded: bool = False
 
     @property
     def has_text(self) -> bool:
@@ -57,6 +73,7 @@ class Section:
 
 
 def text(sections: Sequence[Section]) -> str:
+    """Render the sections for a terminal."""
     blocks = []
     for section in sections:
         if not section.has_text:
@@ -65,12 +82,11 @@ def text(sections: Sequence[Section]) -> str:
         for index, paragraph in enumerate(section.paragraphs):
             lead = f"{section.answer} " if section.answer and not index else ""
             blocks[-1] += f"\n{_fill(lead + paragraph)}"
-        for subject, sentence in section.statements:
-            blocks[-1] += "\n" + _fill(f"  {subject}: {sentence}", hanging=4)
-            if rule := section.rules.get(subject):
-                for line in rule.tree.lines(rule.action_names, MOST_LABELS):
-                    depth = len(line) - len(line.lstrip())
-                    blocks[-1] += "\n" + _fill(f"      {line}", hanging=depth + 14)
+        for statement in section.statements:
+            blocks[-1] += "\n" + _fill(f"  {statement.subject}: {statement.text}", hanging=4)
+            for line in statement.rule_lines:
+                depth = len(line) - len(line.lstrip())
+                blocks[-1] += "\n" + _fill(f"      {line}", hanging=depth + 14)
         if section.table:
             gap = "\n\n" if section.paragraphs or section.statements else "\n"
             blocks[-1] += gap + _align(section.table)
@@ -86,7 +102,7 @@ def _fill(paragraph: str, hanging: int = 0) -> str:
 
 def _entry(cell: Cell) -> str:
     bar = "" if cell.bar is None else ("#" * round(BAR * cell.bar)).ljust(BAR, ".")
-    return printable(f"{bar} {cell.text} {cell.detail}".strip())
+    return printable(f"{bar} {cell}".strip())
 
 
 def _align(table: Sequence[Sequence[Cell]]) -> str:
@@ -96,7 +112,9 @@ def _align(table: Sequence[Sequence[Cell]]) -> str:
 
 
 def html(sections: Sequence[Section], *, page: bool) -> str:
-    """A whole `page`, or a fragment whose styles reach nothing around it."""
+    """Render a whole `page`, or a fragment whose styles affect nothing around it."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -104,7 +122,7 @@ def html(sections: Sequence[Section], *, page: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["most_labels"] = MOST_LABELS
+    environment.filters["printable"] = printable
     template = environment.get_template("page.html" if page else "sections.html")
     return template.render(sections=sections, png=_png)
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
-from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy.logs.outliers import AbsurdReward
-from pymoo_offpolicy.reports import rendering, wording
-from pymoo_offpolicy.reports.absurd import warning
+from pymoo_offpolicy.reports import answers, details, outliers, periods, rendering, summary
 from pymoo_offpolicy.reports.choice import admissible, known_objective
 from pymoo_offpolicy.reports.plots import draw_front
+from pymoo_offpolicy.reports.recommendation import Decision
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.tables.output import write_table
 
@@ -25,19 +23,26 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report(EvaluationResult):
-    """`EvaluationResult`, with the choice of a policy and the forms in which people read them.
+class Report(Decision):
+    """What policies would achieve, with the choice among them and the forms that people read.
 
     Attributes:
         constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.
-        absurd: the rewards that look like codes or errors: `objective`, `row`, `place`, `value`.
-        ranking: if there are any, the `options` without them. `select` ranks by these, though its
-            limits are met on the log as it stands.
+        absurd: the outliers, which look like codes or errors: `objective`, `row`, `place`, `value`.
     """
 
     constant_policies: dict[str, Policy]
     absurd: tuple[AbsurdReward, ...] = ()
-    ranking: pd.DataFrame | None = None
+
+    @property
+    def recommended(self) -> Any:
+        """The policy to run, or None if there is none.
+
+        Under the limits that `learn` was given, it is what `select` gives for the first objective
+        that has no limit itself. Without limits, it is the best on the first objective of those
+        that are shown to beat the logging policy, with no rise in a cost and no loss on an outcome.
+        """
+        return (self.policies | self.constant_policies).get(self.recommended_name)
 
     @strict_keywords
     def select(
@@ -45,14 +50,15 @@ class Report(EvaluationResult):
         *,
         maximize: str | None = None,
         minimize: str | None = None,
-        at_least: Mapping[str, float] | None = None,
-        at_most: Mapping[str, float] | None = None,
+        at_least: ByObjective | None = None,
+        at_most: ByObjective | None = None,
         no_worse_than_logging: str | Sequence[str] = (),
     ) -> Any:
-        """Of the policies whose bounds meet the limits, the one with the best pessimistic bound.
+        """Of the policies whose bounds meet the limits, give the best by its pessimistic bound.
 
-        Always taking one action counts among them, as a `Policy`. Where the intervals are joint,
-        the choice keeps its limits at the report's confidence.
+        Always taking one action counts among them, as a `Policy`, and is ranked as if it had been
+        evaluated on as many rows as the candidates. Where the intervals are joint, the choice keeps
+        its limits at the report's confidence.
 
         Args:
             maximize, minimize: the objective to choose by; give one.
@@ -65,43 +71,47 @@ class Report(EvaluationResult):
         if (maximize is None) == (minimize is None):
             raise ValueError("select needs exactly one of maximize and minimize")
         argument, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
-        known_objective(self.objectives, argument, name)
-        ranking = self.options if self.ranking is None else self.ranking
-        rows = ranking[ranking.objective == name].set_index("policy")
-        names = admissible(self.options, self.objectives, at_least, at_most, no_worse_than_logging)
-        return self._best(rows.reindex(names), maximize=minimize is None)
-
-    def _best(self, intervals: pd.DataFrame, *, maximize: bool) -> Any:
-        """The policy with the best pessimistic bound; the estimate settles a tie of open ones.
-
-        A constant action gives way to a candidate that does the same.
-        """
-        order = ["lower" if maximize else "upper", "estimate"]
-        name = intervals.sort_values(order, ascending=not maximize, kind="stable").index[0]
-        if name in self.policies:
-            return self.policies[name]
-        policy = self.constant_policies[name]
-        action = self.constants.index[list(self.constant_policies).index(name)]
-        shares = self.shares[action]
-        alike = (n for n in self.policies if n in intervals.index and shares.loc[n] > 1 - 1e-9)
-        return next((self.policies[n] for n in alike), policy)
+        objective = known_objective(self.objectives, argument, name).name
+        limits = as_limits([each.name for each in self.objectives], at_most, at_least)
+        names = admissible(self.options, self.objectives, limits, no_worse_than_logging)
+        best = self.best(names, objective, maximize=minimize is None)
+        return (self.policies | self.constant_policies)[best]
 
     @strict_keywords
     def plot(self, figure: Figure | None = None) -> Figure:
-        """Draw the candidates with their intervals, the logging policy, and the blind front.
+        """Draw the candidates with their intervals, the logging policy, and the context-free front.
 
         It draws on `figure`, or on a new one of pyplot's, which `plt.show()` displays.
         """
         return draw_front(self, figure)
 
     def sections(self) -> list[rendering.Section]:
-        """All that the terminal, the notebook and the page show; a subclass may add to it."""
-        return [*warning(self.absurd), *wording.sections(self)]
+        """Give all that the terminal, the notebook and the page show; a subclass may add to it."""
+        return [
+            outliers.warning(self.absurd),
+            summary.recommendation(self, *self._caveats()),
+            answers.worth_personalising(self),
+            periods.steadiness(self),
+            *self._further_sections(),
+            answers.against_the_baseline(self),
+            details.estimates(self),
+            details.gains_from_context(self),
+            details.behaviours(self),
+            periods.rows_by_logger(self),
+            details.diagnostics(self),
+        ]
+
+    def _caveats(self) -> list[rendering.Statement]:
+        """Give what a reader of the recommendation must also know."""
+        return []
+
+    def _further_sections(self) -> list[rendering.Section]:
+        return []
 
     @strict_keywords
     def to_csv(self, path: str | PathLike[str]) -> None:
-        """Write `table`, with no label that a spreadsheet would run as a formula."""
-        write_table(self.table, path)
+        """Write `table` and then the constant actions, with no label that a spreadsheet would run."""
+        write_table(self.figures, path)
 
     @strict_keywords
     def to_html(self, path: str | PathLike[str]) -> None:

@@ -1,20 +1,20 @@
-"""The report for someone who lives with one outcome."""
+"""The report under expected scalarised returns (ESR), where each single outcome counts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.reports.absurd import warning
-from pymoo_offpolicy.reports.choice import admissible
+from pymoo_offpolicy.reports.choice import admissible, surest
 from pymoo_offpolicy.reports.esr import plots, wording
-from pymoo_offpolicy.reports.rendering import Section
+from pymoo_offpolicy.reports.rendering import Section, Statement
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.returns.expected_utility import of_means
 from pymoo_offpolicy.returns.pruning import Pruning, prune_by
@@ -69,20 +69,26 @@ class ESRReport(Report, ESRResult):
         criterion: str = "esr",
         maximize: str | None = None,
         minimize: str | None = None,
-        at_least: Mapping[str, float] | None = None,
-        at_most: Mapping[str, float] | None = None,
+        at_least: ByObjective | None = None,
+        at_most: ByObjective | None = None,
         no_worse_than_logging: str | Sequence[str] = (),
     ) -> Any:
         """As `Report.select`, or with a `utility`: the candidate with the best bound on it."""
         if [utility, maximize, minimize].count(None) != 2:
             raise ValueError("select needs exactly one of utility, maximize and minimize")
-        limits: dict[str, Any] = {"at_least": at_least, "at_most": at_most}
-        limits["no_worse_than_logging"] = no_worse_than_logging
         if utility is None:
-            return super().select(maximize=maximize, minimize=minimize, **limits)
+            return super().select(
+                maximize=maximize,
+                minimize=minimize,
+                at_least=at_least,
+                at_most=at_most,
+                no_worse_than_logging=no_worse_than_logging,
+            )
+        limits = as_limits([each.name for each in self.objectives], at_most, at_least)
         options = self.options[self.options.policy.isin(self.policies)]
-        names = admissible(options, self.objectives, **limits)
-        return self._best(self.worth(utility, criterion=criterion).loc[names], maximize=True)
+        names = admissible(options, self.objectives, limits, no_worse_than_logging)
+        worth = self.worth(utility, criterion=criterion).loc[names]
+        return self.policies[surest(worth, maximize=True)]
 
     @strict_keywords
     def prune(self, epsilon: float) -> Pruning:
@@ -105,5 +111,8 @@ class ESRReport(Report, ESRResult):
             raise ValueError(f"objectives must be two of {names}, not {pair!r}")
         return plots.draw_joint(self, figure, [names.index(name) for name in pair])
 
-    def sections(self) -> list[Section]:
-        return [*warning(self.absurd), *wording.sections(self)]
+    def _caveats(self) -> list[Statement]:
+        return [*super()._caveats(), wording.by_utility(self)]
+
+    def _further_sections(self) -> list[Section]:
+        return [*super()._further_sections(), *wording.sections(self)]

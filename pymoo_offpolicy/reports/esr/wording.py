@@ -1,7 +1,5 @@
 """The findings on utilities, dominance and distributions, in plain words."""
 
-from dataclasses import replace
-from decimal import ROUND_CEILING, Context
 from functools import partial
 from itertools import combinations
 
@@ -10,41 +8,45 @@ import pandas as pd
 
 from pymoo_offpolicy.esr import LinearUtility, MinimumUtility, ReturnDistribution
 from pymoo_offpolicy.evaluation.candidates import LOGGING
-from pymoo_offpolicy.reports import wording
 from pymoo_offpolicy.reports.esr.plots import alone, draw_joint, draw_marginals
+from pymoo_offpolicy.reports.numbers import decimals_for, percent, rounded
 from pymoo_offpolicy.reports.phrases import (
     change_cell,
     listed,
-    number_style,
+    some,
     value_cell,
-    with_tones,
+    with_verdicts,
 )
-from pymoo_offpolicy.reports.rendering import Cell, Section
+from pymoo_offpolicy.reports.rendering import Cell, Section, Statement
 from pymoo_offpolicy.returns.pruning import prune_by
 from pymoo_offpolicy.returns.result import ESRResult
 
 LARGEST_EPSILON = 0.05
+"""The largest share of a utility's range that counts as a negligible loss."""
+
 MAX_PAIRS = 3
+"""The most pairs of objectives whose joint distribution is drawn."""
 
 
 def sections(report: ESRResult) -> list[Section]:
-    """Those of any report, with these after its three questions."""
-    # Of the many utilities, only each candidate's clearest gain from context is shown.
-    blind = report.blind
-    gains = blind[blind.objective.isin(report.utilities) & (blind["diff"] > 0)]
-    clearest = (gains["diff"] / (gains["diff"] - gains.diff_lower)).groupby(gains.policy).idxmax()
-    shown = blind[~blind.objective.isin(report.utilities) | blind.index.isin(clearest)]
-    today, context, baseline, *rest = wording.sections(replace(report, blind=shown))
-    return [
-        replace(today, title=today.title.replace("today", "today on average")),
-        context,
-        baseline,
-        _utilities(report),
-        *([_dominance(report)] if len(report.policies) > 1 else []),
-        _distributions(report),
-        *_pairs(report),
-        *rest,
-    ]
+    """Give the sections that a report on distributions adds to one on means."""
+    dominance = [_dominance(report)] if len(report.policies) > 1 else []
+    return [_utilities(report), *dominance, _distributions(report), *_pairs(report)]
+
+
+def by_utility(report: ESRResult) -> Statement:
+    """Say, beside a recommendation by the means, which candidates the utilities prefer."""
+    table = report.utility_table[report.utility_table.policy != LOGGING]
+    best = table.loc[table.groupby("utility", sort=False).lower.idxmax()]
+    winners = (
+        f"{name} for {some(own) if len(own) <= 2 else f'{len(own)} of the {len(best)} utilities'}"
+        for name, own in best.groupby("policy", sort=False).utility
+    )
+    return Statement(
+        "Single outcomes",
+        "This recommendation goes by the means. For someone who lives with one outcome, the choice "
+        f"depends on their utility: the surest candidate is {listed(winners)}.",
+    )
 
 
 def _utilities(report: ESRResult) -> Section:
@@ -71,12 +73,12 @@ def _utilities(report: ESRResult) -> Section:
             )
         ]
     ]
-    table = with_tones(report, report.utility_table.rename(columns={"utility": "objective"}))
+    table = with_verdicts(report, report.utility_table.rename(columns={"utility": "objective"}))
     for name, block in table[table.policy != LOGGING].groupby("objective", sort=False):
-        row, style = next(block.nlargest(1, "lower").itertuples()), number_style(block)
-        cells = Cell(str(row.policy)), value_cell(row, style), change_cell(row, style)
+        row, decimals = next(block.nlargest(1, "lower").itertuples()), decimals_for(block)
+        cells = Cell(str(row.policy)), value_cell(row, decimals), change_cell(row, decimals)
         rows.append([Cell(name), *cells])
-    return Section("Which is best for which utility?", notes, table=rows)
+    return Section("Which is best for which utility?", notes, table=rows, folded=True)
 
 
 def _dominance(report: ESRResult) -> Section:
@@ -100,7 +102,7 @@ def _dominance(report: ESRResult) -> Section:
                 f"Kept, but these logs cannot rule out that {listed(rivals.index[~rivals], 'or')} "
                 "dominates it."
             )
-        statements.append((name, sentence))
+        statements.append(Statement(str(name), sentence))
     dropped = [name for name in report.policies if name in covered_by]
     answer = (
         f"Yes, to within {_percent(epsilon)}: {listed(dropped)} can be dropped."
@@ -118,17 +120,17 @@ def _dominance(report: ESRResult) -> Section:
     for name, row in bounds.iterrows():
         cells = (Cell("" if other == name else _percent(loss)) for other, loss in row.items())
         rows.append([Cell(str(name)), *cells])
-    return Section("Does any dominate another?", [answer, note], statements, rows)
+    return Section("Does any dominate another?", [answer, note], statements, rows, folded=True)
 
 
 def _negligible(logged: ReturnDistribution) -> float:
-    """A loss too small to matter: a tenth of the chance of an unusual value, in any objective."""
+    """Give a negligible loss: a tenth of the chance that an objective is not at its mode."""
     usual = [ReturnDistribution(y, logged.probabilities).probabilities for y in logged.outcomes.T]
     return min([LARGEST_EPSILON, *((1 - each.max()) / 10 for each in usual if len(each) > 1)])
 
 
 def _ahead(report: ESRResult) -> pd.DataFrame:
-    """K×K: whether the intervals put the row's policy above the column's on anything measured."""
+    """Give K×K booleans: whether the intervals put the row's policy above the column's on anything measured."""
     names, minimised = list(report.policies), [e.name for e in report.objectives if not e.maximize]
     table = pd.concat([report.table, report.utility_table.rename(columns={"utility": "objective"})])
     ends = table.pivot(index="policy", columns="objective").loc[names]
@@ -159,11 +161,13 @@ def _distributions(report: ESRResult) -> Section:
     chances = [each.distribution.attainment(points) for each in report.returns.values()]
     rows = [[Cell("outcome"), *(Cell(str(name)) for name in [*report.returns, LOGGING])]]
     for event, *row in zip(events, *chances, logged.attainment(points), strict=True):
-        rows.append(
-            [Cell(event), *(Cell(f"{100 * round(chance, 5):.3g}%", bar=chance) for chance in row)]
-        )
+        rows.append([Cell(event), *(Cell(percent(round(chance, 9)), bar=chance) for chance in row)])
     return Section(
-        "How are the outcomes spread?", [note], table=rows, draw=partial(draw_marginals, report)
+        "How are the outcomes spread?",
+        [note],
+        table=rows,
+        draw=partial(draw_marginals, report),
+        folded=True,
     )
 
 
@@ -171,16 +175,18 @@ def _pairs(report: ESRResult) -> list[Section]:
     names = [each.name for each in report.objectives]
     return [
         Section(
-            f"{names[i]} and {names[j]} together", draw=partial(draw_joint, report, pair=[i, j])
+            f"{names[i]} and {names[j]} together",
+            draw=partial(draw_joint, report, pair=[i, j]),
+            folded=True,
         )
         for i, j in list(combinations(range(len(names)), 2))[:MAX_PAIRS]
     ]
 
 
 def _percent(bound: float) -> str:
-    """Two digits, rounded up, since it is an upper bound.
+    """Write an upper bound in percent, rounded up.
 
     >>> _percent(0.561), _percent(0.05), _percent(0.000811)
-    ('57%', '5%', '0.082%')
+    ('57%', '5.0%', '0.082%')
     """
-    return f"{Context(2, ROUND_CEILING).create_decimal(f'{100 * bound:.9g}'):f}%"
+    return f"{rounded(100 * bound, np.ceil)}%"

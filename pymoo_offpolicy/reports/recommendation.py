@@ -1,0 +1,111 @@
+"""Which policy a report recommends, and what it should be compared with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy._util.limits import Limit
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.reports.choice import admissible, surest
+from pymoo_offpolicy.reports.phrases import NO_LOSS, policy_name, with_verdicts
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Decision(EvaluationResult):
+    """An evaluation, with the limits under which a policy is to be chosen from it.
+
+    Attributes:
+        limits: those that `learn` was given.
+        ranking: the `options` without the log's outliers, if it has any. Policies are ranked by
+            these, although limits are met on the log as it stands.
+    """
+
+    limits: tuple[Limit, ...] = ()
+    ranking: pd.DataFrame | None = None
+
+    @property
+    def goal(self) -> Objective:
+        """The objective by which a policy is recommended: the first that has no limit, if any."""
+        limited = [limit.objective for limit in self.limits]
+        return min(self.objectives, key=lambda each: each.name in limited)
+
+    @cached_property
+    def recommended_name(self) -> Any:
+        """The name of the recommended candidate or constant action, or None."""
+        try:
+            names = self.feasible() if self.limits else self.improvements
+        except ValueError:
+            return None
+        return self.best(names, self.goal.name, maximize=self.goal.maximize) if len(names) else None
+
+    def feasible(self) -> pd.Index:
+        """Give the policies whose bounds meet the `limits`, or raise as `admissible` does."""
+        return admissible(self.options, self.objectives, self.limits)
+
+    @property
+    def improvements(self) -> pd.Index:
+        """The policies that are shown to beat the logger on some objective, and to lose on none."""
+        verdicts = with_verdicts(self, self.options).groupby("policy", sort=False).verdict
+        better = verdicts.agg(lambda own: own.isin(NO_LOSS).all() and (own == "better").any())
+        return better.index[better]
+
+    def best(self, names: pd.Index, objective: str, *, maximize: bool) -> Any:
+        """Give the one of these `names` that has the best pessimistic value on an `objective`.
+
+        A constant action may be estimated on more rows than the candidates. Its margin is widened
+        to their number of rows, so that it does not win merely by being better known. It also gives
+        way to a candidate that does the same.
+        """
+        ranking = self.options if self.ranking is None else self.ranking
+        rows = ranking[ranking.objective == objective].set_index("policy").reindex(names)
+        more_rows = np.where(names.isin(list(self.policies)), 1, self.constant_rows / self.rows)
+        name = surest(rows, maximize=maximize, widening=np.sqrt(more_rows))
+        if name in self.policies:
+            return name
+        shares = self.shares[self.constant_action(name)]
+        return next((n for n in self.policies if n in names and shares.loc[n] > 1 - 1e-9), name)
+
+    def constant_action(self, name: Any) -> Any:
+        """Give the label of the action that the constant policy of this `name` takes."""
+        return self.constant_table.action[self.constant_table.policy == name].iloc[0]
+
+    @property
+    def broken_by_logger(self) -> list[Limit]:
+        """The limits that the logging policy's own estimates break."""
+        today = self.table[self.table.policy == LOGGING].set_index("objective").estimate
+        return [
+            each for each in self.limits if each.side * (today[each.objective] - each.value) > 0
+        ]
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """`table`, followed by the same columns for the constant actions."""
+        constants = self.constant_table[list(self.table)]
+        return pd.concat([self.table, constants], ignore_index=True)
+
+    def contrasts(self, name: Any) -> dict[str, pd.DataFrame]:
+        """Give a policy's differences, with verdicts, from each alternative that fits the question.
+
+        That is the user's baseline if there is one. Otherwise it is the logging policy, unless that
+        breaks the limits and so is no option: then the alternatives are the context-free references
+        in `comparisons`. An alternative that does just what the policy does is left out.
+        """
+        if self.baseline not in (LOGGING, name):
+            tables = {policy_name(self.baseline): self.figures}
+        elif self.broken_by_logger and len(self.comparisons):
+            tables = dict(list(self.comparisons.groupby("reference", sort=False)))
+        else:
+            tables = {policy_name(LOGGING): self.options}
+        names = [each.name for each in self.objectives]
+        own = {
+            rival: with_verdicts(self, table[(table.policy == name) & table.objective.isin(names)])
+            for rival, table in tables.items()
+        }
+        return {
+            rival: rows for rival, rows in own.items() if rows[["least", "most"]].any(axis=None)
+        }

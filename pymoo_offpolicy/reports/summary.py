@@ -1,0 +1,159 @@
+"""The first section of a report: which policy to run, what it gains, and how sure that is."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.reports.chart import Card, chart_of
+from pymoo_offpolicy.reports.details import behaviour
+from pymoo_offpolicy.reports.numbers import decimals_for, figure, rounded
+from pymoo_offpolicy.reports.phrases import (
+    change_cell,
+    changes,
+    listed,
+    value_cell,
+    with_verdicts,
+)
+from pymoo_offpolicy.reports.recommendation import Decision
+from pymoo_offpolicy.reports.rendering import Section, Statement
+
+VERDICTS = {
+    "better": "That gain is beyond chance.",
+    "worse": "That loss is beyond chance.",
+    "no-worse": "A loss is ruled out, but no gain is shown.",
+    "unclear": "The log cannot tell whether that is a gain or a loss.",
+}
+
+
+def recommendation(report: Decision, *further: Statement) -> Section:
+    """State the decision. Any `further` statements come before the one on confidence."""
+    name, goal = report.recommended_name, report.goal
+    if name is None:
+        answer, lead, statements = _without_a_policy(report)
+    else:
+        answer, statements = (
+            f"Run {name}.",
+            [behaviour(report, name)._replace(subject="What it does")],
+        )
+        among = "are shown to meet the limits"
+        among = among if report.limits else "are shown to beat the logging policy on every count"
+        lead = f"Of the policies that {among}, it is the best on {goal.name} ({goal.direction})."
+        for rival, rows in report.contrasts(name).items():
+            statements.append(Statement(f"Against {rival}", _effect(report, rows)))
+        lead += _logger_is_better(report, name)
+    if report.limits:
+        statements.insert(0, Statement("Limits", _limits(report, name)))
+    statements += [*further, Statement("How sure", _confidence(report))]
+    chart = chart_of(report, lambda each: _card(report, each))
+    return Section("Recommendation", [lead], statements, answer=answer, chart=chart)
+
+
+def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
+    """Give the answer, its reason and the next steps, where no policy can be recommended."""
+    answer = "Run none of these yet." if report.broken_by_logger else "Keep the logging policy."
+    more = "log more decisions, with a fair chance for every action, and evaluate again."
+    if report.limits:
+        try:
+            report.feasible()
+        except ValueError as error:
+            miss = str(error).partition("; ")[2]
+        lead = f"No policy is shown to meet the limits; {miss}."
+        return answer, lead, [Statement("What to do", f"Relax that limit, or {more}")]
+    lead = "No policy is shown to beat it on one objective without a possible loss on another."
+    if len(report.objectives) == 1:
+        lead = f"No policy is shown to beat it on {report.goal.name}."
+    options = with_verdicts(report, report.options)
+    on_goal = options[options.objective == report.goal.name]
+    nearest = on_goal.loc[on_goal.least.idxmax()]
+    own = options[options.policy == nearest.policy]
+    step = f"To find smaller gains, {more}"
+    if nearest.verdict == "better":
+        others = listed(own.objective[own.objective != report.goal.name], "or")
+        step = f"If you can accept a loss on {others}, say how much with a limit, and learn again."
+    best = f"Against the logging policy, {nearest.policy} changes {changes(own)} per decision."
+    return (
+        answer,
+        lead,
+        [Statement(f"Surest on {report.goal.name}", best), Statement("What to do", step)],
+    )
+
+
+def _effect(report: Decision, rows: pd.DataFrame) -> str:
+    """Write a policy's effect on the goal, per decision and in total, and then on the rest."""
+    on_goal = rows.objective == report.goal.name
+    (row,) = rows[on_goal].itertuples()
+    sentence = f"It changes {changes(rows[on_goal])} per decision"
+    if size := np.abs([row.diff, (row.most - row.least) / 2]).clip(max=1).max():
+        count = 10 ** int(np.clip(2 - math.floor(math.log10(size)), 3, 9))
+        total, low, high = (
+            rounded(count * value, rounding, signed=True)
+            for value, rounding in zip(
+                (row.diff, row.diff_lower, row.diff_upper),
+                (np.rint, np.floor, np.ceil),
+                strict=True,
+            )
+        )
+        sentence += f", which is {total} [{low}, {high}] in {count:,} decisions"
+    others = f" It changes {changes(rows[~on_goal])}." if len(rows) > 1 else ""
+    return f"{sentence}. {VERDICTS[row.verdict]}{others}"
+
+
+def _logger_is_better(report: Decision, name: Any) -> str:
+    """Warn where the logging policy also meets the limits, and is shown to be better."""
+    options = with_verdicts(report, report.options).set_index(["policy", "objective"])
+    if report.broken_by_logger or options.verdict[name, report.goal.name] != "worse":
+        return ""
+    return " But the logging policy is better still, and its own estimates meet the limits too."
+
+
+def _limits(report: Decision, name: Any) -> str:
+    """Write the limits, and where the recommended policy and the logging policy stand on them."""
+    asked = listed(
+        f"{each.objective} {'at most' if each.side > 0 else 'at least'} {each.value:,g}"
+        for each in report.limits
+    )
+    limited = report.figures[report.figures.objective.isin([e.objective for e in report.limits])]
+    sentences = [f"You asked for {asked} per decision, on average."]
+    if name is not None:
+        own = limited[limited.policy == name]
+        values = (
+            f"{row.objective} {value_cell(row, decimals_for(own[k : k + 1]))}"
+            for k, row in enumerate(own.itertuples())
+        )
+        sentences.append(f"This policy has {listed(values)}.")
+    if broken := dict.fromkeys(each.objective for each in report.broken_by_logger):
+        today = limited[limited.policy == LOGGING].set_index("objective").estimate
+        values = (f"{objective} {figure(today[objective])}" for objective in broken)
+        sentences.append(f"The logging policy has {listed(values)}, so it is not an option.")
+    return " ".join(sentences)
+
+
+def _confidence(report: Decision) -> str:
+    hold = "All intervals hold together" if report.joint else "Each interval holds by itself"
+    sentence = (
+        f"Brackets give intervals. {hold} with {100 * report.confidence:g}% confidence, on "
+        f"{report.rows:,} logged decisions that the policies did not learn from. The logging policy "
+        "is the one that made those decisions."
+    )
+    if report.approximate:
+        sentence += f" The intervals on {listed(report.approximate)} are approximate."
+    if report.steady is False:
+        sentence += " Some gains have changed over time, as described below."
+    return sentence
+
+
+def _card(report: Decision, name: Any) -> Card:
+    """Give what the chart shows of a policy when its point is selected."""
+    figures = report.figures
+    own = figures[figures.policy == name]
+    rival, rows = next(iter(report.contrasts(name).items()), ("", own[:0]))
+    differences = {row.objective: row for row in rows.itertuples()}
+    table = []
+    for row in own.itertuples():
+        decimals = decimals_for(figures[figures.objective == row.objective])
+        change = [change_cell(differences[row.objective], decimals)] if differences else []
+        table.append((row.objective, [value_cell(row, decimals), *change]))
+    return Card(behaviour(report, name), rival, table)
