@@ -125,8 +125,8 @@ def diagnostics(report: EvaluationResult) -> Section:
         )
     if unbounded := listed(e.name for e in report.objectives if np.isinf(e.ends).any()):
         notes.append(
-            f"The values of {unbounded} are too few or too heavy-tailed to say how far they can go, "
-            "so some bounds are left open (inf). Give bounds, or cap the values, to close them."
+            f"The values of {unbounded} are too few or too heavy-tailed to say how far they can "
+            "go, so some bounds are left open (inf). Give bounds, or cap the values, to close them."
         )
     if report.weights_unlimited:
         notes.append(

@@ -25,7 +25,7 @@ CONSTANT_MARKERS = "s^v<>ph8"
 
 
 def draw_front(report: EvaluationResult, figure: Figure | None) -> Figure:
-    """Draw a panel for each pair of two to four objectives, and otherwise one for each objective."""
+    """Draw a panel for each pair of two to four objectives, or else one for each objective."""
     figure, constants = canvas(figure), leading_constants(report)
     looks = styles(report) | {
         name: {"fmt": marker, "ms": 8, "zorder": 2.5, **CONSTANT}

@@ -110,7 +110,7 @@ class Report(Decision):
 
     @strict_keywords
     def to_csv(self, path: str | PathLike[str]) -> None:
-        """Write `table` and then the constant actions, with no label that a spreadsheet would run."""
+        """Write `table` and then the constant actions, with no label that runs as a formula."""
         write_table(self.figures, path)
 
     @strict_keywords

@@ -135,8 +135,8 @@ def _confidence(report: Decision) -> str:
     hold = "All intervals hold together" if report.joint else "Each interval holds by itself"
     sentence = (
         f"Brackets give intervals. {hold} with {100 * report.confidence:g}% confidence, on "
-        f"{report.rows:,} logged decisions that the policies did not learn from. The logging policy "
-        "is the one that made those decisions."
+        f"{report.rows:,} logged decisions that the policies did not learn from. The logging "
+        "policy is the one that made those decisions."
     )
     if report.approximate:
         sentence += f" The intervals on {listed(report.approximate)} are approximate."

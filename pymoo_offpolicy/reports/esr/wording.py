@@ -130,7 +130,7 @@ def _negligible(logged: ReturnDistribution) -> float:
 
 
 def _ahead(report: ESRResult) -> pd.DataFrame:
-    """Give K×K booleans: whether the intervals put the row's policy above the column's on anything measured."""
+    """Give K×K booleans: whether the row's policy is shown to beat the column's on anything."""
     names, minimised = list(report.policies), [e.name for e in report.objectives if not e.maximize]
     table = pd.concat([report.table, report.utility_table.rename(columns={"utility": "objective"})])
     ends = table.pivot(index="policy", columns="objective").loc[names]
