@@ -183,29 +183,15 @@ def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
         read = partial(_reader(scan, arguments.scratch, progress), **reading.of(arguments))
         logs, options["test"] = read(arguments.logs), arguments.test and read(arguments.test)
         report = learn(logs, progress=progress, **options)
-    limits = {"at_most": arguments.at_most, "at_least": arguments.at_least}
     with results.replacing(out, overwrite=arguments.overwrite) as folder:
         results.write(report, folder)
-        choice = _select(report, limits, folder) if any(limits.values()) else ""
+    if report.limits and report.recommended is None:
+        warnings.warn(f"{SELECTED} is not written, since {report.nearest_miss}", stacklevel=1)
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
-        print(f"{report}\n\n{choice}Written to {out}: report.html, {tables} and policies/")
-
-
-def _select(report: Report, limits: dict[str, Any], folder: Path) -> str:
-    """Save the policy that is best on the first objective without a limit, and say which it is."""
-    goal = min(report.objectives, key=lambda each: any(each.name in own for own in limits.values()))
-    wishes: dict[str, Any] = limits | {"maximize" if goal.maximize else "minimize": goal.name}
-    try:
-        policy = report.select(**wishes)
-    except ValueError as error:
-        warnings.warn(f"{SELECTED} is not written, since {error}", stacklevel=1)
-        return ""
-    policy.save(folder / SELECTED)
-    return (
-        f"Of the policies whose bounds meet the limits, {policy.name} is the best on {goal.name}.\n"
-        f"It is saved as {SELECTED}.\n\n{policy}\n\n"
-    )
+        print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
+        if report.recommended is not None:
+            print(f"The recommended policy, {report.recommended.name}, is saved as {SELECTED}.")
 
 
 def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs]:

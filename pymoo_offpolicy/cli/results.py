@@ -63,6 +63,8 @@ def write(report: Report, folder: Path) -> None:
     (folder / "policies").mkdir()
     for name, policy in report.policies.items():
         policy.save(folder / "policies" / f"{name}.npz")
+    if report.recommended is not None:
+        report.recommended.save(folder / SELECTED)
 
 
 def _nearest_folder(out: Path) -> Path:

@@ -37,14 +37,21 @@ class Decision(EvaluationResult):
     @cached_property
     def recommended_name(self) -> Any:
         """The name of the recommended candidate or constant action, or None."""
-        try:
-            names = self.feasible() if self.limits else self.improvements
-        except ValueError:
+        if self.nearest_miss:
             return None
+        names = self._feasible() if self.limits else self.improvements
         return self.best(names, self.goal.name, maximize=self.goal.maximize) if len(names) else None
 
-    def feasible(self) -> pd.Index:
-        """Give the policies whose bounds meet the `limits`, or raise as `admissible` does."""
+    @cached_property
+    def nearest_miss(self) -> str | None:
+        """Why no policy meets the `limits`, or None if one does."""
+        try:
+            self._feasible()
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def _feasible(self) -> pd.Index:
         return admissible(self.options, self.objectives, self.limits)
 
     @property

@@ -55,12 +55,8 @@ def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
     """Give the answer, its reason and the next steps, where no policy can be recommended."""
     answer = "Run none of these yet." if report.broken_by_logger else "Keep the logging policy."
     more = "log more decisions, with a fair chance for every action, and evaluate again."
-    if report.limits:
-        try:
-            report.feasible()
-        except ValueError as error:
-            miss = str(error).partition("; ")[2]
-        lead = f"No policy is shown to meet the limits; {miss}."
+    if miss := report.nearest_miss:
+        lead = f"By its bounds, {miss}."
         return answer, lead, [Statement("What to do", f"Relax that limit, or {more}")]
     lead = "No policy is shown to beat it on one objective without a possible loss on another."
     if len(report.objectives) == 1:
