@@ -28,8 +28,8 @@ Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
 
 Writes report.html, report.csv and policies/NAME.npz, and with --criterion esr
-also utilities.csv. With limits, the best policy that is shown to meet them is
-also written as selected.npz."""
+also utilities.csv. The recommended policy, if there is one, is also written as
+selected.npz."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy learn logs.csv --context recency,history --action segment \\
