@@ -35,6 +35,7 @@ from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
 from pymoo_offpolicy.returns.result import MEANS_SHARE
 from pymoo_offpolicy.selection.candidates import searching, select_candidates
 from pymoo_offpolicy.selection.improvement import safe_improvement
+from pymoo_offpolicy.selection.references import reference_policies
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
@@ -71,8 +72,9 @@ def learn(
     cost.
 
     Args:
-        at_most, at_least: limits on the objectives' means, by name. The policies keep far enough
-            inside them for the report's bounds to meet them, and one lies just that far inside.
+        at_most, at_least: limits on the objectives' means, by name. One policy lies just far
+            enough inside them for the report's bounds to meet them, and the report recommends the
+            best one that does.
         criterion: "ser" if the objectives' means count. "esr" if each single outcome does: then
             the policies are the best for `utilities`, and the result is an `ESRReport`.
         utilities: monotone functions of the reward vector, in a list or by name; by default
@@ -108,9 +110,9 @@ def learn(
     fitted = train.sample(rows_to_fit(train, sample))
     if not split:
         _check_separate(fitted, held_out.sample(len(fitted)) if held_out.on_disk else held_out)
-    question = EvaluationConfig(held_out, confidence, baseline, joint, training=train, split=split)
+    config = EvaluationConfig(held_out, confidence, baseline, joint, training=train, split=split)
     check_baseline(baseline, numbered(K), held_out)
-    as_limits(held_out.names, at_most, at_least)
+    limits = tuple(as_limits(held_out.names, at_most, at_least))
     named = _utilities(utilities, fitted, held_out) if criterion == "esr" else None
 
     def announce(stage: str) -> None:
@@ -126,7 +128,7 @@ def learn(
     )
     problem.valuation = problem.valuation.abridged()
     margins = Margins(
-        question, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0
+        config, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0
     )
     shown = {"display": _Bar()} if progress else {}
     full = searching(search, termination=termination, seed=seed, **shown)
@@ -136,12 +138,15 @@ def learn(
     policies = problem.policies(select_candidates(problem, K, full, pilot, margins, rival))
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
+    if limits and str(baseline) == LOGGING:
+        references = reference_policies(fitted, limits, problem.valuation.sample.allowed)
+        config = replace(config, references=references)
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
     del problem, margins, fitted  # The report needs their memory.
     with showing_progress(progress):
-        report = report_on({each.name: each for each in policies}, question, named)
-    return replace(report, fitted_rows=fitted_rows, training_rows=len(train))
+        report = report_on({each.name: each for each in policies}, config, named)
+    return replace(report, limits=limits, fitted_rows=fitted_rows, training_rows=len(train))
 
 
 class _Bar(Callback):

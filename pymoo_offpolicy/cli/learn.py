@@ -21,7 +21,6 @@ from pymoo_offpolicy.cli.values import AddFlag, Keywords, Merge
 
 if TYPE_CHECKING:
     from pymoo_offpolicy.logs import Logs
-    from pymoo_offpolicy.reports import Report
 
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,

@@ -66,9 +66,7 @@ def report_on(policies: dict[str, Any], config: EvaluationConfig, utilities: Any
         return report
     training = config.training and plausible(config.training)
     config = replace(config, logs=plausible(config.logs), training=training)
-    cleaned = _report(policies, config, utilities)
-    fields: dict[str, Any] = {} if utilities is None else {"_without_outliers": cleaned}
-    return replace(report, ranking=cleaned.options, **fields)
+    return replace(report, _without_outliers=_report(policies, config, utilities))
 
 
 def _report(policies: dict[str, Any], config: EvaluationConfig, utilities: Any) -> Report:

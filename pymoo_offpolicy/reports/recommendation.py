@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,18 @@ class Decision(EvaluationResult):
 
     Attributes:
         limits: those that `learn` was given.
-        ranking: the `options` without the log's outliers, if it has any. Policies are ranked by
-            these, although limits are met on the log as it stands.
     """
 
     limits: tuple[Limit, ...] = ()
-    ranking: pd.DataFrame | None = None
+    _without_outliers: Self | None = None
+
+    @property
+    def ranked_by(self) -> Self:
+        """The same evaluation without the log's outliers, or this one if the log has none.
+
+        Policies are ranked by it, although limits are met on the log as it stands.
+        """
+        return self._without_outliers or self
 
     @property
     def goal(self) -> Objective:
@@ -68,7 +74,7 @@ class Decision(EvaluationResult):
         to their number of rows, so that it does not win merely by being better known. It also gives
         way to a candidate that does the same.
         """
-        ranking = self.options if self.ranking is None else self.ranking
+        ranking = self.ranked_by.options
         rows = ranking[ranking.objective == objective].set_index("policy").reindex(names)
         more_rows = np.where(names.isin(list(self.policies)), 1, self.constant_rows / self.rows)
         name = surest(rows, maximize=maximize, widening=np.sqrt(more_rows))

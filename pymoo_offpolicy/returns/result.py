@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,8 +54,6 @@ class ESRResult(EvaluationResult):
     returns: dict[str, ReturnEstimate]
     logged: ReturnDistribution
     _weighted: WeightedRewards
-    _without_outliers: Self | None = None
-    """If the log has outliers, the same result without them, by which utilities are ranked."""
 
 
 def measure_returns(

@@ -14,14 +14,18 @@ from pymoo_offpolicy.stats.categories import shrunken_means
 from pymoo_offpolicy.stats.clusters import Clusters
 
 
-def reference_policies(train: Logs, limits: Sequence[Limit]) -> dict[str, Policy]:
+def reference_policies(
+    train: Logs, limits: Sequence[Limit], allowed: np.ndarray
+) -> dict[str, Policy]:
     """Give the cheapest constant action, and the best mixture of actions within the `limits`.
 
     The cheapest action lies furthest inside the limits. The mixture solves a linear program for
-    the first objective that has no limit. Both are chosen on the training rows alone, and both fall
-    back on the cheapest available action. Each is named by a phrase that describes it.
+    the first objective that has no limit. Both are chosen on the training rows alone, among the `allowed`
+    actions (A booleans), and both fall back on the cheapest available one. Each is named by a phrase
+    that describes it.
     """
-    actions, means = _action_means(train)
+    actions = np.flatnonzero(allowed)
+    means = _action_means(train)[actions]
     columns = [train.names.index(limit.objective) for limit in limits]
     sides, values = np.transpose([limit[1:] for limit in limits])
     excess = sides * (means[:, columns] - values)
@@ -41,19 +45,19 @@ def reference_policies(train: Logs, limits: Sequence[Limit]) -> dict[str, Policy
         used = np.flatnonzero(shares)
         parts = ", ".join(f"{train.action_names[a]} {100 * shares[a]:.3g}%" for a in used)
         weights = np.zeros((train.n_actions, 1 + train.encoding.width))
-        weights[:, 0] = np.log(
-            shares + 1e-6 * 0.1 ** (-preferences).argsort().argsort().clip(max=9)
-        )
+        # A trace of the other actions, the cheapest first, serves where these are not available.
+        ranks = (-preferences).argsort().argsort()
+        weights[:, 0] = np.log(shares + 1e-6 / (1.0 + ranks) ** 8)
         rule = Linear(weights, np.zeros(train.encoding.width), np.ones(train.encoding.width))
         rules[f"the best context-free policy within the limits ({parts})"] = rule
     return {
-        name: Policy(name, train.action_names, rule, train.encoding, Provenance())
+        name: Policy(name, train.action_names, rule, train.encoding, Provenance(), allowed=allowed)
         for name, rule in rules.items()
     }
 
 
-def _action_means(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
-    """Give the actions that were logged, and their shrunken inverse-propensity means (·×m)."""
+def _action_means(logs: Logs) -> np.ndarray:
+    """Give A×m mean costs, and shrunken inverse-propensity means of the outcomes."""
     clusters, weights = Clusters(len(logs), logs.groups), 1 / logs.logged_propensities
     costs = logs.costs
     means = [
@@ -62,5 +66,4 @@ def _action_means(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
         else shrunken_means(logs.actions, logs.n_actions, values, clusters, weights)
         for name, values in zip(logs.names, plausible_rewards(logs).T, strict=True)
     ]
-    actions = np.unique(logs.actions)
-    return actions, np.transpose(means)[actions]
+    return np.transpose(means)

@@ -45,3 +45,4 @@ def test_policies_are_ranked_without_the_outliers():
     report = evaluate(policies, Logs(rng.random((1000, 1)), actions, y, 0.5), utilities=[first])
     assert report.table.estimate[0] > report.table.estimate[1]
     assert report.select(maximize="y1") is policies["good"]
+    assert report.select(utility=first) is policies["good"]

@@ -87,7 +87,7 @@ class ESRReport(Report, ESRResult):
         limits = as_limits([each.name for each in self.objectives], at_most, at_least)
         options = self.options[self.options.policy.isin(self.policies)]
         names = admissible(options, self.objectives, limits, no_worse_than_logging)
-        worth = self.worth(utility, criterion=criterion).loc[names]
+        worth = self.ranked_by.worth(utility, criterion=criterion).loc[names]
         return self.policies[surest(worth, maximize=True)]
 
     @strict_keywords
@@ -112,7 +112,7 @@ class ESRReport(Report, ESRResult):
         return plots.draw_joint(self, figure, [names.index(name) for name in pair])
 
     def _caveats(self) -> list[Statement]:
-        return [*super()._caveats(), wording.by_utility(self)]
+        return [*super()._caveats(), wording.by_utility(self.ranked_by)]
 
     def _further_sections(self) -> list[Section]:
-        return [*super()._further_sections(), *wording.sections(self)]
+        return [*super()._further_sections(), *wording.sections(self, self.ranked_by)]

@@ -13,7 +13,6 @@ from pymoo_offpolicy.reports.numbers import decimals_for, percent, rounded
 from pymoo_offpolicy.reports.phrases import (
     change_cell,
     listed,
-    some,
     value_cell,
     with_verdicts,
 )
@@ -28,19 +27,23 @@ MAX_PAIRS = 3
 """The most pairs of objectives whose joint distribution is drawn."""
 
 
-def sections(report: ESRResult) -> list[Section]:
+def sections(report: ESRResult, ranked_by: ESRResult) -> list[Section]:
     """Give the sections that a report on distributions adds to one on means."""
     dominance = [_dominance(report)] if len(report.policies) > 1 else []
-    return [_utilities(report), *dominance, _distributions(report), *_pairs(report)]
+    return [
+        _utilities(report, _surest(ranked_by)),
+        *dominance,
+        _distributions(report),
+        *_pairs(report),
+    ]
 
 
 def by_utility(report: ESRResult) -> Statement:
     """Say, beside a recommendation by the means, which candidates the utilities prefer."""
-    table = report.utility_table[report.utility_table.policy != LOGGING]
-    best = table.loc[table.groupby("utility", sort=False).lower.idxmax()]
+    best = _surest(report)
     winners = (
-        f"{name} for {some(own) if len(own) <= 2 else f'{len(own)} of the {len(best)} utilities'}"
-        for name, own in best.groupby("policy", sort=False).utility
+        f"{name} for {listed(own) if len(own) <= 2 else f'{len(own)} of the {len(best)} utilities'}"
+        for name, own in best.index.groupby(best).items()
     )
     return Statement(
         "Single outcomes",
@@ -49,7 +52,13 @@ def by_utility(report: ESRResult) -> Statement:
     )
 
 
-def _utilities(report: ESRResult) -> Section:
+def _surest(report: ESRResult) -> pd.Series:
+    """Give, by utility, the candidate that has the highest lower bound on it."""
+    table = report.utility_table[report.utility_table.policy != LOGGING].set_index("policy")
+    return table.groupby("utility", sort=False).lower.idxmax()
+
+
+def _utilities(report: ESRResult, best: pd.Series) -> Section:
     notes = [
         "For someone who lives with a single outcome, the expected utility of that outcome counts, "
         "not the averages. Each row has the candidate with the highest lower bound on it."
@@ -75,7 +84,7 @@ def _utilities(report: ESRResult) -> Section:
     ]
     table = with_verdicts(report, report.utility_table.rename(columns={"utility": "objective"}))
     for name, block in table[table.policy != LOGGING].groupby("objective", sort=False):
-        row, decimals = next(block.nlargest(1, "lower").itertuples()), decimals_for(block)
+        row, decimals = next(block[block.policy == best[name]].itertuples()), decimals_for(block)
         cells = Cell(str(row.policy)), value_cell(row, decimals), change_cell(row, decimals)
         rows.append([Cell(name), *cells])
     return Section("Which is best for which utility?", notes, table=rows, folded=True)
