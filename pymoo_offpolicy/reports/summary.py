@@ -34,15 +34,12 @@ def recommendation(report: Decision, *further: Statement) -> Section:
     if name is None:
         answer, lead, statements = _without_a_policy(report)
     else:
-        answer, statements = (
-            f"Run {name}.",
-            [behaviour(report, name)._replace(subject="What it does")],
-        )
-        among = "are shown to meet the limits"
-        among = among if report.limits else "are shown to beat the logging policy on every count"
-        lead = f"Of the policies that {among}, it is the best on {goal.name} ({goal.direction})."
+        answer, statements = f'Run "{name}".' if " " in str(name) else f"Run {name}.", []
+        shown = "meet the limits" if report.limits else "beat the logging policy at no loss or cost"
+        lead = f"Of those shown to {shown}, it is the best on {goal.name} ({goal.direction})."
         for rival, rows in report.contrasts(name).items():
             statements.append(Statement(f"Against {rival}", _effect(report, rows)))
+        statements.append(behaviour(report, name)._replace(subject="What it does"))
         lead += _logger_is_better(report, name)
     if report.limits:
         statements.insert(0, Statement("Limits", _limits(report, name)))
@@ -84,14 +81,8 @@ def _effect(report: Decision, rows: pd.DataFrame) -> str:
     sentence = f"It changes {changes(rows[on_goal])} per decision"
     if size := np.abs([row.diff, (row.most - row.least) / 2]).clip(max=1).max():
         count = 10 ** int(np.clip(2 - math.floor(math.log10(size)), 3, 9))
-        total, low, high = (
-            rounded(count * value, rounding, signed=True)
-            for value, rounding in zip(
-                (row.diff, row.diff_lower, row.diff_upper),
-                (np.rint, np.floor, np.ceil),
-                strict=True,
-            )
-        )
+        per_decision = row.diff, row.diff_lower, row.diff_upper
+        total, low, high = (rounded(count * value, signed=True) for value in per_decision)
         sentence += f", which is {total} [{low}, {high}] in {count:,} decisions"
     others = f" It changes {changes(rows[~on_goal])}." if len(rows) > 1 else ""
     return f"{sentence}. {VERDICTS[row.verdict]}{others}"

@@ -20,9 +20,9 @@ def reference_policies(
     """Give the cheapest constant action, and the best mixture of actions within the `limits`.
 
     The cheapest action lies furthest inside the limits. The mixture solves a linear program for
-    the first objective that has no limit. Both are chosen on the training rows alone, among the `allowed`
-    actions (A booleans), and both fall back on the cheapest available one. Each is named by a phrase
-    that describes it.
+    the first objective that has no limit. Both are chosen on the training rows alone, among the
+    `allowed` actions (A booleans), and both fall back on the cheapest available one. Each is named
+    by a phrase that describes it.
     """
     actions = np.flatnonzero(allowed)
     means = _action_means(train)[actions]

@@ -211,8 +211,8 @@ def test_with_limits_it_saves_the_policy_that_meets_them_or_says_why_not(offers,
     ]
     assert main(command(offers, tmp_path, *quick, "--at-most", "offers=0.5")) == 0
     selected = load_policy(tmp_path / "selected.npz")
-    assert f"{selected.name} is the best on sale" in (printed := capsys.readouterr().out)
-    assert str(selected) in printed
+    assert f"Run {selected.name}." in (printed := capsys.readouterr().out)
+    assert str(selected).splitlines()[0] in printed
     assert 0.2 < selected.predict_proba(pd.read_csv(offers))[:, 0].mean() < 0.5
 
     assert (

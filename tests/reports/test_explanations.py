@@ -33,8 +33,11 @@ def test_the_agreement_is_that_in_fresh_rows(world):
 def test_a_policy_that_draws_at_random_is_said_to(world):
     mixture = world.Rule(lambda x: np.tile([0.7, 0.3, 0], (len(x), 1)))
     text = words(evaluate({"p": mixture}, world.draw(500)))
+    assert "p: It takes 0 (70%) and 1 (30%). It ignores the context." in text
+    leaning = world.Rule(lambda x: np.where(x[:, :1] > 0, [0.9, 0.1, 0], [0.1, 0.9, 0]))
+    text = words(evaluate({"p": leaning}, world.draw(500)))
     assert "It draws partly at random" in text
-    assert "70% of its decisions: always: 0" in text
+    assert "90% of its decisions: if x1" in text
 
 
 def test_what_is_on_offer_needs_no_question(world):
@@ -63,5 +66,5 @@ def test_a_tree_is_shown_as_it_is_and_its_words_stay_text(tmp_path):
     assert "\x1b" not in repr(report)
     report.to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert '<div class="question">&lt;b&gt;kind is &#34;&lt;i&gt;x' in page
+    assert '<pre class="rule">if &lt;b&gt;kind is &#34;&lt;i&gt;x' in page
     assert not any(tag in page for tag in ("<b>", "<i>", "<u>"))
