@@ -189,8 +189,8 @@ def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
         print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
-        if report.recommended is not None:
-            print(f"The recommended policy, {report.recommended.name}, is saved as {SELECTED}.")
+        if (policy := report.recommended) is not None:
+            print(f"The recommended policy, {policy.name}, is saved as {SELECTED}.\n\n{policy}")
 
 
 def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs]:

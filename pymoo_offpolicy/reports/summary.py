@@ -55,9 +55,9 @@ def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
     if miss := report.nearest_miss:
         lead = f"By its bounds, {miss}."
         return answer, lead, [Statement("What to do", f"Relax that limit, or {more}")]
-    lead = "No policy is shown to beat it on one objective without a possible loss on another."
+    lead = "None is shown to beat the logging policy without a possible loss or extra cost."
     if len(report.objectives) == 1:
-        lead = f"No policy is shown to beat it on {report.goal.name}."
+        lead = f"None is shown to beat the logging policy on {report.goal.name}."
     options = with_verdicts(report, report.options)
     on_goal = options[options.objective == report.goal.name]
     nearest = on_goal.loc[on_goal.least.idxmax()]

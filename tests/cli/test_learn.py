@@ -41,7 +41,7 @@ def test_it_writes_the_results_and_replaces_them_only_when_asked(offers, tmp_pat
     table = pd.read_csv(out / "report.csv")
     assert set(table.objective) == {"sale", "offers"}
     names = [load_policy(path).name for path in sorted((out / "policies").iterdir())]
-    assert [*names, "logging"] == list(table.policy.unique())
+    assert [*names, "logging"] == [n for n in table.policy.unique() if not n.startswith("always")]
     assert len(names) > 1
     assert "<h1>" in (out / "report.html").read_text(encoding="utf-8")
 
@@ -171,7 +171,7 @@ def test_a_simulated_log_of_routing_against_its_truth(public_data, tmp_path):
     assert main(["learn", str(tmp_path / "log.csv"), *options.split(), "--out", str(tmp_path)]) == 0
 
     table = pd.read_csv(tmp_path / "report.csv").set_index(["objective", "policy"]).loc["correct"]
-    for name, row in table.drop("logging").iterrows():
+    for name, row in table.filter(like="policy-", axis=0).iterrows():
         policy = load_policy(tmp_path / "policies" / f"{name}.npz")
         outcomes = questions[[f"{model}_correct" for model in policy.action_names]].to_numpy()
         assert row.lower < (policy.predict_proba(questions) * outcomes).sum(1).mean() < row.upper
@@ -212,7 +212,7 @@ def test_with_limits_it_saves_the_policy_that_meets_them_or_says_why_not(offers,
     assert main(command(offers, tmp_path, *quick, "--at-most", "offers=0.5")) == 0
     selected = load_policy(tmp_path / "selected.npz")
     assert f"Run {selected.name}." in (printed := capsys.readouterr().out)
-    assert str(selected).splitlines()[0] in printed
+    assert str(selected) in printed
     assert 0.2 < selected.predict_proba(pd.read_csv(offers))[:, 0].mean() < 0.5
 
     assert (

@@ -147,7 +147,7 @@ def test_labels_stay_text(policies):
     page = evaluate(policies, logs, utilities={"<script>": both})._repr_html_()
     assert "<script>" not in page
     assert "<b>" not in page
-    assert page.count("<img") == 3
+    assert page.count("<img") == 2
 
 
 def test_learning_scales_the_utilities_by_the_training_rows_alone():

@@ -48,7 +48,7 @@ def test_what_is_on_offer_needs_no_question(world):
     logs = Logs(x, rng.multinomial(1, even).argmax(1), rng.random(500), even, available=available)
     report = evaluate({"p": world.Rule(lambda x: np.where(x[:, 0] > 0, 0, 2))}, logs)
     assert report.explanations["p"].agreement == 1
-    assert "not available gives way" in words(report)
+    assert "It ignores the context." in words(report)
     assert str(report.explanations["p"]).endswith("wherever it is available: 0")
 
 

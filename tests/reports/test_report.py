@@ -153,7 +153,7 @@ def test_labels_stay_text_in_the_plot_the_terminal_and_a_spreadsheet(awkward, tm
     awkward.to_csv(tmp_path / "report.csv")
     saved = pd.read_csv(tmp_path / "report.csv")
     assert not saved[["policy", "objective"]].stack().str.match("[=+@-]").any()
-    pd.testing.assert_frame_equal(saved.iloc[:, 2:], awkward.table.iloc[:, 2:])
+    pd.testing.assert_frame_equal(saved.iloc[:, 2:], awkward.figures.iloc[:, 2:])
 
 
 def test_a_limit_that_only_the_estimate_meets_is_explained(world):
@@ -174,7 +174,7 @@ def test_context_that_only_eases_a_trade_off_is_not_denied(world):
     text = " ".join(repr(report).split())
     assert not report.context_helped
     assert "Not for any outcome alone." in text
-    gain = re.search(r"dealt out at random, some changes cure by (\S+)", text)[1]
+    gain = re.search(r"of actions at random, some changes cure by (\S+)", text)[1]
     assert float(gain) == pytest.approx(0.075, abs=0.02)
 
 

@@ -1,0 +1,258 @@
+"""Every pair of features, from a table to an exported policy, checked against a known truth.
+
+The cases form a pairwise covering array. A new feature is one more name in `FEATURES`, and a few
+lines in `World`. `COMBINATIONS=200 pytest tests/test_combinations.py` adds so many random cases.
+"""
+
+import json
+import os
+import warnings
+from dataclasses import dataclass
+from itertools import combinations
+
+import duckdb
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from pymoo_offpolicy import Logs, learn, load_policy
+from pymoo_offpolicy.logs import splitting
+
+FEATURES = (
+    *("availability", "costs by row", "limits", "groups", "time", "loggers", "many categories"),
+    *("no contexts", "estimated propensities", "trees", "esr", "scanning", "blocks"),
+)
+# No log has both of these features.
+CONTRADICTORY = [{"no contexts", "many categories"}]
+# These pairs are refused, with a message that matches.
+REFUSED = {("esr", "scanning"): "ESR needs all rows in memory"}
+
+ACTIONS = ["call", "mail", "none"]
+ROWS, STORES, BUDGET = 4500, 150, {"cost": 0.8}
+
+
+@dataclass
+class World:
+    """A call gains 0.4 where u > 0, and a mail gains 0.1 everywhere."""
+
+    features: frozenset
+    seed: int
+
+    def __contains__(self, feature):
+        return feature in self.features
+
+    def table(self, n, seed):
+        rng = np.random.default_rng([self.seed, seed])
+        customer = rng.integers(n // 3, size=n) if "groups" in self else np.arange(n)
+        position, lacking = np.arange(n) / n, rng.integers(3, size=n)
+        table = pd.DataFrame(
+            {
+                "u": rng.normal(size=n).round(3),
+                "v": rng.normal(size=n).round(3),
+                "store": [f"s{k}" for k in rng.integers(STORES, size=n)],
+                "price": rng.uniform(1, 3, n).round(2) if "costs by row" in self else 2.0,
+                "customer": customer,
+                "level": rng.uniform(0.1, 0.4, n)[customer],
+                "day": (100 * position).astype(int),
+                "round": np.where((position < 0.4) & ("loggers" in self), 1, 2),
+            }
+        )
+        for k, action in enumerate(ACTIONS):
+            table[f"can_{action}"] = (lacking != k) | ("availability" not in self)
+        chances = self.logger(table)
+        taken = rng.multinomial(1, chances).argmax(1)
+        rows = np.arange(n), taken
+        visit = 1 * (rng.random(n) < self.means(table)["visit"][rows])
+        return table.assign(offer=np.array(ACTIONS)[taken], p=chances[rows], visit=visit)
+
+    def logger(self, table):
+        odds = np.where(table[["round"]] == 1, [1.0, 1, 2], [2, 1, 1])
+        if "no contexts" not in self:
+            odds[:, 1] *= np.exp(0.3 * table.v)
+        odds *= self.available(table)
+        return odds / odds.sum(1, keepdims=True)
+
+    def available(self, table):
+        return table[[f"can_{action}" for action in ACTIONS]].to_numpy()
+
+    def means(self, table):
+        ones = np.ones(len(table))
+        effects = np.c_[0.4 * (table.u > 0), 0.1 * ones, 0 * ones]
+        return {
+            "visit": table[["level"]].to_numpy() + effects,
+            "cost": np.c_[table.price, 0.5 * ones, 0 * ones],
+        }
+
+    def logs(self, folder):
+        call = "price" if "costs by row" in self else 2
+        options = {
+            "context": [] if "no contexts" in self else ["u", "v"],
+            "action": "offer",
+            "propensity": "estimate" if "estimated propensities" in self else "p",
+            "maximize": "visit",
+            "costs": {"cost": {"call": call, "mail": 0.5, "none": 0}},
+        }
+        options["context"] += ["store"] * ("many categories" in self)
+        for feature, option in {
+            "availability": {"available": {action: f"can_{action}" for action in ACTIONS}},
+            "groups": {"group": "customer"},
+            "time": {"time": "day"},
+            "loggers": {"logger": "round"},
+        }.items():
+            options |= option if feature in self else {}
+        table = self.table(ROWS, 0).drop(columns="level")
+        if "loggers" not in self:
+            table = table.drop(columns="round")
+        if "scanning" not in self:
+            return Logs.from_frame(table, **options)
+        table.to_parquet(folder / "log.parquet")
+        return Logs.scan(folder / "log.parquet", scratch=folder, **options)
+
+    @property
+    def limits(self):
+        return {"at_most": BUDGET} if "limits" in self else {}
+
+    def learn(self, folder):
+        return learn(
+            self.logs(folder),
+            K=3,
+            policy="tree" if "trees" in self else None,
+            criterion="esr" if "esr" in self else "ser",
+            termination=("n_gen", 3),
+            confidence=0.999,
+            seed=self.seed,
+            **self.limits,
+        )
+
+
+def possible(features):
+    return not any(features.issuperset(pair) for pair in [*CONTRADICTORY, *REFUSED])
+
+
+def random_cases(count, rng):
+    drawn = (
+        frozenset(np.compress(rng.random(len(FEATURES)) < 0.5, FEATURES)) for _ in range(count)
+    )
+    return [frozenset(map(str, features)) for features in drawn if possible(features)]
+
+
+def settings(features):
+    """For each pair of features, which of the two a case has."""
+    return {(a, a in features, b, b in features) for a, b in combinations(FEATURES, 2)}
+
+
+def covering_array():
+    """Few cases in which each pair occurs together, and each feature occurs without each other."""
+    pool = {case: settings(case) for case in random_cases(2000, np.random.default_rng(0))}
+    uncovered, cases = {s for s in set().union(*pool.values()) if s[1] or s[3]}, []
+    while uncovered:
+        cases.append(max(pool, key=lambda case: len(pool[case] & uncovered)))
+        uncovered -= pool[cases[-1]]
+    return cases
+
+
+CASES = covering_array()
+EXTRA = random_cases(int(os.environ.get("COMBINATIONS", 0)), np.random.default_rng(1))
+
+
+def test_every_pair_of_features_is_tried():
+    for pair in map(frozenset, combinations(FEATURES, 2)):
+        assert any(pair <= case for case in CASES) == possible(pair)
+
+
+@pytest.mark.parametrize("pair", REFUSED)
+def test_a_pair_that_cannot_work_is_refused_with_the_reason(pair, tmp_path):
+    with pytest.raises(ValueError, match=REFUSED[pair]):
+        World(frozenset(pair), 0).learn(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "world",
+    [World(features, seed) for seed, features in enumerate(CASES + EXTRA)],
+    ids=lambda world: ", ".join(sorted(world.features)),
+)
+def test_features_work_together(world, tmp_path, monkeypatch):
+    if "blocks" in world:
+        monkeypatch.setattr(splitting, "BLOCK_ROWS", 600)
+    fresh = world.table(20_000, 1).assign(round=2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        report = world.learn(tmp_path)
+        chosen = report.select(maximize="visit", **world.limits)
+        check_intervals(world, report, fresh)
+        check_presentation(report, tmp_path)
+        check_choice(world, chosen, fresh)
+        check_serving(world, chosen, fresh[:500], tmp_path)
+
+
+def true_values(world, chances, fresh):
+    return {name: (chances * means).sum(1).mean() for name, means in world.means(fresh).items()}
+
+
+def check_intervals(world, report, fresh):
+    """Every interval holds its true value, which the fresh rows give to within 0.01 or so."""
+    today = true_values(world, world.logger(fresh), fresh)
+    truth = {"logging": today} | {
+        name: true_values(world, policy.predict_proba(fresh), fresh)
+        for name, policy in (report.policies | report.constant_policies).items()
+    }
+    for row in pd.concat([report.table, report.constant_table]).itertuples():
+        value, slack = truth[row.policy][row.objective], 0.01 * (1 + (row.objective == "cost"))
+        assert row.lower - slack <= value <= row.upper + slack, row
+        assert row.diff_lower - slack <= value - today[row.objective] <= row.diff_upper + slack, row
+        assert row.lower <= row.estimate <= row.upper, row
+        assert row.objective == "cost" or report.weights_unlimited or row.upper - row.lower < 0.5, (
+            row
+        )
+
+
+def check_presentation(report, folder):
+    """The text, the page, the plot and the CSV file show the report's own policies and figures."""
+    report.to_html(folder / "page.html")
+    report.to_csv(folder / "report.csv")
+    text, page = str(report), (folder / "page.html").read_text(encoding="utf-8")
+    assert all(name in text and name in page for name in report.policies)
+    assert "nan" not in text.split()
+    lines = [line for axes in report.plot(Figure()).axes for line in axes.lines]
+    drawn = np.concatenate([line.get_xydata().ravel() for line in lines]).astype(float)
+    assert all(np.isclose(drawn, estimate).any() for estimate in report.table.estimate)
+    saved = pd.read_csv(folder / "report.csv")
+    np.testing.assert_allclose(saved.estimate[: len(report.table)], report.table.estimate)
+
+
+def check_choice(world, policy, fresh):
+    """The chosen policy takes only available actions, keeps its limit, and is worth having."""
+    chances = policy.predict_proba(fresh)
+    assert policy.action_names == ACTIONS
+    assert not chances[~world.available(fresh)].any()
+    value = true_values(world, chances, fresh)
+    assert "limits" not in world or value["cost"] <= BUDGET["cost"] + 0.01
+    assert value["visit"] > fresh.level.mean() + 0.06
+
+
+def check_serving(world, policy, rows, folder):
+    """The policy's file, its draws, its ONNX model and its SQL query all decide as it does."""
+    chances = policy.predict_proba(rows)
+    policy.save(folder / "policy.npz")
+    loaded = load_policy(folder / "policy.npz")
+    np.testing.assert_array_equal(loaded.predict_proba(rows), chances)
+    drawn, propensities = loaded.sample(rows, seed=1)
+    taken = pd.Index(ACTIONS).get_indexer(drawn)
+    np.testing.assert_allclose(propensities, chances[np.arange(len(rows)), taken])
+
+    loaded.to_onnx(folder / "policy.onnx")
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["action_names"]) == ACTIONS
+    types = {"tensor(double)": float, "tensor(int64)": int, "tensor(bool)": bool}
+    inputs = {
+        i.name: rows[i.name].to_numpy(types.get(i.type, object)) for i in session.get_inputs()
+    }
+    exported = session.run(["probabilities"], inputs)[0]
+    np.testing.assert_allclose(np.broadcast_to(exported, chances.shape), chances, atol=1e-6)
+
+    if "trees" in world:
+        query = loaded.to_sql("customers", dialect="duckdb")
+        decided = duckdb.connect().register("customers", rows).execute(query).df().action
+        assert list(decided) == list(drawn)
