@@ -174,4 +174,5 @@ def _histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @lru_cache(maxsize=4)
 def _signs(count: int) -> np.ndarray:
     """Give a random sign for each cluster, which depends on its position alone."""
-    return np.sign(np.random.default_rng(0).random(count) - 0.5)
+    # With a common seed, the signs could repeat the draws that chose a simulated log's actions.
+    return np.sign(np.random.default_rng(list(b"signs")).random(count) - 0.5)

@@ -97,5 +97,6 @@ class Clusters:
         first fold to be dealt varies with n, so that blocks of one cluster do not all share a fold.
         """
         codes = self.codes if self.groups is None else pd.factorize(self.groups)[0]
-        turns = np.random.default_rng(0).permutation(codes.max(initial=-1) + 1)
+        # With a common seed, this could repeat a shuffle of the rows and undo its effect.
+        turns = np.random.default_rng(list(b"folds")).permutation(codes.max(initial=-1) + 1)
         return (turns[codes] + self.rows) % n_folds

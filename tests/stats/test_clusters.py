@@ -10,6 +10,13 @@ def test_folds_keep_clusters_whole_and_hold_equally_many():
     assert np.bincount(pairs[:, 1]).tolist() == [10] * FOLDS
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_folds_of_shuffled_rows_do_not_follow_their_first_order(seed):
+    first = np.random.default_rng(seed).permutation(4000)
+    periodic = Clusters(4000).folds()[first % FOLDS == 0]
+    assert np.bincount(periodic, minlength=FOLDS) == pytest.approx(4000 / FOLDS**2, rel=0.2)
+
+
 def test_the_design_effect_of_copies_is_their_number():
     residuals = np.random.default_rng(0).normal(size=50).repeat(6)
     assert Clusters(300, np.arange(300) // 6).design_effect(residuals) == pytest.approx(6)
