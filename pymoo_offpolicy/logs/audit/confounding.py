@@ -45,8 +45,8 @@ def confounded_features(
     for feature in sorted(coded, key=coded.__getitem__):
         codes = contexts[:, feature].astype(np.int64)
         treatments, regressors = _residuals(taken, controls), np.hstack([controls, taken])
-        shares = np.transpose([np.bincount(codes, each)[codes] for each in treatments.T])
-        shares /= np.bincount(codes)[codes, None]
+        totals = np.transpose([np.bincount(codes, each)[codes] for each in treatments.T])
+        shares = totals / np.bincount(codes)[codes, None]
         between = _residuals(shares, regressors).round(9)
         for y in _residuals(outcomes, regressors).T:
             noise = y - cross_fitted_means(codes, coded[feature], y, clusters)

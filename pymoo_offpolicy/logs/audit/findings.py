@@ -135,7 +135,7 @@ def _chance_of_treatment(decisions: Decisions, tested: list[Covariate]) -> str |
         return None
     table = np.column_stack([1 - e, e])
     misfit = [np.mean(np.square((actions != a) - e)) for a in range(len(names))]
-    control = np.argmin(misfit)
+    control = int(np.argmin(misfit))
     treated = 1 * (actions != control)
     logged = table[np.arange(len(e)), treated]
     reread = Decisions(treated, [0, 1], Propensities(table, logged, table > 0, table))
