@@ -3,7 +3,7 @@
 The pipeline has four stages.
 
 1. Nuisance models describe the log: how actions were assigned (`design`), what the outcomes were
-   expected to be (`outcome_model`), and what earlier loggers did.
+   expected to be (`outcome_model`), and what earlier loggers did (`earlier_loggers`).
 2. Scores give each row a number whose mean estimates a policy's value (`weights`, `doubly_robust`).
    The rows of several loggers are combined by `strata`, `bridging` and `estimator`.
 3. `estimands` name the quantities to report, and say how each is made of scores.

@@ -1,6 +1,6 @@
 """The policies under evaluation: their names, and the rows on which each may be judged."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -20,11 +20,12 @@ class Candidate:
     """A policy under evaluation.
 
     Attributes:
+        name: text or a number, unique in a report.
         policy: an object with `predict_proba`, a 1×A table, or None for the current logger.
         learned: the loggers on whose rows it was fitted. Their outcomes are not used for it.
     """
 
-    name: Hashable
+    name: Any
     policy: Any
     learned: frozenset[str] = frozenset()
 

@@ -121,11 +121,11 @@ class ContextFreeComparison:
     def _budget(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rivals' k×R known costs and the policy's k, both divided by the costs' k ranges."""
         ranges = np.array([np.ptp(each.objective.ends) or 1.0 for each in self._known])
-        costs = [self.rivals.expected(each.costs) for each in self._known]
+        rivals = [self.rivals.expected(each.costs) for each in self._known]
         budget = np.array(
             [(self.use.table * each.costs).mean(axis=0).sum() for each in self._known]
         )
-        costs = np.reshape(costs, (len(ranges), len(self.rivals.tables)))
+        costs = np.reshape(rivals, (len(ranges), len(self.rivals.tables)))
         return costs / ranges[:, None], budget / ranges, ranges
 
     def _vertices(self, outcome: OutcomeData) -> list[tuple[np.ndarray, np.ndarray]]:

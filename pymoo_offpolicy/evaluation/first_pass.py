@@ -178,7 +178,7 @@ def _of_block(sampled: float, block: Logs) -> FirstPass:
     A, choices, weights = block.n_actions, choices_of(block), 1 / block.logged_propensities
     loggers = {
         name: LoggerRecord(
-            len(own), own.provenance, own.supported.all(axis=0), np.isin(range(A), own.actions)
+            len(own), own.provenance, np.all(own.supported, axis=0), np.isin(range(A), own.actions)
         )
         for name, own in block.loggers.items()
     }

@@ -38,6 +38,8 @@ class EvaluationPasses:
     """Scores the `policies` on the logs of a `config`, for their objectives or other `measures`.
 
     Attributes:
+        first_pass, earlier: that of the held-out rows, and that of the training rows if both were
+            split from one log.
         candidates, constants: the policies, and the constant actions that are evaluated.
         actions: the index of each constant action.
         baseline: the name of what the main table compares with.
@@ -68,29 +70,23 @@ class EvaluationPasses:
         self.constants = [constants[action] for action in self.actions]
         self.rivals = range(3 if first.uneven else 2)
 
-        training = (
-            config.training if config.training and config.training.names == logs.names else None
-        )
-        trained = training and FirstPass.of(training)
+        # The training rows serve only if they have the same objectives.
+        alike = config.training is not None and config.training.names == logs.names
+        trained = FirstPass.of(config.training) if config.training and alike else None
         self.earlier = earlier = trained if config.split else None
         tails = first.tails + (earlier.tails if earlier else [])
         self.measures = measures or measures_from(logs, tails)
-        source = (training, trained.subsample) if training and trained else (logs, first.subsample)
-        self.nuisances = Nuisances(
-            rows=len(logs),
-            outcome_model=OutcomeModel.fit(logs, self.measures, *source),
-            current_logger=first.current,
-            several=len(first.loggers | (earlier.loggers if earlier else {})) > 1,
-            earlier_loggers=EarlierLoggers.fit(logs, first),
-        )
+        self.nuisances = self._fit_nuisances(trained)
 
         windows = drift.latest_windows(logs, first)
         estimands = self._basic_estimands(self.constants)
         scorer = BlockScorer(self.nuisances, self.constants, estimands, self.references, windows)
         fixed = BlockScores.merged(logs.map_blocks(scorer))
         scored = BlockScores.merged(logs.map_blocks(self._scorer_of_candidates(scorer, fixed)))
+
+        # For drift, each window is compared with the one around it, starting from all the rows.
         nested = [a | b for a, b in zip(fixed.summaries, scored.summaries, strict=True)]
-        steps = [(*nested[k : k + 2], window.label) for k, window in enumerate(windows)]
+        steps = [(nested[k], nested[k + 1], window.label) for k, window in enumerate(windows)]
         self.held_out = nested[0]
         self.latest = windows[0].label if windows else None
         if earlier:
@@ -135,6 +131,14 @@ class EvaluationPasses:
                 )
         return baseline
 
+    def _fit_nuisances(self, trained: FirstPass | None) -> Nuisances:
+        """Fit the outcome model on the training rows if they had a first pass, else cross-fit."""
+        logs, first, earlier = self.config.logs, self.first_pass, self.earlier
+        source = self.config.training if self.config.training and trained else logs
+        model = OutcomeModel.fit(logs, self.measures, source, (trained or first).subsample)
+        several = len(first.loggers | (earlier.loggers if earlier else {})) > 1
+        return Nuisances(len(logs), model, first.current, several, EarlierLoggers.fit(logs, first))
+
     def _basic_estimands(self, policies: Iterable[Candidate]) -> list[Estimand]:
         """List each policy's value, and its differences from the logger and the references."""
         estimands: list[Estimand] = []
@@ -178,6 +182,7 @@ class EvaluationPasses:
         ]
         model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)
         nuisances = replace(self.nuisances, rows=len(training), outcome_model=model)
+        # A fitted policy must not be asked about these rows, so the logger fills its place.
         references = [each if each.fixed else Candidate(LOGGING, None) for each in self.references]
         scorer = BlockScorer(nuisances, self.constants, estimands, references)
         return BlockScores.merged([held_out, BlockScores.merged(training.map_blocks(scorer))])

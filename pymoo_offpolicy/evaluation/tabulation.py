@@ -7,6 +7,7 @@ differences from the logger and the baseline. All other intervals form the secon
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ import pandas as pd
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.drift import Shift
 from pymoo_offpolicy.evaluation.estimands import (
+    Estimand,
     FromLogger,
     FromMarginal,
     FromReference,
@@ -45,13 +47,15 @@ class Tabulation:
         self.passes, config = passes, passes.config
         self.names = [each.name for each in passes.candidates]
         self._tried = max(len(passes.first_pass.constants), 1)
+        # The gains over a candidate's rivals get one interval, on their minimum, under index 0.
         summaries = {
-            estimand: self._least(partial(GainOverRival, estimand.policy, estimand.objective))
-            if isinstance(estimand, GainOverRival)
-            else summary
+            estimand: summary
             for estimand, summary in passes.summaries.items()
-            if isinstance(estimand, PolicyEstimand) and not getattr(estimand, "rival", 0)
+            if not isinstance(estimand, GainOverRival | PooledGain)
         }
+        for name, objective in product(self.names, passes.estimated):
+            gain = partial(GainOverRival, name, objective)
+            summaries[gain(0)] = self._least(gain)
         main = {
             of(name, objective)
             for of in (Value, FromLogger, passes.from_baseline)
@@ -60,7 +64,7 @@ class Tabulation:
         }
         # Screening picks constant actions by their outcomes, so the error covers all those tried.
         screened = max(len(passes.constants), 1) / self._tried
-        error, self._intervals = 1 - config.confidence, dict[PolicyEstimand, Interval]()
+        error, self._intervals = 1 - config.confidence, dict[Estimand, Interval]()
         for is_main, part in (True, TABLE_SHARE), (False, (1 - TABLE_SHARE) * screened):
             family = {key: each for key, each in summaries.items() if (key in main) == is_main}
             alpha = (
@@ -86,9 +90,8 @@ class Tabulation:
         names, constants = [*self.names, LOGGING], [each.name for each in passes.constants]
         actions = [logs.action_names[action] for action in passes.actions]
         constant_table = self.table(constants, objectives, passes.from_baseline)
-        constant_table.insert(
-            1, "action", pd.Series(actions, dtype=object).repeat(len(objectives)).array
-        )
+        labels = pd.Series([action for action in actions for _ in objectives], dtype=object)
+        constant_table.insert(1, "action", labels)
         rows_used = self._rows_used()
         rows = int(rows_used.max().sum())
         helped, pooled = self._heterogeneity(rows)
@@ -161,9 +164,8 @@ class Tabulation:
             for index in range(len(references))
         ]
         table = pd.concat(tables or [self._differences([], [], FromLogger)], ignore_index=True)
-        table.insert(
-            0, "reference", np.repeat(np.array(references, object), len(names) * len(objectives))
-        )
+        labels = [reference for reference in references for _ in product(names, objectives)]
+        table.insert(0, "reference", pd.Series(labels, dtype=object))
         return table
 
     def _heterogeneity(self, rows: int) -> tuple[bool, pd.DataFrame]:
