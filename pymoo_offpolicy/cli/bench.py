@@ -84,7 +84,13 @@ def add_parser(subparsers: Any) -> None:
 def _add_grid(add: Any) -> None:
     names: dict[str, Any] = {"type": values.names, "metavar": "NAMES"}
     counts: dict[str, Any] = {"type": _list_of(_count), "metavar": "COUNTS"}
-    add("--problems", help="those that 'pymoo-offpolicy list' shows", **names)
+    add(
+        "--problems",
+        type=_specifications,
+        metavar="NAMES",
+        help="those that 'pymoo-offpolicy list' shows, which take -m and --n-var, or any other of "
+        "pymoo's, as in zdt5 or 'c2dtlz2(n_obj=3)'",
+    )
     add(
         "--problem-objects",
         type=_problem_objects,
@@ -93,7 +99,7 @@ def _add_grid(add: Any) -> None:
     )
     add(
         "--methods",
-        type=_methods,
+        type=_specifications,
         help="[LABEL=]ESTIMATOR/POLICY/ALGORITHM, where a part may take options, as in "
         "'pessimistic-ips(beta=0.5)'; or default, ridge-sweep, context-free, most-logged, pessHVI, "
         "meanHVI, EHVI, NSGA-II, NSGA-III, MOEA/D, SMS-EMOA, Random, pessGreedy, meanGreedy",
@@ -135,15 +141,15 @@ def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return lambda text: [convert(item) for item in values.names(text)]
 
 
-def _methods(text: str) -> list[str]:
-    """Split a list of methods at the commas that are not inside a part's parentheses.
+def _specifications(text: str) -> list[str]:
+    """Split a list at the commas that are not inside the parentheses around options.
 
-    >>> _methods("default,pessimistic-ips(beta=1,sigma=2)/bilinear/nsga2")
+    >>> _specifications("default,pessimistic-ips(beta=1,sigma=2)/bilinear/nsga2")
     ['default', 'pessimistic-ips(beta=1,sigma=2)/bilinear/nsga2']
     """
     # A list's items cannot hold a NUL, so it stands in for the commas that must not split it.
     protected = re.sub(r"\([^()]*\)", lambda options: options[0].replace(",", "\0"), text)
-    return [method.replace("\0", ",") for method in values.names(protected)]
+    return [item.replace("\0", ",") for item in values.names(protected)]
 
 
 def _problem_objects(text: str) -> dict[str, Any]:

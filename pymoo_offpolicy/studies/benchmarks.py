@@ -2,14 +2,17 @@
 
 import zlib
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from pymoo.core.problem import Problem
+from pymoo.problems import get_problem
 
+from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.simulation import OutcomeTable, simulate_logs
-from pymoo_offpolicy.studies.components import build
+from pymoo_offpolicy.studies.components import build, parse
 
-Benchmark = Problem | OutcomeTable
+Benchmark: TypeAlias = Problem | OutcomeTable
 CHECKSUM_CONTEXTS = 64
 
 
@@ -44,6 +47,33 @@ class BenchmarkObject:
 
     def to_dict(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "instance"}
+
+
+def as_source(problem: object) -> str | BenchmarkObject:
+    """Keep a registered name, and wrap an object or any other problem of pymoo's `get_problem`.
+
+    >>> as_source("zdt1"), as_source("c2dtlz2(n_obj=4)").m
+    ('zdt1', 4)
+    """
+    if isinstance(problem, Benchmark):
+        return BenchmarkObject.of(problem)
+    if isinstance(problem, BenchmarkObject):
+        return problem
+    if not isinstance(problem, str):
+        raise ValueError(
+            f"problems must be names, pymoo problems or OutcomeTables, not {problem!r}"
+        )
+    name, options = parse(problem)
+    if name.lower() in registry.registered("problems"):
+        return problem
+    try:
+        benchmark = get_problem(name, **options)
+    except (AssertionError, TypeError, ValueError) as error:
+        raise ValueError(f"pymoo cannot build the problem {problem!r}: {error}") from error
+    except Exception:
+        # pymoo raises a bare Exception for an unknown name. Running the study reports the name.
+        return problem
+    return BenchmarkObject.of(benchmark, problem)
 
 
 def benchmark_of(source: str | BenchmarkObject, m: int, n_var: int) -> Benchmark:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pymoo_offpolicy._util.arguments import number, strict_keywords, whole
 from pymoo_offpolicy.simulation.bandit import SPLITS
-from pymoo_offpolicy.studies.benchmarks import Benchmark, BenchmarkObject
+from pymoo_offpolicy.studies.benchmarks import Benchmark, BenchmarkObject, as_source
 from pymoo_offpolicy.studies.methods import Method, as_method
 
 MAX_RUNS = 10**6
@@ -63,13 +63,14 @@ class Grid:
     Each argument takes one value or several.
 
     Args:
-        problems: Registered names, pymoo problems or `OutcomeTable`s. An object is named after
-            its class, unless it is given in a dict from names to objects.
+        problems: Registered names, other names of pymoo's `get_problem`, pymoo problems or
+            `OutcomeTable`s. An object is named after its class, unless it is given in a dict from
+            names to objects.
         methods: `Method`s, labels in `METHODS`, or "[LABEL=]ESTIMATOR/POLICY/ALGORITHM".
         n, epsilon, sigma, n_actions, split, logger: As in `simulate_logs`.
         K: The number of policies to find.
-        m, n_var: The numbers of objectives and of variables of the registered problems. Objects
-            keep their own.
+        m, n_var: The numbers of objectives and of variables of the registered problems. All other
+            problems keep their own.
         seeds: How many seeds, counted from 0, or the seeds themselves.
     """
 
@@ -95,8 +96,8 @@ class Grid:
         sources: object = problems
         if isinstance(problems, Mapping):
             sources = [BenchmarkObject.of(each, str(name)) for name, each in problems.items()]
-        self.axes = {
-            "problems": _axis("problems", sources, _source),
+        self.axes: dict[str, Any] = {
+            "problems": _axis("problems", sources, lambda _, problem: as_source(problem)),
             "methods": _axis("methods", methods, lambda _, method: as_method(method)),
             "n": _axis("n", n, whole),
             "K": _axis("K", K, whole),
@@ -126,7 +127,11 @@ class Grid:
             for problem, *log, K, method in product(problems, *(self.axes[name] for name in names)):
                 yield Run(Scenario(*problem, *log), K, method, source)
 
-    def to_dict(self) -> dict[str, list[Any]]:
+    def replace(self, **changes: Any) -> "Grid":
+        """Return a copy with other values for some axes."""
+        return Grid(**self.axes | changes)
+
+    def to_dict(self) -> dict[str, Any]:
         """Return the axes in a form that JSON can hold, with descriptions in place of objects."""
         problems = [p if isinstance(p, str) else p.to_dict() for p in self.axes["problems"]]
         methods = [method.described() for method in self.axes["methods"]]
@@ -138,7 +143,8 @@ class Grid:
         """Invert `to_dict`."""
         problems = [p if isinstance(p, str) else BenchmarkObject(**p) for p in axes["problems"]]
         methods = [Method(*method) for method in axes["methods"]]
-        return cls(**axes | {"problems": problems, "methods": methods})
+        restored: dict[str, Any] = {"problems": problems, "methods": methods}
+        return cls(**axes | restored)
 
 
 class Study:
@@ -192,7 +198,7 @@ class Study:
     def replace(self, **changes: Any) -> "Study":
         """Return a copy with other values for its options, or for some axes of every grid."""
         options = {name: changes.pop(name, value) for name, value in self.options.items()}
-        return Study(*(Grid(**(grid.axes | changes)) for grid in self.grids), **options)
+        return Study(*(grid.replace(**changes) for grid in self.grids), **options)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the design in a form that JSON can hold."""
@@ -232,16 +238,6 @@ def _optional_axis(name: str, values: Any, check: Callable[[str, Any], Any]) -> 
     """As `_axis`, but a single None leaves the setting to `simulate_logs`."""
     unset = values is None or (isinstance(values, list) and values == [None])
     return [None] if unset else _axis(name, values, check)
-
-
-def _source(axis: str, value: object) -> str | BenchmarkObject:
-    if isinstance(value, str | BenchmarkObject):
-        return value
-    if not isinstance(value, Benchmark):
-        raise ValueError(
-            f"{axis} must be registered names, pymoo problems or OutcomeTables, not {value!r}"
-        )
-    return BenchmarkObject.of(value)
 
 
 def _choice(choices: Collection[str], axis: str, value: object) -> str:

@@ -6,7 +6,7 @@ Their runs scored only `res.X`, used the algorithms' default options, and stored
 from typing import Any
 
 from pymoo_offpolicy.studies.components import parse
-from pymoo_offpolicy.studies.design import Grid, Study
+from pymoo_offpolicy.studies.design import Study
 from pymoo_offpolicy.studies.measures import HYPERVOLUMES
 from pymoo_offpolicy.studies.methods import METHODS, Method
 from pymoo_offpolicy.studies.statistics import LOGGING
@@ -29,10 +29,7 @@ def migrated_row(row: dict[str, Any]) -> dict[str, Any]:
 
 def as_begun(study: Study) -> Study:
     """Return the study as format 1 ran it, so that resuming it does not mix two protocols."""
-    grids = [
-        Grid(**grid.axes | {"methods": list(map(_untuned, grid.axes["methods"]))})
-        for grid in study.grids
-    ]
+    grids = [grid.replace(methods=map(_untuned, grid.axes["methods"])) for grid in study.grids]
     return Study(*grids, **study.options | OPTIONS)
 
 

@@ -1,7 +1,7 @@
 """Plots of a grid's means with their standard errors, and of its convergence curves."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from pymoo_offpolicy.studies.statistics import (
 NUMERIC_SETTINGS = "n", "K", "epsilon", "sigma", "n_actions", "m", "n_var"
 PALETTE = *COLOURS, "#8c564b", "#999900", "#000000"
 MARKERS = "osD^vPX*<>h"
-REFERENCE_STYLES = {LOGGING: "--", CONTEXT_FREE: ":"}
+REFERENCE_STYLES: dict[str, Literal["--", ":"]] = {LOGGING: "--", CONTEXT_FREE: ":"}
 
 
 def draw_grid(

@@ -41,7 +41,7 @@ def _variants(labels: list[str], option: str, values: list[float]) -> list[Metho
 
 def _paper(problems: str | list[str], methods: list[str] = PAPER_METHODS, **axes: Any) -> Grid:
     """Return a grid with the paper's split and 20 seeds, and with the context-free baselines."""
-    return Grid(problems, [*methods, *BASELINES], **{"split": "paper", "seeds": 20} | axes)
+    return Grid(problems, [*methods, *BASELINES], split="paper", seeds=20).replace(**axes)
 
 
 _figure = partial(Study, paper_divisor=True)

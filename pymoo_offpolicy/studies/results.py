@@ -204,7 +204,7 @@ class Results:
         }
 
     def _frame(self, records: list[dict[str, Any]]) -> pd.DataFrame:
-        types = dict.fromkeys([*self.measures, "sigma"], float)
+        types: dict[str, Any] = dict.fromkeys([*self.measures, "sigma"], float)
         types |= dict.fromkeys(["policies", "evaluations", "n_actions"], "Int64")
         return pd.DataFrame(records, columns=[*DESCRIBED, *self.measures, "error"]).astype(types)
 
