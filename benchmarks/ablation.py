@@ -22,7 +22,6 @@ from pymoo.optimize import minimize
 from pymoo_offpolicy import OffPolicyProblem, simulate_logs
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy.models import StackedModel
-from pymoo_offpolicy.models.default.propensity import Pessimism
 from pymoo_offpolicy.studies.presets import SUITE
 
 K, FIRST_SEED = 10, 2000
@@ -59,7 +58,6 @@ def without(stage):
     return Variant(options={"model": StackedModel(without=stage)})
 
 
-LOCAL = [Pessimism(np.inf) if stage.name == "margin" else stage for stage in StackedModel().stages]
 VARIANTS = {
     "default": Variant(),
     "no sharing": without("shared-effects"),
@@ -71,7 +69,6 @@ VARIANTS = {
     "no trees": without("trees"),
     "no importance weights": without("importance-weights"),
     "no margin": without("margin"),
-    "local margin only": Variant(options={"model": StackedModel(LOCAL)}),
     "no halving": Variant({"algorithms.start.MAX_ROUNDS": 0}),
     "no steps": Variant(termination=("n_gen", 1)),
     "random start": Variant(algorithm="pesshvi-plain", termination=BUDGET),

@@ -1,4 +1,4 @@
-"""A reward model's forecasts for a sample: fitted on first use, and shared by its users."""
+"""A reward model's forecasts for a sample, which its estimator and policy class share."""
 
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -10,17 +10,20 @@ from torch import Tensor
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
-from pymoo_offpolicy.models.mixed import MixedModel
+from pymoo_offpolicy.models.mixed.model import MixedModel
 from pymoo_offpolicy.sample import Sample
 
 Part = TypeVar("Part", bound=Any)
 
 
 class Forecasts:
-    """Forecasts are standardised here, so that single precision keeps their differences.
+    """A sample's reward model and its forecasts, which are computed on first use.
+
+    The forecasts are standardised, so that single precision preserves their differences.
 
     Attributes:
-        centre, scale: e. A gain is `centre + scale * forecast`.
+        centre, scale: One for each of the e estimated objectives.
+            A gain is `centre + scale * forecast`.
     """
 
     def __init__(self, sample: Sample, model: RewardModel) -> None:
@@ -47,14 +50,14 @@ class Forecasts:
         return self.model.fit(sample.observations, sample.seed)
 
     def standardised(self, contexts: np.ndarray) -> Tensor:
-        """e×A×rows lower forecasts, in double precision."""
+        """Give the lower forecasts (e×A×rows) of rows×d contexts, in double precision."""
         gains = self.fitted.lower(contexts)
         return torch.from_numpy((gains - self.centre[:, None, None]) / self.scale[:, None, None])
 
     @cached_property
     @standard_modes()
     def table(self) -> Tensor:
-        """e×A×n: the lower forecasts of the sample's rows."""
+        """The lower forecasts of the sample's rows (e×A×n)."""
         contexts, dtype = self.sample.contexts, self.sample.dtype
         return self.sample.table(
             "the reward forecasts", lambda rows: self.standardised(contexts[rows]).to(dtype)
@@ -62,10 +65,10 @@ class Forecasts:
 
 
 class ModelBased:
-    """An estimator or a policy class that finds `self.forecasts` when it is fitted.
+    """An estimator or a policy class that is given `self.forecasts` before it is fitted.
 
     Args:
-        model: A reward model for it alone; by default the problem's.
+        model: A reward model for this part alone. By default, it uses the problem's.
     """
 
     forecasts: Forecasts

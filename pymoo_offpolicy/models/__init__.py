@@ -1,4 +1,4 @@
-"""Reward models: what each action would earn in each context, and how surely."""
+"""Reward models: forecasts of each action's rewards in each context, with lower bounds."""
 
 from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.default.model import StackedModel

@@ -7,8 +7,8 @@ from pymoo_offpolicy.serving.model import FittedModel
 
 
 class RewardModel(ABC):
-    """A recipe for forecasting every action's gains from a context."""
+    """An unfitted model that forecasts every action's gains from a context."""
 
     @abstractmethod
     def fit(self, rows: Observations, seed: int) -> FittedModel:
-        """A new object with `mean` and `lower`. Cross-fitting calls this once for each fold."""
+        """Return a new object with `mean` and `lower`. Cross-fitting calls this for each fold."""

@@ -17,7 +17,7 @@ class CrossFitted:
         self.models = [model.fit(rows.take(self.folds != k), seed) for k in range(n_folds)]
 
     def mean(self, rows: slice) -> np.ndarray:
-        """m×A×rows gains."""
+        """Forecast the m×A×rows gains of some rows, each by the model that did not see it."""
         contexts, folds = self.rows.contexts[rows], self.folds[rows]
         forecasts = np.empty((self.rows.gains.shape[1], self.rows.n_actions, len(contexts)))
         for fold in np.unique(folds):

@@ -1,18 +1,18 @@
-"""A policy class that reads the contexts itself, on columns of many categories."""
+"""Columns of many categories, for policy classes that read the contexts directly."""
 
 import copy
 
 import numpy as np
 from torch import Tensor
 
-from pymoo_offpolicy.models.mixed import category_scores
+from pymoo_offpolicy.models.mixed.model import category_scores
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.categories import Recoded, recoded
 
 
 class WithCategoryScores(PolicyClass):
-    """Shows a class each category as a score for its effects, where a code would mean nothing."""
+    """Wraps a policy class, and replaces each category's code by a score of its effects."""
 
     def __init__(self, own: PolicyClass) -> None:
         self.own = own

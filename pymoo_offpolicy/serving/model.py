@@ -1,4 +1,4 @@
-"""Fitted reward models: what each action would gain in each context, and how surely."""
+"""Fitted reward models: forecasts of each action's gains in each context, and lower ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from pymoo_offpolicy.serving.effects import Baseline, Effects
 from pymoo_offpolicy.serving.features import Basis, Inputs, PropensityModel
 from pymoo_offpolicy.serving.terms import Regression
 
-# Few enough for their features and hidden layers to stay in a processor's cache.
+# Rows per forward pass, chosen so that the features and activations fit in cache.
 ROWS_AT_ONCE = 512
 
 Term = Callable[[Inputs], Array]
@@ -21,15 +21,15 @@ class FittedModel(Protocol):
     """Maps rows×d encoded contexts to m×A×rows gains: rewards, negated if they are minimised."""
 
     def mean(self, contexts: Array) -> Array:
-        """The best forecasts."""
+        """Forecast the expected gains."""
 
     def lower(self, contexts: Array) -> Array:
-        """Pessimistic forecasts, which the default estimator and policy class follow."""
+        """Give pessimistic forecasts, which the default estimator and policy class follow."""
 
 
 @dataclass(frozen=True)
 class LinearForecast:
-    """One linear regression for each objective and action, taken at its word."""
+    """One linear regression for each objective and action, with no pessimism."""
 
     weights: Array  # m×A×(1 + d): an intercept, and slopes on the standardised context
     location: Array  # d
@@ -44,7 +44,7 @@ class LinearForecast:
 
 @dataclass(frozen=True)
 class StackedForecast:
-    """`centre` + `scale` × a weighted sum of terms. The adjustments lower that sum, in turn."""
+    """`centre` + `scale` × a weighted sum of terms. The adjustments make it pessimistic."""
 
     basis: Basis
     propensity: PropensityModel
@@ -63,9 +63,9 @@ class StackedForecast:
         return in_chunks(partial(self._forecast, self.adjustments), contexts, ROWS_AT_ONCE)
 
     def weighted(self, weights: Array) -> Self | None:
-        """A model of one objective that ranks as these m `weights` do, if all its parts add up.
+        """Fold m `weights` on the objectives into a faster model of one, or give None if nonlinear.
 
-        It lacks what all actions share, the baseline included, and so takes less time.
+        That model ranks the actions as the weighted sum does. It omits what all actions share.
         """
         terms = [term for term in self.terms if isinstance(term, Regression)]
         margins = [margin for margin in self.adjustments if isinstance(margin, Margin)]
@@ -108,7 +108,7 @@ class StackedForecast:
 
 @dataclass(frozen=True)
 class Margin:
-    """Takes off width · [t / √(n·π₀ + b) + (1 − t) / √(n/A + b)]: most where the log is thin."""
+    """Subtracts width · [t / √(n·π₀ + b) + (1 − t) / √(n/A + b)], most where rows are fewest."""
 
     widths: Array  # m
     n_rows: float  # n
@@ -125,7 +125,7 @@ class Margin:
 
 @dataclass(frozen=True)
 class Support:
-    """Gives the worst gain to an action that the logger, more likely than not, could not take."""
+    """Gives the worst gain to an action that the logging policy probably could not take."""
 
     weights: Array  # A×D, on the features
     worst: Array  # m

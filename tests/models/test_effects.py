@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.models import StackedModel
-from pymoo_offpolicy.models.default import baseline, networks, stack
-from pymoo_offpolicy.models.default.links import Outcome
+from pymoo_offpolicy.models.default import baseline, networks, stack, weights
+from pymoo_offpolicy.models.default.links import OutcomeLink
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.arrays import converted
 
@@ -73,7 +73,7 @@ def test_a_logger_that_targets_by_the_baseline_adds_no_effect():
 
 
 def test_a_long_log_is_thinned_without_bias(monkeypatch):
-    monkeypatch.setattr(stack, "JUDGED_ROWS", 4000)
+    monkeypatch.setattr(stack, "VALIDATED_ROWS", 4000)
     monkeypatch.setattr(baseline, "FITTED_ROWS", 3000)
     means = MEANS["yes or no"](EFFECTS["linear"])
     logs = trial(means, yes_or_no)
@@ -85,9 +85,9 @@ def test_a_long_log_is_thinned_without_bias(monkeypatch):
 def test_thinning_keeps_every_rare_event():
     events = np.arange(100_000) % 500 == 0
     targets = (events - events.mean())[:, None]
-    rows, stands_for = stack.thinned(targets, 3000, np.random.default_rng(0))
+    rows, inverse_chances = weights.subsample(targets, 3000, np.random.default_rng(0))
     assert (events[rows].sum(), len(rows) < 3000) == (200, True)
-    assert stands_for.sum() == pytest.approx(100_000, rel=0.1)
+    assert inverse_chances.sum() == pytest.approx(100_000, rel=0.1)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -95,7 +95,7 @@ def test_the_link_is_read_from_the_values_in_any_units(sign):
     rng, chances = np.random.default_rng(0), np.full(N, 0.2)
     for draw, links in (noisy, [False]), (yes_or_no, [True]), (revenue, [True, True]):
         values = 7 + sign * 3 * draw(rng, chances)
-        outcome = Outcome.of(values)
+        outcome = OutcomeLink.of(values)
         assert [factor.logistic for factor in outcome.factors] == links
         product = np.prod([factor.values for factor in outcome.factors], axis=0)
         np.testing.assert_allclose(outcome.floor + outcome.span * product, values)
@@ -117,11 +117,11 @@ def test_a_policy_on_effects_is_saved_and_exported(tmp_path):
 
 def test_the_gradient_of_the_networks_is_autograds():
     rng, (E, B, A, m) = np.random.default_rng(0), (stack.FOLDS, 9, 3, 2)
-    shaped = networks._untrained(np.ones(5, bool), A, m, rng)
+    shaped = networks._initial(5, A, m, rng)
     network = converted(shaped, lambda array: rng.normal(0, 0.3, array.shape))
     scores, actions = rng.normal(size=(E, B, 5)), rng.integers(A, size=(E, B))
     targets, importance = rng.normal(size=(E, B, m)), rng.random((E, B))
-    found = networks.gradient(network, scores, actions, targets, importance)
+    found = networks.gradient(network, actions, scores, targets, importance)
 
     traced = converted(network, lambda array: torch.tensor(array, requires_grad=True))
     hidden = torch.nn.functional.pad(traced.hidden(torch.tensor(scores)), (0, 1), value=1.0)

@@ -1,48 +1,33 @@
 import numpy as np
-import torch
 
 from pymoo_offpolicy import Logs
-from pymoo_offpolicy.models.default import regression
-from pymoo_offpolicy.models.default.kernel import linear_basis, with_kernel
+from pymoo_offpolicy.models.default.posterior import Moments, Posterior, SharedMoments
 from pymoo_offpolicy.models.default.prior import Prior
-from pymoo_offpolicy.models.ridge import RidgeModel, ridge
+from pymoo_offpolicy.models.ridge import RidgeModel
 from pymoo_offpolicy.sample import Sample
 
 
-def test_the_block_solution_is_the_dense_posterior(monkeypatch):
-    monkeypatch.setattr(regression, "ITERATIONS", 1)
-    rng, n, A = np.random.default_rng(0), 60, 4
-    contexts, actions = rng.random((n, 2)), rng.integers(A, size=n)
-    scores = linear_basis(contexts).scores(torch.tensor(contexts))
-    basis = with_kernel(linear_basis(contexts), scores, 3, rng)
-    prior = Prior.of(basis, rng.random((A, 2)), torch.tensor(rng.random(A)), rng)
-    features = torch.cat([basis.features(scores), torch.tensor(rng.random((n, 1)))], dim=1)
-    targets, D = torch.tensor(rng.standard_normal((n, 1))), features.shape[1]
-    moments = regression.Moments.zeros(1, A, D)
-    for a in range(A):
-        rows = actions == a
-        moments.add(a, features[rows], targets[rows], targets.new_ones(rows.sum()))
-    frequencies = rng.dirichlet(np.ones(A))
-    weights, spreads, ties = regression.regress(moments, 0, prior, torch.tensor(frequencies))
+def test_the_block_solution_is_the_dense_posterior():
+    rng, n, A, own, D, S = np.random.default_rng(0), 60, 4, 3, 5, 7
+    features, actions = np.c_[np.ones(n), rng.normal(size=(n, D - 1))], rng.integers(A, size=n)
+    y, ratios, codes = rng.normal(size=n), rng.random(own + S), np.eye(A)[actions]
+    kinds = np.zeros(own + S, int)
+    prior = Prior(np.arange(S) % D, rng.normal(size=(A, S)), kinds, kinds, np.ones(1))
+    gram = np.einsum("na,ni,nj->aij", codes, features, features)
+    moments = Moments(gram, ((codes.T * y) @ features)[None], np.array([y @ y]))
+    posterior = Posterior(moments, SharedMoments.of(moments, prior), 0, prior, ratios)
 
-    variances = (prior.variances[prior.kinds] / targets.square().mean()).numpy()
-    shared = (np.eye(D)[:, prior.columns] * prior.loadings.numpy()[:, None]).reshape(A * D, -1)
-    covariance = np.diag(np.tile(variances[:D], A)) + shared * variances[D:] @ shared.T
-    design = (np.eye(A)[actions][..., None] * features.numpy()[:, None]).reshape(n, -1)
+    shared = (np.eye(D)[:, prior.columns] * prior.loadings[:, None]).reshape(A * D, S)
+    covariance = np.diag(np.tile(np.pad(ratios[:own], (0, D - own)), A))
+    covariance += shared * ratios[own:] @ shared.T
+    design = (codes[..., None] * features[:, None]).reshape(n, -1)
     gain = covariance @ design.T @ np.linalg.inv(design @ covariance @ design.T + np.eye(n))
-    posterior = (covariance - gain @ design @ covariance).reshape(A, D, A, D)
-    np.testing.assert_allclose(weights.flatten(), gain @ targets.numpy()[:, 0], atol=1e-8)
-    np.testing.assert_allclose(spreads, np.einsum("aiaj->aij", posterior), atol=1e-8)
-    np.testing.assert_allclose(ties, np.einsum("b,biaj->aij", frequencies, posterior), atol=1e-8)
-
-
-def test_ridge_keeps_a_signal_and_shrinks_noise():
-    rng = np.random.default_rng(0)
-    features = torch.tensor(np.column_stack([np.ones(200), rng.standard_normal((200, 20))]))
-    noise = torch.tensor(rng.standard_normal((200, 1)))
-    signal = ridge(features, 3 + 2 * features[:, 1:2] + 0.01 * noise)
-    np.testing.assert_allclose(signal[0, :3], [3, 2, 0], atol=0.01)
-    assert ridge(features, noise)[:, 1:].norm() < torch.linalg.lstsq(features, noise)[0].norm() / 2
+    np.testing.assert_allclose(posterior.weights.ravel(), gain @ y, atol=1e-10)
+    frequencies, rows = rng.dirichlet(np.ones(A)), actions == 2
+    averaged = (frequencies[:, None] * features[:, None]).reshape(n, -1)
+    expected = [np.diag(each @ gain)[rows] for each in (design, averaged)]
+    found = posterior.leverages(2, features[rows], frequencies)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 def test_the_ridge_baseline_does_not_believe_a_lucky_row():

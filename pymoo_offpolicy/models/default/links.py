@@ -1,20 +1,20 @@
-"""The natural scale of an outcome, read from its values alone, whatever their units and sign."""
+"""The link function of an outcome, chosen from its values alone, whatever their units and sign."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-# A mean this few standard deviations from the least or greatest value shows a floor or a ceiling.
-# A yes or no is within 1 and an exponential amount at 1, but an even spread at 1.73.
-NEAR_AN_END = 1.6
-# With fewer rows off the floor, their sizes say nothing of the context.
+# An outcome counts as bounded if its mean is within this many standard deviations of an extreme.
+# A binary one is within 1 and an exponential one at 1, whereas a uniform one is at 1.73.
+NEAR_A_BOUND = 1.6
+# A two-part model needs this many values beyond the bound.
 LEAST_AMOUNTS = 30
 
 
 @dataclass(frozen=True)
 class Factor:
-    """n values, of which only the `known` rows count. Logistic ones lie in [0, 1]."""
+    """n values, of which only the `known` rows count. Those of a logistic factor lie in [0, 1]."""
 
     values: np.ndarray
     known: np.ndarray
@@ -22,7 +22,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class OutcomeLink:
     """An objective's mean is `floor` + `span` × the product of its factors' means."""
 
     floor: float
@@ -31,14 +31,15 @@ class Outcome:
 
     @classmethod
     def of(cls, targets: np.ndarray) -> Self:
-        """Linear, or logistic between the extremes, which far from the ceiling is logarithmic.
+        """Choose the identity link, or for a bounded outcome the logit between its extremes.
 
-        An amount that is mostly at its floor is split into whether and how much (Cragg 1971), so
-        that the noise of the sizes does not hide an effect on the chance.
+        Far from the other extreme, the logit acts as a logarithm. An amount that is mostly at its
+        bound gets a two-part model (Cragg 1971), of whether it leaves the bound and by how much, so
+        that the noise of the amounts does not hide an effect on the chance.
         """
         every, mean = np.ones(len(targets), dtype=bool), targets.mean()
         floor, ceiling = sorted([targets.min(), targets.max()], key=lambda end: abs(end - mean))
-        if abs(floor - mean) >= NEAR_AN_END * targets.std():
+        if abs(floor - mean) >= NEAR_A_BOUND * targets.std():
             return cls(0.0, 1.0, (Factor(targets, every, logistic=False),))
         values = (targets - floor) / (ceiling - floor)
         some = values > 0

@@ -1,4 +1,4 @@
-"""The default model: a smooth regression, and then whatever held-out rows show it to need."""
+"""The default model: a smooth regression, and whatever held-out rows show it to need besides."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from pymoo_offpolicy.models.base import RewardModel
 from pymoo_offpolicy.models.default.baseline import SparseBaseline
 from pymoo_offpolicy.models.default.boosting import BoostedTrees
 from pymoo_offpolicy.models.default.effects import SparseEffects
-from pymoo_offpolicy.models.default.kernel import with_kernel
+from pymoo_offpolicy.models.default.labels import OrderedLabels
 from pymoo_offpolicy.models.default.networks import NeuralNetworks
 from pymoo_offpolicy.models.default.propensity import (
     ImportanceWeights,
@@ -18,46 +18,49 @@ from pymoo_offpolicy.models.default.propensity import (
     Pessimism,
     PropensityScores,
 )
-from pymoo_offpolicy.models.default.regression import BayesianRegression, SharedEffects
+from pymoo_offpolicy.models.default.pursuit import ProjectionPursuit
+from pymoo_offpolicy.models.default.regression import (
+    BayesianRegression,
+    KernelFeatures,
+    SharedEffects,
+)
 from pymoo_offpolicy.models.default.stack import Stack, Stage
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.arrays import converted
 from pymoo_offpolicy.serving.model import StackedForecast
 
-# A dozen curved features follow any smooth shape in one dimension, and each needs a few rows.
-CURVED_PER_FEATURE, MOST_CURVED, ROWS_PER_CURVED = 12, 48, 8
-# The regression costs A·D³ in each iteration.
-MAX_REGRESSION_WORK = 2**27
-
-
-class KernelFeatures(Stage):
-    """As many curved features as the context needs, the rows can inform and time allows."""
-
-    name = "kernel-features"
-
-    def __call__(self, stack: Stack) -> None:
-        n, d = stack.scores.shape
-        affordable = int((MAX_REGRESSION_WORK / stack.rows.n_actions) ** (1 / 3)) - d
-        rank = max(0, min(CURVED_PER_FEATURE * d, MOST_CURVED, n // ROWS_PER_CURVED, affordable))
-        stack.basis = with_kernel(stack.basis, stack.scores, rank, stack.rng)
-
 
 def default_stages(*learners: Stage) -> list[Stage]:
-    """The stages in order. Any `learners` take the place of those that forecast the rewards."""
-    terms = SharedEffects, BayesianRegression, NeuralNetworks, BoostedTrees, ImportanceWeights
-    learners = learners or tuple(kind() for kind in (SparseBaseline, *terms, SparseEffects))
-    return [KernelFeatures(), PropensityScores(), *learners, Pessimism(), Overlap()]
+    """List the stages in order. Any `learners` replace those that forecast the rewards."""
+    learners = learners or (
+        SparseBaseline(),
+        SharedEffects(),
+        ProjectionPursuit(),
+        BayesianRegression(),
+        NeuralNetworks(),
+        BoostedTrees(),
+        ImportanceWeights(),
+        SparseEffects(),
+    )
+    return [
+        OrderedLabels(),
+        KernelFeatures(),
+        PropensityScores(),
+        *learners,
+        Pessimism(),
+        Overlap(),
+    ]
 
 
 class StackedModel(RewardModel):
-    """The default: a Bayesian regression, stacked with networks and trees where they help.
+    """The default model: a Bayesian regression, stacked with networks and trees where they help.
 
     Args:
-        stages: What is fitted, in order; by default all that we have.
+        stages: What is fitted, in order. By default, these are all the stages.
         without: The names of stages to leave out.
 
-    >>> [stage.name for stage in StackedModel(without=["networks", "trees"]).stages][2:-2]
-    ['baseline', 'shared-effects', 'regression', 'importance-weights', 'effects']
+    >>> [stage.name for stage in StackedModel(without=["networks", "trees"]).stages][3:7]
+    ['baseline', 'shared-effects', 'projection-pursuit', 'regression']
     """
 
     @strict_keywords
@@ -77,7 +80,7 @@ class StackedModel(RewardModel):
         for stage in self.stages:
             stage(stack)
         model = StackedForecast(
-            stack.basis,
+            stack.expansion.basis,
             stack.propensity,
             stack.fit.terms,
             stack.fit.weights,

@@ -1,4 +1,4 @@
-"""A small ensemble of neural networks, for rewards that the regression cannot follow."""
+"""A small ensemble of neural networks, for interactions that the regression cannot follow."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,135 +10,127 @@ from scipy.sparse import csc_array
 from torch import Tensor
 
 from pymoo_offpolicy._util.adam import Adam
-from pymoo_offpolicy.models.default.stack import FOLDS, Fit, Stack, Stage, stacking_weights
+from pymoo_offpolicy.models.default.basis import PROBED_ROWS
+from pymoo_offpolicy.models.default.stack import LEAST_ROWS, Fit, Stack, Stage, stacking_weights
 from pymoo_offpolicy.serving.arrays import converted
-from pymoo_offpolicy.serving.terms import WAVES, Networks
+from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
+from pymoo_offpolicy.serving.terms import SINE_UNITS, Networks
+from pymoo_offpolicy.stats.clusters import FOLDS
 
-# Units in a layer: few enough for a step to take about a millisecond. The sines start this much
-# faster than the other units, so that they cover fine detail.
+# Units in a layer, and the factor by which the sine units' initial weights exceed the others'.
 WIDTH, FREQUENCY = 64, 4.0
-# A fold needs the first number of rows to judge its network, and more than the second add little.
-LEAST_FOLD, CHECKED_ROWS = 25, 4096
-# So many rows' layers stay in a processor's cache.
-AT_ONCE = 1024
-# AdamW's; the L1 penalty that shuts the gates of irrelevant inputs; and the newest weights' share
-# in their running average, which smooths out the noise of the steps.
+# AdamW's settings, the L1 penalty on the input gates, and the rate of Polyak averaging.
 LEARNING_RATE, WEIGHT_DECAY, GATE_PENALTY, AVERAGING = 0.01, 0.1, 0.005, 0.05
-# After PATIENCE checks without progress the rate is cut, and after RATE_CUTS cuts training stops.
-STEPS_BETWEEN_CHECKS, MAX_CHECKS, PATIENCE, RATE_CUTS = 20, 200, 5, 2
-# So few features are cheaper to keep than to try apart.
-FEW_FEATURES = 6
+# The rate is cut after PATIENCE checks without progress, and training stops at the third cut.
+STEPS_BETWEEN_CHECKS, MAX_CHECKS, PATIENCE = 20, 200, 5
 
 
 class NeuralNetworks(Stage):
     """Stacks networks on the forecasts so far, if held-out rows show that they help.
 
-    Where most features are irrelevant, a first ensemble sees only those that pass the screening.
+    Where most features fail the screening, the networks see only those that pass it.
     """
 
     name, learns = "networks", True
 
     def __call__(self, stack: Stack) -> None:
-        trainer, every = Trainer(stack), np.arange(stack.scores.shape[1])
-        if len(every) > FEW_FEATURES and len(stack.relevant) <= len(every) / 2:
-            stack.fit = trainer.stacked_on(stack.fit, np.isin(every, stack.relevant))
-        stack.fit = trainer.stacked_on(stack.fit, np.ones(len(every), dtype=bool))
+        d = stack.scores.shape[1]
+        if d and np.bincount(stack.folds, None, FOLDS).min() >= LEAST_ROWS / FOLDS:
+            inputs = stack.relevant if 1 < len(stack.relevant) <= d / 2 else np.arange(d)
+            stack.fit = _Trainer(stack, inputs).stacked_on(stack.fit)
 
 
-class Trainer:
-    """Trains ensembles with one member for each fold, which that member never sees."""
+class _Trainer:
+    """Trains an ensemble with one member for each fold, which that member never sees."""
 
-    def __init__(self, stack: Stack) -> None:
-        self.stack, self.actions = stack, stack.rows.actions
-        self.scores, self.targets = stack.scores.float().numpy(), stack.targets.float().numpy()
-        self.importance = (stack.importance / stack.importance.mean()).float().numpy()
+    def __init__(self, stack: Stack, inputs: np.ndarray) -> None:
+        self.stack, self.inputs, self.rate = stack, inputs, LEARNING_RATE
+        self.scores = stack.scores.astype(np.float32).take(inputs, axis=1)
         self.training = [np.flatnonzero(stack.folds != fold) for fold in range(FOLDS)]
-        # These are places among the judged rows.
-        self.members = [np.flatnonzero(stack.folds[stack.judged] == k) for k in range(FOLDS)]
-        size = min(CHECKED_ROWS, *map(len, self.members))
-        self.checked = [places[:size] for places in self.members]
-        self.batch_size = int(np.clip(len(self.scores) // 100, 128, 512))
+        # These are positions among the validation rows.
+        self.held_out = [np.flatnonzero(stack.folds[stack.validated] == k) for k in range(FOLDS)]
 
-    def stacked_on(self, base: Fit, inputs: np.ndarray) -> Fit:
-        """`base`, blended with an ensemble on the d booleans `inputs` if that gets any weight."""
-        if not inputs.any() or len(self.checked[0]) < LEAST_FOLD:
-            return base
-        stack, places = self.stack, np.concatenate(self.checked)
-        known, targets, importance = (x[places] for x in (base.held_out, *stack.judged_rows()))
-        # Interactions take longer to find among more features.
-        trial = 3 + min(inputs.sum(), 60) // 2
-        best = _untrained(inputs, stack.rows.n_actions, targets.shape[1], stack.rng)
-        least, share, stalled, cuts = np.inf, torch.zeros(1), 0, 0
-        self.rate = LEARNING_RATE
+    def stacked_on(self, base: Fit) -> Fit:
+        """Blend `base` with an ensemble that is stopped early, if that gets any weight."""
+        stack, checked = self.stack, [own[:PROBED_ROWS] for own in self.held_out]
+        given = base.held_out, *stack.validation()
+        known, targets, weights = (each[np.concatenate(checked)] for each in given)
+        # Training is abandoned if this many checks show no gain. More features take longer.
+        trial = 3 + min(len(self.inputs), 60) // 2
+        best = _initial(len(self.inputs), stack.rows.n_actions, targets.shape[1], stack.rng)
+        least, share, stalled, cuts = np.inf, np.zeros(1), 0, 0
         for check, network in enumerate(self._descend(best), start=1):
-            forecasts, _ = self._forecasts(network, self.checked)
-            loss = float(importance @ (forecasts - targets).square().sum(1))
-            latest = stacking_weights(forecasts, known, targets, importance)
+            forecasts, _ = self._forecasts(network, checked)
+            loss = weights @ np.square(forecasts - targets).sum(1)
+            latest = stacking_weights(forecasts, known, targets, weights)
             stalled = 0 if loss < 0.998 * least else stalled + 1
             if loss < least:
                 best, least, share = network, loss, latest
             if check >= trial and stalled >= PATIENCE:
                 stalled, cuts, self.rate = 0, cuts + 1, self.rate / 3
-            if cuts > RATE_CUTS or (check >= trial and not share.any() and not latest.any()):
+            if cuts == 3 or (check >= trial and not share.any() and not latest.any()):
                 break
-        return base.blend(self._fit(best), share) if share.any() else base
+        if not share.any():
+            return base
+        order = np.argsort(np.concatenate(self.held_out))
+        held_out, level = (each[order] for each in self._forecasts(best, self.held_out))
+        best = converted(best, lambda array: array.astype(float))
+        placement = np.eye(stack.scores.shape[1])[self.inputs]
+        best = replace(best, gates=best.gates @ placement, first=placement.T @ best.first)
+        mean = replace(best, common=best.common / FOLDS, heads=best.heads / FOLDS)
+        return base.blend(Fit.of(mean, held_out, level), share)
 
     def _descend(self, start: Networks) -> Iterator[Networks]:
-        """Runs Adam at `self.rate`, and yields a running average of the weights now and then."""
+        """Run AdamW at `self.rate`, and yield the running average of the weights at each check."""
+        stack, size = self.stack, int(np.clip(len(self.stack.scores) // 100, 128, 512))
         weights = average = _flattened(start)
-        adam, rng = Adam(weights), self.stack.rng
-        columns = self.scores, self.actions, self.targets, self.importance
+        adam, relative = Adam(weights), stack.weights / stack.weights.mean()
         for step in range(1, STEPS_BETWEEN_CHECKS * MAX_CHECKS + 1):
-            picks = rng.integers([[len(x)] for x in self.training], size=(FOLDS, self.batch_size))
-            batch = np.stack([rows[own] for rows, own in zip(self.training, picks, strict=True)])
-            given = (each.take(batch, axis=0) for each in columns)
-            change = adam.direction(_flattened(gradient(_holding(start, weights), *given)))
-            weights = weights.add(change.add_(weights, alpha=WEIGHT_DECAY), alpha=-self.rate)
+            batch = np.stack(
+                [own[stack.rng.integers(len(own), size=size)] for own in self.training]
+            )
+            given = (np.float32(each[batch]) for each in (self.scores, stack.targets, relative))
+            slope = gradient(_unflattened(weights, start), stack.rows.actions[batch], *given)
+            change = adam.direction(_flattened(slope)).add_(weights, alpha=WEIGHT_DECAY)
+            weights = weights.add(change, alpha=-self.rate)
             average = average.lerp(weights, max(AVERAGING, 3 / (step + 2)))
             if step % STEPS_BETWEEN_CHECKS == 0:
-                yield _holding(start, average)
+                yield _unflattened(average, start)
 
-    def _forecasts(self, network: Networks, places: list[np.ndarray]) -> tuple[Tensor, Tensor]:
-        """Each member's rows×m forecasts at its places: for the logged action, and on average."""
-        heads, results = network.heads + network.common, []
-        averages = np.einsum("a,eamh->ehm", np.float32(self.stack.frequencies), heads)
-        for e, own in enumerate(places):
+    def _forecasts(self, network: Networks, positions: list[np.ndarray]) -> np.ndarray:
+        """Forecast each member's validation rows (2×rows×m): the logged action, and the mean."""
+        stack, heads, results = self.stack, network.heads + network.common, []
+        averages = np.einsum("a,eamh->ehm", np.float32(stack.frequencies), heads)
+        for e, own in enumerate(positions):
             member = converted(network, itemgetter(slice(e, e + 1)))
-            for rows in np.split(self.stack.judged[own], range(AT_ONCE, len(own), AT_ONCE)):
-                (hidden,), logged = member.hidden(self.scores[rows]), heads[e, self.actions[rows]]
+            for rows in np.split(stack.validated[own], range(ROWS_AT_ONCE, len(own), ROWS_AT_ONCE)):
+                (hidden,) = member.hidden(self.scores[rows])
+                logged = heads[e, stack.rows.actions[rows]]
                 level = hidden @ averages[e, :-1] + averages[e, -1]
                 results.append([np.matvec(logged[..., :-1], hidden) + logged[..., -1], level])
-        at_logged, on_average = torch.from_numpy(np.concatenate(results, axis=1, dtype=float))
-        return at_logged, on_average
-
-    def _fit(self, network: Networks) -> Fit:
-        order = np.argsort(np.concatenate(self.members))
-        held_out, level = (each[order] for each in self._forecasts(network, self.members))
-        network = converted(network, lambda array: array.astype(float))
-        mean = replace(network, common=network.common / FOLDS, heads=network.heads / FOLDS)
-        return Fit.of(mean, held_out, level)
+        return np.concatenate(results, axis=1, dtype=float)
 
 
 def gradient(
     network: Networks,
-    scores: np.ndarray,
     actions: np.ndarray,
+    scores: np.ndarray,
     targets: np.ndarray,
-    importance: np.ndarray,
+    weights: np.ndarray,
 ) -> Networks:
-    """Of the gates' penalty and each member's mean squared error on its own rows, E×rows×…
+    """Differentiate the gates' penalty and each member's mean squared error on its E×rows batch.
 
-    On layers this small, autograd's bookkeeping would take longer than the arithmetic.
+    The backpropagation is written out because autograd takes three to four times as long here.
     """
     (E, A, m, H), B = network.heads.shape, actions.shape[1]
     first = (network.gates.mT * network.first).mT @ scores.mT + network.first_bias.mT
     middle = np.maximum(first, 0)
-    np.sin(first[:, :WAVES], out=middle[:, :WAVES])
+    np.sin(first[:, :SINE_UNITS], out=middle[:, :SINE_UNITS])
     hidden = np.ones((E, B, H), scores.dtype)
     np.maximum(middle.mT @ network.second + network.second_bias, 0, out=hidden[..., :-1])
     index = actions + A * np.arange(E)[:, None]
     heads = (network.heads + network.common).reshape(E * A, m, H)[index]
-    errors = (np.einsum("ebmh,ebh->ebm", heads, hidden) - targets) * importance[..., None]
+    errors = (np.einsum("ebmh,ebh->ebm", heads, hidden) - targets) * weights[..., None]
     errors *= 2 / (B * m)
 
     outputs = (index[..., None] * m + np.arange(m)).ravel()
@@ -146,8 +138,8 @@ def gradient(
     of_heads = (by_output @ hidden.reshape(-1, H)).reshape(E, A, m, H)
     of_second = np.einsum("ebm,ebmh->ebh", errors, heads[..., :-1]) * (hidden[..., :-1] > 0)
     of_first = network.second @ of_second.mT
-    of_first[:, :WAVES] *= np.cos(first[:, :WAVES])
-    of_first[:, WAVES:] *= first[:, WAVES:] > 0
+    of_first[:, :SINE_UNITS] *= np.cos(first[:, :SINE_UNITS])
+    of_first[:, SINE_UNITS:] *= first[:, SINE_UNITS:] > 0
     of_gated, ones = (of_first @ scores).mT, np.ones((1, B), scores.dtype)
     return Networks(
         (of_gated * network.first).sum(2)[:, None] + GATE_PENALTY * np.sign(network.gates),
@@ -160,12 +152,12 @@ def gradient(
     )
 
 
-def _untrained(inputs: np.ndarray, A: int, m: int, rng: np.random.Generator) -> Networks:
-    """In single precision, and blind to all but the d booleans `inputs`."""
-    first = rng.standard_normal((FOLDS, len(inputs), WIDTH)) * inputs[:, None] / inputs.sum() ** 0.5
-    first[..., :WAVES] *= FREQUENCY / inputs.sum() ** 0.5
+def _initial(d: int, A: int, m: int, rng: np.random.Generator) -> Networks:
+    """Draw the initial weights, in single precision, for d inputs and A×m outputs."""
+    first = rng.standard_normal((FOLDS, d, WIDTH)) / d**0.5
+    first[..., :SINE_UNITS] *= FREQUENCY / d**0.5
     arrays = (
-        np.tile(inputs, (FOLDS, 1, 1)),
+        np.ones((FOLDS, 1, d)),
         first,
         rng.standard_normal((FOLDS, 1, WIDTH)) / 2,
         rng.standard_normal((FOLDS, WIDTH, WIDTH)) / WIDTH**0.5,
@@ -180,8 +172,8 @@ def _flattened(network: Networks) -> Tensor:
     return torch.from_numpy(np.concatenate([array.ravel() for array in vars(network).values()]))
 
 
-def _holding(shaped: Networks, weights: Tensor) -> Networks:
-    """Networks of that shape, as views of a `_flattened` vector."""
-    own = vars(shaped).values()
+def _unflattened(weights: Tensor, like: Networks) -> Networks:
+    """Give networks whose arrays are views of a flattened vector."""
+    own = vars(like).values()
     parts = np.split(weights.numpy(), np.cumsum([array.size for array in own])[:-1])
-    return Networks(*(part.reshape(like.shape) for part, like in zip(parts, own, strict=True)))
+    return Networks(*(part.reshape(each.shape) for part, each in zip(parts, own, strict=True)))

@@ -3,23 +3,20 @@
 import copy
 
 import numpy as np
-import torch
 from scipy.special import ndtr
 
 from pymoo_offpolicy.models.default.stack import Stack, Stage, stacking_weights
-from pymoo_offpolicy.models.ridge import ridge
 from pymoo_offpolicy.serving.features import PropensityModel
 from pymoo_offpolicy.serving.model import Margin, Support
+from pymoo_offpolicy.stats.ridge import ridge
 
-# The margin is so many standard errors of a mean over the rows that an action can be expected to
-# have, plus a few for what the model borrows from other actions.
+# The margin is this many standard errors of a mean. That mean is over the rows that an action is
+# expected to have, plus a few rows for what the model borrows from other actions.
 STANDARD_ERRORS, BORROWED_ROWS = 1.5, 10.0
-# The margin steers toward the logger by half where that did so many standard errors below chance.
-BENEFIT_OF_DOUBT = 1.5
 
 
 class PropensityScores(Stage):
-    """Regresses the propensity scores on the context, so that a policy needs no logger to act."""
+    """Regresses the propensity scores on the context, so that a policy can act without them."""
 
     name = "propensity-scores"
 
@@ -28,32 +25,32 @@ class PropensityScores(Stage):
         known = rows.propensities if rows.distribution is None else rows.distribution
         scaled = (known - 1 / A) / (known + 1 / A)
         low, high = float(scaled.min()), float(scaled.max())
+        if low == high == 0:
+            return
         if rows.distribution is None:
             # Weighted by 1/π₀, the logged action's excess is unbiased for every action's.
             excess = ((scaled - low) / known)[:n]
             scaled = low + excess[:, None] * (rows.actions[:n, None] == np.arange(A))
-        weights = ridge(stack.first_features(), torch.from_numpy(scaled))
-        stack.propensity = PropensityModel(weights, low, high)
+        stack.propensity = PropensityModel(_regressed(stack, scaled), low, high)
 
 
 class ImportanceWeights(Stage):
-    """Runs the stages that learn again with rows weighted by 1/π₀, if the first then does better.
+    """Refits the learning stages with rows weighted by 1/π₀, if the first of them then does better.
 
-    That undoes the logger's choice of rows, even where it knew more than the context holds.
+    The weights remove confounding, even where the logging policy knew more than the context holds.
     """
 
     name = "importance-weights"
 
     def __call__(self, stack: Stack) -> None:
-        importance = torch.from_numpy(stack.balance)
-        if torch.allclose(importance, stack.importance):
+        if np.allclose(stack.balance, stack.weights):
             return
         first, *others = (stage for stage in stack.stages if stage.learns)
         weighted = copy.copy(stack)
-        weighted.importance = importance
+        weighted.weights = stack.balance
         first(weighted)
         fit = weighted.fit
-        share = stacking_weights(fit.held_out, stack.fit.held_out, *weighted.judged_rows())
+        share = stacking_weights(fit.held_out, stack.fit.held_out, *weighted.validation())
         if share.any():
             weighted.fit = stack.fit.blend(fit, share)
             for stage in others:
@@ -64,20 +61,17 @@ class ImportanceWeights(Stage):
 class Pessimism(Stage):
     """Lowers each forecast by a margin that is widest where the log has the fewest rows.
 
-    Args:
-        benefit_of_doubt: In standard errors. At infinity, the margin follows even a bad logger.
+    Such a margin steers a policy towards the logging policy. So it gives way to an even margin as
+    far as the logging policy is shown to be worse than choosing at random.
     """
 
     name = "margin"
 
-    def __init__(self, benefit_of_doubt: float = BENEFIT_OF_DOUBT) -> None:
-        self.benefit_of_doubt = benefit_of_doubt
-
     def __call__(self, stack: Stack) -> None:
-        errors = stack.targets[stack.judged] - stack.fit.held_out
-        noise = np.average(errors.numpy() ** 2, axis=0, weights=stack.stands_for) ** 0.5
-        z = _lead_over_chance(stack.targets.numpy(), stack.rows.propensities)
-        n, local_weight = float(stack.importance.sum()), float(ndtr(z + self.benefit_of_doubt))
+        targets, weights = stack.validation()
+        noise = np.average((targets - stack.fit.held_out) ** 2, axis=0, weights=weights) ** 0.5
+        z = _lead_over_uniform(stack.targets.sum(1), stack.rows.propensities, stack.weights)
+        n, local_weight = float(stack.weights.sum()), float(ndtr(z + STANDARD_ERRORS))
         stack.adjustments += (Margin(STANDARD_ERRORS * noise, n, BORROWED_ROWS, local_weight),)
 
 
@@ -88,15 +82,19 @@ class Overlap(Stage):
 
     def __call__(self, stack: Stack) -> None:
         if stack.rows.blocked.any():
-            blocked = torch.from_numpy(stack.rows.blocked.astype(float))
-            weights = ridge(stack.first_features(), blocked)
             worst = (stack.rows.gains.min(0) - stack.centre) / stack.scale
-            stack.adjustments += (Support(weights, worst),)
+            stack.adjustments += (Support(_regressed(stack, 1.0 * stack.rows.blocked), worst),)
 
 
-def _lead_over_chance(targets: np.ndarray, propensities: np.ndarray) -> float:
-    """By how many standard errors the logger did better than choosing at random would have."""
-    inverse = 1 / propensities
-    contrast, total = 1 / len(inverse) - inverse / inverse.sum(), targets.sum(1)
-    error = np.linalg.norm(contrast) * total.std()
-    return contrast @ total / error if error > 1e-12 else 0.0
+def _regressed(stack: Stack, targets: np.ndarray) -> np.ndarray:
+    """Fit A×D weights on the features of the first rows to those rows' rows×A targets."""
+    weights = None if stack.rows.weights is None else stack.rows.weights[: len(targets)]
+    return ridge(stack.first_features[:, 1:], targets, weights).T
+
+
+def _lead_over_uniform(gains: np.ndarray, propensities: np.ndarray, weights: np.ndarray) -> float:
+    """Give the z-score of the logging policy's mean gain less that of a uniform policy."""
+    inverse = weights / propensities
+    contrast = weights / weights.sum() - inverse / inverse.sum()
+    error = np.linalg.norm(contrast) * gains.std()
+    return contrast @ gains / error if error > 1e-12 else 0.0

@@ -1,163 +1,144 @@
-"""Hierarchical Bayesian linear regression, with one block for each action.
-
-Each action's own weights are integrated out first, which leaves a small system for the shared
-effects. So the cost is linear in the number of actions. Variances follow MacKay (1992).
-"""
+"""The smooth regression: its features, its terms, and its leave-one-out forecasts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from pymoo_offpolicy.models.default.prior import Prior
+from pymoo_offpolicy.models.default.basis import PROBED_ROWS, Expansion
+from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_posteriors
+from pymoo_offpolicy.models.default.prior import Columns, Prior
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage, stacking_weights
+from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
 from pymoo_offpolicy.serving.terms import Regression
 
-# These bound the memory of one block of features, and of all the actions' Gram matrices.
-ROWS_AT_ONCE, MAX_GRAM_CELLS = 2048, 2**26
-# MacKay's updates settle in a few rounds. The floor keeps a noiseless reward's system solvable.
-ITERATIONS, LEAST_NOISE = 6, 1e-6
-# In well-measured coefficients: the prior's say in a kind's variance, and the kind's in a term's.
-PRIOR_STRENGTH, KIND_STRENGTH = 1.0, 8.0
+# A dozen components, or additive features, suffice in one dimension; the total is limited too.
+KERNEL_RANK, MOST_KERNEL_RANK, ROWS_PER_COMPONENT = 12, 48, 8
+# One iteration takes A·D³ steps, which limits the nonlinear features, and A·D² numbers.
+MAX_WORK, MAX_GRAM_CELLS = 2**27, 2**26
+
+
+class KernelFeatures(Stage):
+    """Adds nonlinear features of the context, as many as the rows support and time allows.
+
+    Where the actions have features, these include additive functions of single context values,
+    which the regression multiplies by those of the actions' features.
+    """
+
+    name = "kernel-features"
+
+    def __call__(self, stack: Stack) -> None:
+        n, d = stack.scores.shape
+        affordable = int((MAX_WORK / stack.rows.n_actions) ** (1 / 3)) - d
+        rank = min(KERNEL_RANK * d, MOST_KERNEL_RANK, n // ROWS_PER_COMPONENT, affordable)
+        stack.expansion = stack.expansion.with_kernel(stack.scores, rank, stack.rng)
+        if stack.is_described and rank > 0:
+            inputs = np.arange(d) if d <= KERNEL_RANK else stack.relevant[:KERNEL_RANK]
+            stack.expansion = stack.expansion.with_additive(stack.scores, inputs)
 
 
 class SharedEffects(Stage):
-    """Lets the regression share effects among actions that are described or logged alike."""
+    """Lets actions share terms, through their features and through how often they were logged."""
 
     name = "shared-effects"
 
     def __call__(self, stack: Stack) -> None:
-        popularity = stack.propensity.weights @ stack.first_features().mean(0)
-        popularity -= popularity.mean()
-        stack.prior = Prior.of(stack.basis, stack.rows.action_features, popularity, stack.rng)
+        popularity = stack.propensity.weights @ stack.first_features.mean(0)
+        scores = stack.descriptions
+        expansion = Expansion.linear(scores).with_kernel(scores, KERNEL_RANK, stack.rng)
+        expansion = expansion.with_additive(scores, np.arange(scores.shape[1]))
+        properties = Columns.of(expansion, scores)
+        squares = np.square(scores) - np.square(scores).mean(0)
+        properties = properties.extended(
+            squares / scores.shape[1] ** 0.5, "square", np.arange(scores.shape[1])
+        )
+        stack.properties = properties.extended(popularity - popularity.mean(), "popularity")
 
 
 class BayesianRegression(Stage):
-    """The first forecasts: a weighted regression, which leave-one-out errors check."""
+    """Makes the first forecasts, which its leave-one-out errors check."""
 
     name, learns = "regression", True
 
     def __call__(self, stack: Stack) -> None:
-        targets, importance = stack.targets, stack.importance
-        m, A, d = targets.shape[1], stack.rows.n_actions, len(stack.basis.linear)
+        A, d = stack.rows.n_actions, stack.scores.shape[1]
         if (cells := A * (d + 2) ** 2) > MAX_GRAM_CELLS:
             raise ValueError(
                 f"the problem is too large: a reward model for {A:,} actions and {d:,} features "
                 f"would take {cells:,} numbers, and the limit is {MAX_GRAM_CELLS:,}; use fewer of "
                 "either"
             )
-        prior = stack.prior or Prior.of(stack.basis, None, targets.new_zeros(A), stack.rng, 0)
-        moments = Moments.zeros(m, A, stack.basis.curved.stop + 1)
-        for action, index, features in _blocks(stack, np.arange(len(targets))):
-            moments.add(action, features, targets[index], importance[index])
-        frequencies = torch.from_numpy(stack.frequencies)
-        fits = (regress(moments, j, prior, frequencies) for j in range(m))
-        stack.fit = _left_out(stack, *map(torch.stack, zip(*fits, strict=True)))
+        stack.fit = _leave_one_out(stack, posteriors(stack))
 
 
-def _left_out(stack: Stack, weights: Tensor, spreads: Tensor, ties: Tensor) -> Fit:
-    """The fit with each judged row left out in turn, from `regress`'s results for m targets."""
-    (targets, importance), own = stack.judged_rows(), stack.importance[stack.judged]
-    frequencies = torch.from_numpy(stack.frequencies)
-    common = frequencies @ weights[..., :-1]
-    held_out, of_context, of_logger = (torch.empty_like(targets) for _ in range(3))
-    for action, index, features in _blocks(stack, stack.judged):
-        leverage = (features @ spreads[:, action] * features).sum(2).T * own[index, None]
-        errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clamp(min=1e-6)
+def posteriors(stack: Stack) -> list[Posterior]:
+    """Fit the regression of each of the m targets, on the stack's features and properties."""
+    scores, actions = stack.scores[:PROBED_ROWS], stack.rows.actions[:PROBED_ROWS]
+    context = Columns.of(stack.expansion, scores).extended(np.ones(len(scores)), "propensity")
+    for ridge in stack.ridges:
+        cosines = ridge.at(scores, ridge.descriptions[actions]).T
+        octaves = np.log2(1 + np.arange(len(ridge.values))).astype(int)
+        context = context.extended(cosines, "ridge", octaves)
+    prior = Prior.of(context, stack.properties, len(stack.targets))
+    return fit_posteriors(_moments(stack, len(context.families)), prior)
+
+
+def _moments(stack: Stack, D: int) -> Moments:
+    A = stack.rows.n_actions
+    gram, cross = np.zeros((A, D, D)), np.zeros((stack.targets.shape[1], A, D))
+    for action, index, features in _blocks(stack, np.arange(len(stack.targets))):
+        roots = np.sqrt(stack.weights[index, None])
+        features *= roots
+        gram[action] += features.T @ features
+        cross[:, action] += (roots * stack.targets[index]).T @ features
+    return Moments(gram, cross, stack.weights @ np.square(stack.targets))
+
+
+def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
+    """Give the regression's `Fit`, with each validation row left out in closed form."""
+    (targets, importance), own = stack.validation(), stack.weights[stack.validated, None]
+    weights, frequencies = np.array([fit.weights for fit in fits]), stack.frequencies
+    D = len(stack.expansion.families)
+    ends = D + np.cumsum([1, *(len(ridge.values) for ridge in stack.ridges)])
+    weights_of = np.split(weights[:, 0], ends, axis=1)[1:]
+    ridges = [
+        replace(r, values=w @ r.values) for r, w in zip(stack.ridges, weights_of, strict=False)
+    ]
+    common = frequencies @ weights[..., :D]
+    held_out, of_context, of_others = np.empty((3, *targets.shape))
+    for action, index, features in _blocks(stack, stack.validated):
+        context, scores = features[:, :D], stack.scores[stack.validated[index]]
+        each = [fit.leverages(action, features, frequencies) for fit in fits]
+        leverage, on_mean = np.transpose(each, (1, 2, 0)) * own[index]
+        errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clip(1e-6)
         held_out[index] = targets[index] - errors
-        pulled = (features @ ties[:, action, :-1].mT * features[:, :-1]).sum(2).T * own[index, None]
-        of_context[index] = features[:, :-1] @ common.T - pulled * errors
-        of_logger[index] = (stack.propensity(features[:, :-1]).T * frequencies) @ weights[..., -1].T
+        of_context[index] = context @ common.T - on_mean * errors
+        of_others[index] = (stack.propensity(context).T * frequencies) @ weights[..., D].T
+        for ridge in ridges:
+            of_others[index] += (frequencies @ ridge.at(scores, ridge.descriptions[:, None])).T
     if stack.baseline:
-        # What the actions share is then mostly noise, and must earn its place like any term.
+        # The baseline has taken out what the actions share. What the regression still finds of
+        # that is mostly noise, so it is stacked like a term of its own.
         dropped = 1 - stacking_weights(held_out, held_out - of_context, targets, importance)
-        weights[..., :-1] -= (dropped[:, None] * common)[:, None]
+        weights[..., :D] -= (dropped[:, None] * common)[:, None]
         held_out, of_context = held_out - dropped * of_context, (1 - dropped) * of_context
-    return Fit.of(Regression(weights), held_out, of_context + of_logger)
+    terms = Regression(weights[..., : D + 1]), *ridges
+    return Fit(held_out, of_context + of_others, terms, np.ones((len(terms), len(fits))))
 
 
-def _blocks(stack: Stack, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, Tensor]]:
-    """An action, some places in `rows` that took it, and their features with its propensity."""
+def _blocks(stack: Stack, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield an action, some positions in `rows` that took it, and the features of those rows.
+
+    The features are those of the context, the action's propensity score, and the cosines along
+    each index of projection pursuit.
+    """
     actions = stack.rows.actions[rows]
     by_action = np.split(np.argsort(actions, kind="stable"), np.bincount(actions).cumsum()[:-1])
-    for action, indices in enumerate(by_action):
-        for start in range(0, len(indices), ROWS_AT_ONCE):
-            index = indices[start : start + ROWS_AT_ONCE]
-            features = stack.basis.features(stack.scores[rows[index]])
+    for action, positions in enumerate(by_action):
+        for start in range(0, len(positions), ROWS_AT_ONCE):
+            index = positions[start : start + ROWS_AT_ONCE]
+            scores = stack.scores[rows[index]]
+            features = stack.expansion.basis.features(scores)
             propensity = stack.propensity(features, slice(action, action + 1))
-            yield action, index, torch.cat([features, propensity.T], dim=1)
-
-
-@dataclass(frozen=True)
-class Moments:
-    """Weighted sums over the rows of each action, for features φ and m targets y."""
-
-    gram: Tensor  # A×D×D: φφᵀ, where φ begins with a 1
-    cross: Tensor  # m×A×D: yφ
-    squares: Tensor  # m: y², over all actions
-
-    @classmethod
-    def zeros(cls, m: int, A: int, D: int) -> Self:
-        return cls(*(torch.zeros(*s, dtype=torch.float64) for s in [(A, D, D), (m, A, D), (m,)]))
-
-    def add(self, action: int, features: Tensor, targets: Tensor, weights: Tensor) -> None:
-        """Take in rows×D features, rows×m targets and rows weights."""
-        weighted = features * weights[:, None]
-        self.gram[action] += weighted.T @ features
-        self.cross[:, action] += targets.T @ weighted
-        self.squares.add_(weights @ targets.square())
-
-
-def regress(
-    moments: Moments, target: int, prior: Prior, frequencies: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The A×D posterior mean, and two A×D×D covariances over the noise's variance.
-
-    They are of each action's weights, and of the actions' mean weights, under `frequencies`, with
-    each action's.
-    The variances of the noise and of the effects are fitted by the evidence.
-    """
-    gram, cross, squares = moments.gram, moments.cross[target], moments.squares[target]
-    D, n = cross.shape[1], gram[:, 0, 0].sum()
-    columns, loadings, kinds = prior.columns, prior.loadings[:, None], prior.kinds
-    variances, noise = prior.variances[kinds], (squares / n).clamp(min=LEAST_NOISE)
-    for _ in range(ITERATIONS):
-        own_prior, shared_prior = (variances / noise).tensor_split([D])
-        own_spread = torch.cholesky_inverse(torch.linalg.cholesky(gram + torch.diag(1 / own_prior)))
-        # How the shared effects load on each action's features, and the part that its own weights
-        # would otherwise explain. Both are A×D×S.
-        coupling = gram[:, :, columns] * loadings
-        absorbed = own_spread @ coupling
-        left = absorbed / own_prior[:, None]
-        precision = (left[:, columns] * loadings.mT).sum(0) + torch.diag(1 / shared_prior)
-        shared_spread = torch.linalg.inv(precision)
-        alone = (own_spread @ cross[..., None])[..., 0]
-        shared = shared_spread @ ((alone / own_prior)[:, columns] * loadings[:, 0]).sum(0)
-        own = alone - absorbed @ shared
-        weights = own.index_add(1, columns, loadings[:, 0] * shared)
-
-        own_doubt = own_spread.diagonal(0, 1, 2) + (absorbed @ shared_spread * absorbed).sum(2)
-        measured = torch.cat(
-            [(1 - own_doubt / own_prior).sum(0), 1 - shared_spread.diagonal() / shared_prior]
-        ).clamp(min=0)
-        sizes = torch.cat([own.square().sum(0), shared.square()])
-        fitted = (gram @ weights[..., None])[..., 0]
-        errors = squares - (weights * (2 * cross - fitted)).sum()
-        variances = _revised(prior, sizes, measured)
-        noise = (errors / (n - measured.sum()).clamp(min=1)).clamp(min=LEAST_NOISE)
-
-    carried = torch.eye(D, dtype=gram.dtype)[:, columns] * loadings - absorbed
-    shared_part = shared_spread @ carried.mT
-    common = torch.tensordot(frequencies, carried, 1)
-    ties = frequencies[:, None, None] * own_spread + common @ shared_part
-    return weights, own_spread + carried @ shared_part, ties
-
-
-def _revised(prior: Prior, sizes: Tensor, measured: Tensor) -> Tensor:
-    """Each term's variance: its own evidence, shrunk to its kind's, shrunk to the prior's."""
-    totals = (PRIOR_STRENGTH * prior.variances).index_add(0, prior.kinds, sizes)
-    counts = torch.full_like(totals, PRIOR_STRENGTH).index_add(0, prior.kinds, measured)
-    return (sizes + KIND_STRENGTH * (totals / counts)[prior.kinds]) / (measured + KIND_STRENGTH)
+            cosines = (ridge.at(scores, ridge.descriptions[action]).T for ridge in stack.ridges)
+            yield action, index, np.hstack([features, propensity.T, *cosines])

@@ -1,8 +1,9 @@
 """Sparse Bayesian regression as a sum of single effects (SuSiE; Wang et al. 2020).
 
-Each effect is one candidate of a dictionary times one contrast of the actions, or nothing. Its
-posterior over all of them is exact, given the others' means. So a faint effect is spread over the
-shapes that it might have, and shrunk by the chance that it is noise.
+Each effect is one candidate of a spline basis times one contrast of the actions, or is absent. The
+fit is coordinate ascent on the evidence lower bound (ELBO): given the other effects' means, one
+effect's posterior over all candidates is exact. So a faint effect is averaged over the shapes that
+it might have, and is shrunk by the probability that it is absent.
 """
 
 from collections.abc import Sequence
@@ -11,107 +12,107 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pymoo_offpolicy.models.default.dictionary import Dictionary, contrasts
+from pymoo_offpolicy.models.default.basis import PROBED_ROWS
+from pymoo_offpolicy.models.default.splines import SplineBasis, contrasts
 
-# Each effect exists with even odds. More than the first number are added while the last is sure.
+# The number of effects at the start. More are added while the last exists with this probability.
 EFFECTS, SURE, MOST_EFFECTS = 10, 0.9, 40
-# An effect's prior deviation is at least so many standard errors: smaller ones cannot be found.
-FAINTEST = 3.0
+# An effect's prior standard deviation is at least this many standard errors.
+SMALLEST = 3.0
 # Sweeps stop once they move the fit by less than this many squared standard errors.
 SWEEPS, SETTLED = 8, 0.05
-# The squared sizes, in standard errors, that slopes on all features may have, and their chances.
+# The prior variances, in squared standard errors, of slopes on all features, and their weights.
 DENSE_SIZES = np.r_[0, np.logspace(-2, 4, 25)]
 DENSE_PRIOR = np.r_[8, np.ones(25)] / 33
-# A column that moves the fit by fewer standard errors is not worth serving.
+# A column that moves the fit by fewer standard errors than this is dropped.
 NEGLIGIBLE = 0.04
-# This bounds the memory of one block of columns.
-ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
-class Posterior:
-    weights: np.ndarray  # blocks×C, on the dictionary's columns
-    evidence: float  # a lower bound on its logarithm, beside that of forecasting 0
-    freedom: float  # how far the fit follows the noise, as a number of free coefficients
-    dense: float  # how many of those are the slopes on all features
+class SparseFit:
+    weights: np.ndarray  # blocks×C, on the basis's columns
+    elbo: float  # relative to the log likelihood of forecasting 0
+    freedom: float  # the effective degrees of freedom
+    dense: float  # those of them that belong to the slopes on all features
 
 
 @dataclass(frozen=True)
 class _Effect:
-    """One summand's posterior, with G the Gram matrices."""
+    """One effect's posterior. G stands for the blocks' Gram matrices."""
 
     mean: np.ndarray  # blocks×C
-    pull: np.ndarray  # G·mean
-    cost: float = 0.0  # its divergence from the prior, plus half of `freedom`
+    product: np.ndarray  # G·mean
+    cost: float = 0.0  # its KL divergence from the prior, plus half of `freedom`
     freedom: float = 0.0
     chance: float = 0.0  # that it exists
     size: float = 0.0  # its prior variance for the next sweep
 
 
 def sparse_regression(
-    dictionary: Dictionary,
+    basis: SplineBasis,
     targets: np.ndarray,
     precisions: np.ndarray,
     blocks: Sequence[slice],
     *,
     dense: bool,
-) -> Posterior:
-    """Regress n targets, whose noise has the given precisions, on a dictionary.
+) -> SparseFit:
+    """Regress n targets, whose noise has the given precisions, on a spline basis.
 
     Args:
         blocks: The rows of each action. With several, it is their differences that are fitted.
         dense: Whether to add small slopes on all features, of a size that the evidence decides.
     """
-    moments = [_moments(dictionary.columns[:, r], targets[r], precisions[r]) for r in blocks]
+    moments = [_moments(basis.columns[:, r], targets[r], precisions[r]) for r in blocks]
     gram, cross, centres, totals, levels = (np.array(x, float) for x in zip(*moments, strict=True))
-    effects = _Solver(dictionary, gram, totals).solve(cross, dense) if dictionary.prior.size else []
+    effects = _Solver(basis, gram, totals).solve(cross, dense) if basis.prior.size else []
     weights = sum((effect.mean for effect in effects), 0 * cross)
-    pull = sum(effect.pull for effect in effects)
-    evidence = (weights * (cross - pull / 2)).sum() + totals @ levels**2 / 2
+    product = sum(effect.product for effect in effects)
+    elbo = (weights * (cross - product / 2)).sum() + totals @ levels**2 / 2
     weights *= np.sqrt((weights**2 * gram.diagonal(0, 1, 2)).sum(0)) > NEGLIGIBLE
 
     # Each block's mean, at the centre of all rows, is shrunk toward the mean of all blocks.
     centre = totals @ centres / totals.sum()
     levels -= ((centres - centre) * weights).sum(1)
     overall = totals @ levels / totals.sum()
-    variance = np.mean((levels - overall) ** 2) + FAINTEST**2 / totals.sum()
+    variance = np.mean((levels - overall) ** 2) + SMALLEST**2 / totals.sum()
     kept = variance / (variance + 1 / totals)
     weights[:, 0] = overall + kept * (levels - overall) - weights @ centre
     freedom = sum(effect.freedom for effect in effects) + kept.sum() - kept.mean()
-    evidence -= sum(effect.cost for effect in effects)
-    return Posterior(weights, evidence, freedom, effects[-1].freedom if effects else 0.0)
+    elbo -= sum(effect.cost for effect in effects)
+    return SparseFit(weights, elbo, freedom, effects[-1].freedom if effects else 0.0)
 
 
 def precisions_of(
-    errors: np.ndarray, relative: np.ndarray, weights: np.ndarray, stands_for: np.ndarray
+    errors: np.ndarray, relative: np.ndarray, weights: np.ndarray, inverse_chances: np.ndarray
 ) -> np.ndarray:
-    """The product of the last three, scaled so that the errors' weighted sum has its variance.
+    """Multiply the last three arguments (n each), and divide by the errors' robust dispersion.
 
-    Unlike a weight, standing for several rows makes a row no surer.
+    A weighted sum of the errors then has the variance that a regression assumes, as with a sandwich
+    estimator. A row that stands for several after subsampling is thus no more precise than one.
     """
-    relative = relative * stands_for
+    relative = relative * inverse_chances
     dispersion = weights @ np.square(errors * relative) / (weights @ relative)
     return weights * relative / max(dispersion, 1e-8)
 
 
 def _moments(columns: np.ndarray, targets: np.ndarray, precisions: np.ndarray) -> tuple:
-    """The centred Gram matrix and products with the targets, and what they were centred by."""
+    """Give the centred Gram matrix and cross products, the centres, the weight and the mean."""
     total, roots = precisions.sum(), np.sqrt(precisions, dtype=np.float32)
     centre, level = columns @ np.float32(precisions / total), precisions @ targets / total
-    gram, cross, pulls = 0.0, 0.0, roots * np.float32(targets - level)
-    for start in range(0, len(targets), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
+    gram, cross, products = 0.0, 0.0, roots * np.float32(targets - level)
+    for start in range(0, len(targets), PROBED_ROWS):
+        rows = slice(start, start + PROBED_ROWS)
         scaled = columns[:, rows] - centre[:, None]
         scaled *= roots[rows]
-        gram, cross = gram + scaled @ scaled.T, cross + scaled @ pulls[rows]
+        gram, cross = gram + scaled @ scaled.T, cross + scaled @ products[rows]
     return gram, cross, centre, total, level
 
 
 class _Solver:
     """Coordinate ascent on the blocks' Gram matrices, so that a sweep never visits the rows."""
 
-    def __init__(self, dictionary: Dictionary, gram: np.ndarray, totals: np.ndarray) -> None:
-        shapes = dictionary.shapes
+    def __init__(self, basis: SplineBasis, gram: np.ndarray, totals: np.ndarray) -> None:
+        shapes = basis.shapes
         self.gram, self.contrasts = gram, contrasts(totals)
         squares = np.array([shapes.multiply(shapes @ block).sum(1) for block in gram]).clip(0)
         # A shape that hardly varies in these rows gets no scale, and so explains nothing.
@@ -120,9 +121,9 @@ class _Solver:
         self.shapes = shapes.multiply(scales[:, None]).tocsr()
         self.transposed = self.shapes.T.tocsr()
         self.precisions = self.contrasts**2 @ (squares * scales**2) + 1e-9
-        self.log_prior = np.log(dictionary.prior / len(self.contrasts))
-        self.least_size = FAINTEST**2 / np.median(self.contrasts**2 @ totals)
-        lines = self.shapes[dictionary.lines].toarray()
+        self.log_prior = np.log(basis.prior / len(self.contrasts))
+        self.least_size = SMALLEST**2 / np.median(self.contrasts**2 @ totals)
+        lines = self.shapes[basis.lines].toarray()
         spectrum, axes = np.linalg.eigh(lines @ gram @ lines.T)
         self.spectrum, self.axes = spectrum.clip(0), axes.mT @ lines
         self.dense_sizes = DENSE_SIZES[:, None, None] / totals.mean()
@@ -133,23 +134,23 @@ class _Solver:
         for _ in range(SWEEPS):
             moved = 0.0
             for k, old in enumerate(effects):
-                effects[k] = new = self._single(left + old.pull, old.size)
-                left += old.pull - new.pull
-                moved += ((new.mean - old.mean) * (new.pull - old.pull)).sum()
+                effects[k] = new = self._single(left + old.product, old.size)
+                left += old.product - new.product
+                moved += ((new.mean - old.mean) * (new.product - old.product)).sum()
                 if k + 1 == len(effects) < MOST_EFFECTS and new.chance > SURE:
                     effects.append(nothing)
             if dense:
-                left += slopes.pull
+                left += slopes.product
                 slopes = self._dense(left)
-                left -= slopes.pull
+                left -= slopes.product
             if moved < SETTLED:
                 break
         return [*effects, slopes]
 
     def _single(self, left: np.ndarray, size: float) -> _Effect:
-        """From the products of the columns with what all other effects leave."""
+        """Update one effect, from the columns' products with the residuals of all the others."""
         scores, precisions = (self.shapes @ (self.contrasts @ left).T).T, self.precisions
-        # A new effect starts at the size of the clearest candidate, less what chance would give.
+        # A new effect starts at the size of the best candidate, less what noise would give it.
         size = max(self.least_size, size or ((scores**2 / precisions - 20) / precisions).max())
         variances = 1 / (precisions + 1 / size)
         means = scores * variances
@@ -164,7 +165,7 @@ class _Solver:
         return self._effect(mean, left, evidence, spread, chance, squares.sum())
 
     def _dense(self, left: np.ndarray) -> _Effect:
-        """A ridge regression on the lines, averaged over its penalty."""
+        """Update the slopes on all features: a ridge regression, averaged over its penalty."""
         scores, sizes = np.matvec(self.axes, left), self.dense_sizes
         variances = sizes / (1 + sizes * self.spectrum)
         each = (scores**2 * variances - np.log1p(sizes * self.spectrum)).sum((1, 2)) / 2
@@ -178,7 +179,7 @@ class _Solver:
         self, mean: np.ndarray, left: np.ndarray, evidence: float, spread: float, *rest: float
     ) -> _Effect:
         """`spread` is the posterior's expectation of the effect's squared length under G."""
-        pull = np.matvec(self.gram, mean)
-        length = (mean * pull).sum()
+        product = np.matvec(self.gram, mean)
+        length = (mean * product).sum()
         cost = (mean * left).sum() - length / 2 - evidence
-        return _Effect(mean, pull, cost, spread - length, *rest)
+        return _Effect(mean, product, cost, spread - length, *rest)

@@ -1,0 +1,54 @@
+"""Numeric labels of actions, such as prices or doses, as a feature of the actions."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymoo_offpolicy.models.default.stack import Stack, Stage
+
+# The number of random orders in the permutation test, and its significance level.
+PERMUTATIONS, LEVEL = 999, 0.01
+
+
+class OrderedLabels(Stage):
+    """Makes numeric labels the actions' feature, if the rewards are shown to follow their order.
+
+    The statistic measures linear and quadratic trends, along the labels, in each action's mean
+    reward and in its slopes on the context. Labels that are mere codes are exchangeable, so a
+    permutation test keeps its level for them, and the model is then the same as without labels.
+    """
+
+    name = "ordered-labels"
+
+    def __call__(self, stack: Stack) -> None:
+        rows = stack.rows
+        if rows.labels is None or rows.action_features is not None:
+            return
+        taken, contrasts = _contrasts(stack)
+        ranks = rows.labels[taken].argsort().argsort()
+        trends = np.linalg.qr(np.vander(ranks / len(ranks), 3, increasing=True))[0][:, 1:]
+        orders = np.tile(np.arange(len(taken)), (1 + PERMUTATIONS, 1))
+        orders[1:] = stack.rng.spawn(1)[0].permuted(orders[1:], axis=1)
+        statistics = logsumexp(np.square(trends[orders].mT @ contrasts).sum(1) / 2, axis=1)
+        if np.mean(statistics >= statistics[0] - 1e-6) <= LEVEL:
+            stack.rows = replace(rows, action_features=rows.labels[:, None])
+
+
+def _contrasts(stack: Stack) -> tuple[np.ndarray, np.ndarray]:
+    """Give the k actions that were taken, and z-scores of their means and slopes (k×…).
+
+    These are the score statistics of a linear regression that all actions share.
+    """
+    rows = stack.validated
+    weights = (stack.balance[rows] * stack.inverse_chances)[:, None]
+    features = np.column_stack([np.ones(len(rows)), stack.scores[rows]])
+    shared = np.linalg.lstsq(
+        features.T @ (weights * features), features.T @ (weights * stack.targets[rows])
+    )[0]
+    errors, actions = weights * (stack.targets[rows] - features @ shared), stack.rows.actions[rows]
+    taken, contrasts = np.unique(actions), []
+    for action in taken:
+        own, left = features[actions == action], errors[actions == action]
+        contrasts.append(own.T @ left / np.sqrt(np.square(own).T @ np.square(left) + 1e-12))
+    return taken, np.reshape(contrasts, (len(taken), -1))

@@ -1,0 +1,1 @@
+"""Columns of many categories, as random effects around any reward model."""
