@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -87,6 +88,7 @@ class Sample:
         self.device, self.dtype = device, dtype
         self.n, self.n_actions = len(logs), logs.n_actions
         self.action_features, self.encoding = logs.action_features, logs.encoding
+        self.labels = pd.to_numeric(list(map(str, logs.action_names)), errors="coerce")
         self.has_distribution = logs.distribution is not None
         self.contexts = logs.contexts[self.order]
         self.actions = logs.actions[self.order]
@@ -203,6 +205,7 @@ class Sample:
             self.distribution(first) if self.has_distribution else None,
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),
             self.encoding.coded,
+            labels=self.labels if np.isfinite(self.labels).all() else None,
         )
 
 
