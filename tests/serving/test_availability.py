@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from pymoo_offpolicy import Policy, load_policy
+from pymoo_offpolicy import Logs, Policy, evaluate, learn, load_policy
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.serving.rules import Constant
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -129,6 +129,33 @@ def test_an_action_that_may_be_unavailable_is_not_said_to_be_taken_always(policy
 def test_a_policy_without_contexts_is_exported_with_its_columns(policy, tmp_path):
     bare = replace(policy, encoding=Encoding.fit(ROWS[[]]))
     assert bare.labels[in_onnx(bare, tmp_path / "p.onnx", ROWS).argmax(1)].tolist() == EXPECTED
+
+
+@pytest.mark.filterwarnings("error:.*Check their units")
+def test_every_policy_of_a_report_remembers_the_column():
+    rng, n = np.random.default_rng(0), 800
+    phone = rng.random(n) < 0.6
+    called = phone & (rng.random(n) < 0.5)
+    # The held-out rows are the latest, so their `day` lies beyond that of every training row.
+    table = pd.DataFrame(
+        {
+            "day": np.arange(n),
+            "phone": phone,
+            "action": np.where(called, "call", "none"),
+            "p": np.where(phone, 0.5, 1),
+            "y": called + rng.normal(0, 0.3, n),
+        }
+    )
+    columns = {"context": "day", "time": "day", "action": "action", "propensity": "p"}
+    logs = Logs.from_frame(table, **columns, maximize="y", available={"call": "phone"})
+    report = learn(logs, K=1, policy="tree", seed=1)
+    assert str(report.policies["policy-1"]).startswith("wherever it is available: call")
+    early = table[:400]
+    for policy in *report.policies.values(), *report.constant_policies.values():
+        assert not policy.predict_proba(early)[~early.phone, 0].any()
+    unaware = Logs.from_frame(table[phone][-100:], **columns, maximize="y")
+    with pytest.raises(ValueError, match="no column 'phone'"):
+        evaluate({"p": report.select(maximize="y")}, unaware)
 
 
 def test_a_plain_request_needs_no_pandas(tmp_path):
