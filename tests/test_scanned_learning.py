@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from functools import partial
@@ -13,9 +11,8 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, evaluate, learn
-from pymoo_offpolicy._util import memory
 from pymoo_offpolicy.cli import large, main
-from pymoo_offpolicy.logs import sizing, splitting
+from pymoo_offpolicy.logs import blocks, sizing
 from pymoo_offpolicy.tables import parts
 
 N = 6000
@@ -38,7 +35,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 1500)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1500)
     monkeypatch.setattr(parts, "PIECE", 10_000)
 
 
@@ -106,14 +103,14 @@ def test_what_needs_all_rows_in_memory_is_refused_at_once(folder):
             call()
 
 
-def test_the_sample_shrinks_to_fit_and_is_otherwise_refused(folder, monkeypatch):
-    logs = Logs.scan(folder, **OPTIONS)
+def test_the_sample_is_limited_by_its_cells_and_a_larger_fit_is_refused(folder, monkeypatch):
+    logs = Logs.scan(folder, **OPTIONS)  # A row has one feature and 2 × 2 forecasts.
     monkeypatch.setattr(sizing, "SAMPLE_ROWS", 4000)
-    monkeypatch.setattr(sizing, "LEAST_ROWS", 1000)
-    for room, rows in (5000, 4000), (3999, 2000), (1000, 1000):
-        monkeypatch.setattr(memory, "spare", partial(sizing.fit_bytes, room, 1, 4))
+    for cells, rows in (30_000, 4000), (10_000, 2000):
+        monkeypatch.setattr(sizing, "SAMPLE_CELLS", cells)
         assert sizing.rows_to_fit(logs, None) == rows
-    with pytest.raises(ValueError, match=r"fitting on 1,001 rows needs about 0\.\d+ GB.*sample"):
+    monkeypatch.setattr(sizing, "MAX_CELLS", 5000)
+    with pytest.raises(ValueError, match=r"takes 5,005 cells, and the limit is 5,000.*sample=1000"):
         learn(logs, sample=1001)
 
 
@@ -124,44 +121,26 @@ def test_the_command_scans_a_large_file_and_shows_progress(folder, tmp_path, mon
     assert main(command(folder, tmp_path / "scanned")) == 0
     said = capsys.readouterr()
     assert "Scanning" in said.out
-    assert "Shuffling: 100%" in said.err
+    assert "Making blocks: 100%" in said.err
     assert len({(tmp_path / each / "report.csv").read_text() for each in ("read", "scanned")}) == 1
 
 
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ("", "6,000 rows, even if they stay on disk, needs about"),
-        ("--no-scan", "allow more, or leave out --no-scan"),
-        ("--criterion esr", "take fewer rows"),
+        ("--scheduler unused --no-scan", "leave out --no-scan"),
         ("--criterion esr --scan", "needs all rows in memory"),
     ],
 )
-def test_a_job_that_cannot_fit_is_refused(folder, tmp_path, monkeypatch, capsys, more, message):
-    monkeypatch.setattr(memory, "spare", lambda: 10**8)
+def test_flags_that_contradict_each_other_are_refused(folder, tmp_path, capsys, more, message):
     assert main(command(folder, tmp_path / "out", *more.split())) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
-def test_a_limit_on_addresses_must_leave_room_for_threads(folder, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("MIMALLOC_ARENA_RESERVE", "64MiB")
-    monkeypatch.setattr(memory, "spare", lambda: 3e8)
-    monkeypatch.setattr(memory, "limits_address_space", lambda: True)
-    assert main(command(folder, tmp_path / "out")) == 2
-    assert "needs about 0.5" in capsys.readouterr().err
-
-
 def test_a_scratch_folder_that_is_missing_is_named(folder, tmp_path):
     with pytest.raises(ValueError, match=r"scratch: there is no folder .*gone$"):
         Logs.scan(folder, **OPTIONS, scratch=tmp_path / "gone")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
-def test_spare_memory_follows_the_limit_of_the_process():
-    code = """import resource; from pymoo_offpolicy._util.memory import spare
-resource.setrlimit(resource.RLIMIT_AS, (10**9, -1)); print(spare())"""
-    assert 5e8 < int(subprocess.check_output([sys.executable, "-c", code])) < 1e9
 
 
 @pytest.mark.parametrize("ending", [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")])

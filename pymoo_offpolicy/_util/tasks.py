@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import dask
+import pyarrow as pa
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from tqdm import tqdm
 
-from pymoo_offpolicy._util import memory
 from pymoo_offpolicy._util.cores import THREADS, borrowed_threads
 
 Result = TypeVar("Result")
@@ -31,20 +31,26 @@ def showing_progress(shown: bool) -> Iterator[None]:
 
 
 def progress_bar(stage: str, **options: Any) -> tqdm:
-    """One that is drawn seldom where standard error goes to a file."""
+    """Make a progress bar, which is redrawn only seldom if standard error is a file."""
     seconds = 0.2 if sys.stderr.isatty() else 20
     return tqdm(desc=stage, mininterval=seconds, disable=not _SHOWN.get(), **options)
 
 
+def release_memory() -> None:
+    """Return the freed memory that the allocators keep, which another thread could not reuse."""
+    for pool in pa.default_memory_pool(), pa.system_memory_pool():
+        pool.release_unused()
+
+
 def current_client() -> Any:
-    """The client of a Dask cluster that would compute now, or None."""
+    """Give the client of the Dask cluster that is in use, or None."""
     return getattr(get_scheduler(), "__self__", None)
 
 
 def run(function: Callable[..., Result], calls: Sequence[tuple], stage: str) -> list[Result]:
     """Give `function(*arguments)` for each of the `calls`. An argument may be a Dask `Delayed`.
 
-    A call is repeated if its worker dies, so it must leave the same files however often it runs.
+    A call is repeated if its worker dies, so running it twice must do no harm.
     """
     shared = dask.delayed([function], traverse=False)  # It goes to each worker once.
     tasks = [
@@ -63,13 +69,12 @@ def _call(shared: list[Callable[..., Result]], *arguments: Any) -> Result:
 
 def _in_threads(tasks: list[Any], bar: tqdm) -> list[Any]:
     keys = {task.key for task in tasks}
-    fitting = max(1, min(THREADS, CPU_COUNT, int(memory.spare() // memory.TASK_BYTES)))
     counting = Callback(posttask=lambda key, *_: bar.update(key in keys))
-    options = {"num_workers": dask.config.get("num_workers", None) or fitting}
-    memory.release()
+    options = {"num_workers": dask.config.get("num_workers", None) or min(THREADS, CPU_COUNT)}
+    release_memory()
     with counting, borrowed_threads():
         results = list(dask.compute(*tasks, **options))
-    memory.release()
+    release_memory()
     return results
 
 
@@ -84,7 +89,7 @@ def _on_cluster(client: Any, tasks: list[Any], bar: tqdm) -> list[Any]:
     except KilledWorker as error:
         raise ChildProcessError(
             "one part of the logs ended every Dask worker that took it; give the workers "
-            f"{memory.gigabytes(2 * memory.TASK_BYTES)} of memory for each thread"
+            "1 GB of memory for each thread"
         ) from error
     except CancelledError as error:
         raise ConnectionError("the Dask scheduler is gone") from error

@@ -1,7 +1,7 @@
 """Logged decisions: reading them, checking them and encoding their contexts."""
 
 from pymoo_offpolicy.logs.logs import Logs
-from pymoo_offpolicy.logs.rows import Truth
+from pymoo_offpolicy.logs.schema import Truth
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.files import read_table
 from pymoo_offpolicy.tables.provenance import Provenance

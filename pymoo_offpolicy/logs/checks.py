@@ -1,4 +1,4 @@
-"""The checks at the door: each takes an argument as given and returns a checked copy."""
+"""Checks of the arguments of `Logs`. Each takes an argument as given and returns a checked copy."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,84 +7,83 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import KeywordError
-from pymoo_offpolicy.logs.costs import Cost
+from pymoo_offpolicy.logs.actions import Actions
+from pymoo_offpolicy.logs.propensities import same_length, stated
+from pymoo_offpolicy.logs.rows import Rows
 from pymoo_offpolicy.tables import dates
-from pymoo_offpolicy.tables.cells import as_text, floats, matrix, refuse
-from pymoo_offpolicy.tables.frames import as_frame, has_labels, in_action_order, record, simplified
-from pymoo_offpolicy.tables.labels import by_action, listed, several
+from pymoo_offpolicy.tables.cells import as_text, floats, matrix, positions_of, refuse
+from pymoo_offpolicy.tables.frames import as_frame, in_action_order, record, simplified
+from pymoo_offpolicy.tables.labels import listed
 from pymoo_offpolicy.tables.masks import booleans
 
 
-def required(**arguments: Any) -> None:
-    """Refuse the arguments that were left out."""
-    for name, value in arguments.items():
-        if value is None:
-            raise KeywordError(f"{name} is required, and is never assumed")
+def rows(
+    actions: Actions,
+    contexts: Any,
+    taken: np.ndarray,
+    rewards: Any,
+    propensities: Any,
+    *,
+    available: Any,
+    groups: Any,
+    times: Any,
+    counts: np.ndarray,
+    date_format: dates.DateFormat | None = None,
+) -> tuple[Rows, bool]:
+    """Check n rows of one logger. Give them unencoded, and whether their times are dates.
+
+    Args:
+        taken: n positions among the `actions`.
+        counts: A, how often the logger took each action in the whole log.
+        date_format: that of the whole column, if these rows are only a part of it.
+    """
+    n, frame = len(taken), contexts.copy() if isinstance(contexts, pd.DataFrame) else None
+    contexts = matrix(contexts, "contexts") if frame is None else np.empty((len(frame), 0))
+    index = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
+    rewards, dated = matrix(rewards, "rewards", yes_no=True), False
+    if groups is not None:
+        groups = _group_hashes(_column(groups, "groups"))
+    if times is not None:
+        times, dated = dates.times(_column(times, "time"), "time", date_format)
+    same_length(n, contexts=contexts, rewards=rewards, groups=groups, times=times)
+    if available is not None:
+        available = _available(available, taken, actions.labels, index)
+    known = stated(as_frame(propensities), taken, actions.labels, available, counts)
+    positions = np.array(positions_of(n))
+    return Rows(positions, taken, rewards, known, contexts, frame, available, groups, times), dated
 
 
-def same_length(n: int, **arguments: Any) -> None:
-    """Require one row for each of the n logged actions."""
-    for what, values in arguments.items():
-        if values is not None and len(values) != n:
-            raise ValueError(f"lengths differ: {what} has {len(values)} rows, and actions has {n}")
-
-
-def available(given: Any, logged: np.ndarray, names: list[Any], rows: Any) -> np.ndarray:
-    """Give n×A booleans, in which every logged action is available."""
-    if (values := booleans(in_action_order(given, names, "available"))).ndim != 2:
-        raise ValueError(f"available must be n×A, not of the shape {values.shape}")
-    same_length(len(logged), available=values)
-    if (absent := ~values[np.arange(len(logged)), logged]).any():
-        labels = pd.Series([names[a] for a in logged], rows)
-        refuse(absent, labels, "available", "was logged, but is not available")
-    return values
-
-
-def action_features(given: Any, names: list[Any]) -> np.ndarray:
-    """Give A×q numbers, from such a table, a dict by action, or a frame indexed by action."""
-    given = as_frame(given)
-    if isinstance(given, pd.Series | pd.DataFrame) and has_labels(given.index):
-        given = dict(zip(given.index, matrix(given, "action_features"), strict=True))
-    if isinstance(given, Mapping):
-        given = by_action(given, names, "action_features")
-    if len(values := matrix(given, "action_features")) != len(names):
-        raise ValueError(
-            f"the numbers of actions differ: action_features has {len(values)}, and the logs have "
-            f"{len(names)}: {listed(names)}"
-        )
-    return values
-
-
-def rewards(given: Any, names: Any) -> np.ndarray:
-    """Give n×m numbers. A frame whose columns are the `names` goes by them."""
-    if isinstance(given, pd.DataFrame) and Counter(several(names)) == Counter(set(given.columns)):
-        given = given[several(names)]
-    return matrix(given, "rewards", yes_no=True)
-
-
-def groups(given: Any) -> tuple[np.ndarray, pd.Series]:
-    """Give n codes from 0, in the order in which the groups first appear, and the n labels."""
-    if np.ndim(given) != 1:
-        raise ValueError(f"groups must hold one label for each row, not {np.shape(given)}")
-    cells = simplified(pd.Series(given), "groups")
-    labels = cells if cells.dtype.kind in "biufM" else as_text(cells).replace("", None)
-    codes, _ = pd.factorize(labels)
-    refuse(codes < 0, cells, "groups", "is missing: every row needs a group")
-    return codes.astype(np.int64), labels.copy()
-
-
-def times(given: Any) -> tuple[np.ndarray, bool]:
-    """Give n numbers in the order of time, and whether they stand for dates."""
+def _column(given: Any, what: str) -> pd.Series:
     if np.ndim(given := as_frame(given)) != 1:
-        raise ValueError(f"times must hold one date or number for each row, not {np.shape(given)}")
-    return dates.times(simplified(pd.Series(given), "time"), "time")
+        raise ValueError(f"{what} must hold one value for each row, not {np.shape(given)}")
+    return simplified(pd.Series(given), what)
 
 
-def objectives(
+def _group_hashes(cells: pd.Series) -> np.ndarray:
+    """Hash n labels, so that 7, 7.0 and "7" agree in whichever piece or log they stand."""
+    labels = cells if cells.dtype.kind in "biufM" else as_text(cells).replace("", None)
+    codes, values = pd.factorize(labels)
+    refuse(codes < 0, cells, "groups", "is missing: every row needs a group")
+    text = as_text(pd.Series(values).convert_dtypes())
+    text = text.str.replace(r"(\.0| 00:00:00)$", "", regex=True)
+    return pd.util.hash_array(text.to_numpy(object), categorize=False)[codes]
+
+
+def _available(given: Any, taken: np.ndarray, labels: list[Any], index: Any) -> np.ndarray:
+    """Give n×A booleans, in which every logged action is available."""
+    if (values := booleans(in_action_order(as_frame(given), labels, "available"))).ndim != 2:
+        raise ValueError(f"available must be n×A, not of the shape {values.shape}")
+    same_length(len(taken), available=values)
+    if (absent := ~values[np.arange(len(taken)), taken]).any():
+        cells = pd.Series([labels[a] for a in taken], index)
+        refuse(absent, cells, "available", "was logged, but is not available")
+    return values
+
+
+def outcomes(
     names: Sequence[str] | None, maximize: Any, m: int, costs: Sequence[str]
-) -> tuple[tuple[str, ...], tuple[bool, ...]]:
-    """Give the names and directions of the m rewards, followed by those of the costs."""
+) -> dict[str, bool]:
+    """Give the name of each of the m rewards, and whether it is maximised."""
     if names is None:
         names = [f"y{j + 1}" for j in range(m)]
     names = [names] if isinstance(names, str) else list(names)
@@ -97,35 +96,29 @@ def objectives(
     directions = np.asarray(maximize)
     if (directions.size and directions.dtype != bool) or directions.shape not in [(), (m,)]:
         raise ValueError(f"maximize must be one boolean or {m} of them, not {maximize!r}")
-    names = [str(name) for name in (*names, *costs)]
-    if not names:
+    if not (counts := Counter(map(str, (*names, *costs)))):
         raise ValueError("there is no objective: give rewards to maximize or minimize, or costs")
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, count in counts.items() if count > 1]:
         raise ValueError(f"the objective {listed(twice)} is named twice")
-    return tuple(names), (*np.broadcast_to(directions, m).tolist(), *[False] * len(costs))
+    return dict(zip(map(str, names), np.broadcast_to(directions, m).tolist(), strict=True))
 
 
-def bounds(
-    given: Mapping[str, Any] | None, rewards: pd.DataFrame, costs: Mapping[str, Cost]
-) -> dict[str, tuple[float, float]]:
-    """Give the known ranges: as given, of constant costs, and of rewards that are 0 or 1."""
+def bounds(given: Mapping[str, Any] | None, names: list[str]) -> dict[str, tuple[float, float]]:
+    """Give the (lowest, highest) value of some of the objectives with these `names`."""
     if not isinstance(given, Mapping | None):
         raise ValueError("bounds must map an objective's name to its (lowest, highest) value")
-    known = {name: (0.0, 1.0) for name, y in rewards.items() if set(pd.unique(y)) == {0, 1}}
-    for name, limits in (given or {}).items():
+    for name, limits in (given := given or {}).items():
         what = f"bounds[{name!r}]"
-        if name not in rewards:
-            raise ValueError(f"{what}: no such objective; they are {listed(list(rewards))}")
+        if name not in names:
+            raise ValueError(f"{what}: no such objective; they are {listed(names)}")
         if np.shape(limits) != (2,) or np.diff(floats(limits, what))[0] <= 0:
             raise ValueError(f"{what} must be (lowest, highest), not {limits!r}")
-        lo, hi = known[name] = (float(limits[0]), float(limits[1]))
-        # Rewards that were once float32 may lie a rounding error outside.
+    return {name: (float(lo), float(hi)) for name, (lo, hi) in given.items()}
+
+
+def within(known: Mapping[str, tuple[float, float]], rewards: pd.DataFrame) -> None:
+    """Refuse a reward outside its `known` bounds, beyond the rounding of single precision."""
+    for name, (lo, hi) in known.items():
         y, slack = rewards[name], 1e-7 * max(abs(lo), abs(hi))
         outside = ((y < lo - slack) | (y > hi + slack)).to_numpy()
         refuse(outside, y, "rewards", f"is outside its bounds [{lo:g}, {hi:g}]")
-    for name, cost in costs.items():
-        if not cost.slopes.any():
-            known[name] = float(cost.constants.min()), float(cost.constants.max())
-        elif name not in (given or {}):
-            known.pop(name, None)
-    return known

@@ -1,6 +1,6 @@
 """Known costs: for each action a number, or a column that differs from row to row.
 
-Such a column is one of the encoded contexts, so whatever gets the contexts has the costs too.
+Such a column is one of the encoded contexts, so the costs can be computed from the contexts.
 """
 
 from collections.abc import Mapping
@@ -22,23 +22,16 @@ class Cost(NamedTuple):
     slopes: np.ndarray  # A×d, with a 1 where an action's cost is that feature
 
     def of(self, contexts: np.ndarray) -> np.ndarray:
-        """rows×A for rows×d contexts, or only A where the cost is the same in all rows."""
+        """Give the costs in rows×d contexts: rows×A, or A if they are the same in all rows."""
         (used,) = np.nonzero(self.slopes.any(0))
         costs = self.constants + (contexts[:, used] @ self.slopes[:, used].T if len(used) else 0)
         costs.flags.writeable = False
         return costs
 
     def logged(self, contexts: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """n: the cost of one action in each row."""
+        """Give the cost of each row's own action (n)."""
         costs = np.broadcast_to(self.of(contexts), (len(actions), len(self.constants)))
         return costs[np.arange(len(actions)), actions]
-
-    def entries(self, encoding: Encoding) -> list[Any]:
-        """A: each action's number, or the name of its column."""
-        return [
-            encoding.feature_names[slopes.argmax()] if slopes.any() else constant
-            for constant, slopes in zip(*self, strict=True)
-        ]
 
 
 def cost_entries(given: Mapping[str, Any] | None, action_names: list[Any]) -> dict[str, list[Any]]:
@@ -56,11 +49,13 @@ def cost_entries(given: Mapping[str, Any] | None, action_names: list[Any]) -> di
                 f"{what} must hold a cost for each of the {len(action_names)} actions: "
                 "a number, or the name of a column"
             )
+        constants = [0 if is_name(value) else value for value in entries[name]]
+        floats(pd.Series(constants, pd.Index(action_names, name="action")), what)
     return entries
 
 
 def cost_columns(entries: Mapping[str, list[Any]]) -> dict[str, str]:
-    """Give the columns that `entries` name, each with the argument that first does."""
+    """Give the columns that `entries` name, each with the first argument that names it."""
     columns: dict[str, str] = {}
     for name, values in entries.items():
         for value in filter(is_name, values):
@@ -68,8 +63,8 @@ def cost_columns(entries: Mapping[str, list[Any]]) -> dict[str, str]:
     return columns
 
 
-def encoded_cost(name: str, values: list[Any], action_names: list[Any], encoding: Encoding) -> Cost:
-    """Find the columns among `values` in the `encoding`, and check the numbers."""
+def encoded_cost(name: str, values: list[Any], encoding: Encoding) -> Cost:
+    """Make the `Cost` with these A `values`, by finding the columns among them in `encoding`."""
     what, slopes = f"costs[{name!r}]", np.zeros((len(values), encoding.width))
     features = {folded(column.name): where for column, where in encoding.layout}
     for action, value in enumerate(values):
@@ -80,11 +75,11 @@ def encoded_cost(name: str, values: list[Any], action_names: list[Any], encoding
                     f"{listed(encoding.columns)}"
                 )
             slopes[action, features[folded(value)]] = 1
-    constants = [0 if is_name(value) else value for value in values]
-    return Cost(floats(pd.Series(constants, pd.Index(action_names, name="action")), what), slopes)
+    return Cost(np.array([0.0 if is_name(value) else float(value) for value in values]), slopes)
 
 
 def is_name(value: Any) -> bool:
+    """Tell the name of a column from a number, which may also be written as text."""
     with suppress(TypeError, ValueError):
         float(value)
         return False

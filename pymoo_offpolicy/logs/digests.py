@@ -1,6 +1,11 @@
-"""Digests of whole columns, by which a log is recognised in another shape."""
+"""Digests of whole columns, by which a log is recognised when it is read again or shuffled.
 
-from collections.abc import Iterable, Iterator, Sequence
+A *view* hashes some columns of each row, and sums those hashes for each action. It does not depend
+on the order of the rows or columns, or on the actions' names. Two logs that agree in one view hold
+the same decisions. Policy files store these digests, so their definition must not change.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,40 +13,36 @@ import pandas as pd
 
 from pymoo_offpolicy.tables.provenance import digest
 
-COLUMNS = 4  # at a time: a single column of a wide table is slow to fetch
+COLUMNS = 4
+"""The columns that are converted together. A single column of a wide table is slow to fetch."""
 
 
-class Tally(NamedTuple):
-    """A view's hashes, summed for each action, and whether it is too varied to agree by chance."""
+class View(NamedTuple):
+    """The sum of the hashes for each action, and whether they are too varied to agree by chance."""
 
     totals: np.ndarray
-    telling: bool
+    distinctive: bool
 
 
-def log_digests(actions: np.ndarray, contexts: np.ndarray, rewards: np.ndarray) -> set[str]:
-    """Digest several views of n actions, n×d contexts and n×m rewards.
-
-    A view says which values went with which action, whatever the order of rows and columns and
-    the actions' names. Two logs that agree in one view hold the same decisions. The views are
-    whole rows; the contexts with each reward; and the contexts, and each column alone, where
-    these are too varied to agree by chance.
-    """
-    return digests([tallies(actions, contexts, rewards)])
+def column_digests(actions: np.ndarray, table: pd.DataFrame) -> frozenset[str]:
+    """Digest the distinctive views of each numeric column in a `table` of n rows."""
+    columns = (cells for _, cells in table.items() if cells.dtype.kind in "iuf")
+    hashes = (number_hashes(cells.to_numpy(float, na_value=np.nan)) for cells in columns)
+    return frozenset(digests([[_view(actions, each) for each in hashes]]))
 
 
-def column_digests(actions: np.ndarray, columns: Iterable[np.ndarray]) -> set[str]:
-    """Digest each column of n numbers with the actions, if it is too varied to agree by chance."""
-    return digests([[_tally(actions, _hashes(values)) for values in columns]])
-
-
-def tallies(
+def views(
     actions: np.ndarray, contexts: np.ndarray, rewards: np.ndarray, sums: np.ndarray | None = None
-) -> list[Tally]:
-    """Tally the views of a log, or of a block of one whose `column_sums` add up to `sums`."""
+) -> list[View]:
+    """Give the views of n actions, n×d contexts and n×m rewards.
+
+    They are those of whole rows, of the contexts with each reward, of the contexts, and of each
+    column. For a block of a longer log, `sums` is the total of all blocks' `column_sums`.
+    """
     alone, marks, context = [], [], np.ones(len(actions), np.uint64)
     for j, (hashes, rows) in enumerate(_hashed_columns(contexts, rewards)):
-        alone.append(_tally(actions, view := hashes[rows]))
-        # Its total tells a column from others with the same values, wherever it stands.
+        alone.append(_view(actions, view := hashes[rows]))
+        # A column is identified by its sum, and not by its position.
         marked = pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
         if j < contexts.shape[1]:
             context += marked
@@ -51,31 +52,32 @@ def tallies(
     outcomes = [sum(marks, one), *(one + each for each in marks if contexts.size)]
     rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
     return [
-        *(_tally(actions, view, always=True) for view in rows),
-        _tally(actions, context),
+        *(_view(actions, view, always=True) for view in rows),
+        _view(actions, context),
         *alone,
     ]
 
 
 def column_sums(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Give the sum of the hashes in each of the d + m columns."""
     return np.array(
         [hashes[rows].sum() for hashes, rows in _hashed_columns(contexts, rewards)], np.uint64
     )
 
 
-def digests(blocks: Sequence[Sequence[Tally]]) -> set[str]:
-    """Give the digests of a log, from the tallies of each of its blocks."""
+def digests(blocks: Sequence[Sequence[View]]) -> set[str]:
+    """Give the digests of a log, from the views of each of its blocks."""
     found = set()
     for view in zip(*blocks, strict=True):
-        if any(tally.telling for tally in view):
-            totals = np.zeros(max(len(tally.totals) for tally in view), np.uint64)
-            for tally in view:
-                totals[: len(tally.totals)] += tally.totals
+        if any(part.distinctive for part in view):
+            totals = np.zeros(max(len(part.totals) for part in view), np.uint64)
+            for part in view:
+                totals[: len(part.totals)] += part.totals
             found.add(digest(np.sort(totals[totals != 0]).astype("<u8").tobytes()))
     return found
 
 
-def _tally(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Tally:
+def _view(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> View:
     totals = np.zeros(actions.max() + 1, dtype=np.uint64)
     np.add.at(totals, actions, view)
     enough = 2 * int(np.count_nonzero(totals)) + 20  # more than any 0/1 column has
@@ -84,25 +86,25 @@ def _tally(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Ta
         return len(pd.unique(view[:rows] + pd.util.hash_array(actions[:rows]))) >= enough
 
     if always or varied(4 * enough):
-        return Tally(totals, True)
+        return View(totals, True)
     two_values = ((view == view.min()) | (view == view.max())).all()
-    return Tally(totals, not two_values and varied(len(view)))
+    return View(totals, not two_values and varied(len(view)))
 
 
 def _hashed_columns(*tables: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
-    """Give each column's hashes, and the index that makes n of them: indicators have just two."""
+    """Give each column's hashes, and an index that expands them to n. An indicator has two."""
     for table in tables:
         for j in range(0, table.shape[1], COLUMNS):
             with np.errstate(over="ignore"):
                 few = table[:, j : j + COLUMNS].astype(np.float32)
             for values in map(np.ascontiguousarray, few.T):
                 if ((ones := values == 1) | (values == 0)).all():
-                    yield _hashes(np.arange(2)), ones.astype(np.intp)
+                    yield number_hashes(np.arange(2)), ones.astype(np.intp)
                 else:
-                    yield _hashes(values), slice(None)
+                    yield number_hashes(values), slice(None)
 
 
-def _hashes(values: np.ndarray) -> np.ndarray:
+def number_hashes(values: np.ndarray) -> np.ndarray:
     """Hash n numbers in single precision, which survives being written to a file."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) + np.float32(0)  # -0.0 becomes 0.0

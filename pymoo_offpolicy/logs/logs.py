@@ -1,34 +1,47 @@
 """The logged decisions that everything else learns from."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from inspect import signature
+from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoFrame
+from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import no_others, strict_keywords
-from pymoo_offpolicy.logs import audit, checks, frames, merging
-from pymoo_offpolicy.logs.actions import logged_actions
-from pymoo_offpolicy.logs.costs import cost_columns, cost_entries, encoded_cost
-from pymoo_offpolicy.logs.digests import column_digests
-from pymoo_offpolicy.logs.estimation import estimated
-from pymoo_offpolicy.logs.propensities import stated
-from pymoo_offpolicy.logs.rows import Rows, Truth
-from pymoo_offpolicy.tables.cells import matrix, positions_of
-from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy._util.tasks import showing_progress
+from pymoo_offpolicy.logs import checks, reading
+from pymoo_offpolicy.logs.actions import Actions, logged_actions
+from pymoo_offpolicy.logs.assembly import assembled, blaming
+from pymoo_offpolicy.logs.base import BaseLogs, Contents
+from pymoo_offpolicy.logs.blocks import Held, Storage
+from pymoo_offpolicy.logs.columns import Roles
+from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
+from pymoo_offpolicy.logs.disk.sources import copied
+from pymoo_offpolicy.logs.disk.store import Scratch
+from pymoo_offpolicy.logs.merging import joined_logs
+from pymoo_offpolicy.logs.schema import Declaration, Schema, Truth
 from pymoo_offpolicy.tables.files import read_table
 from pymoo_offpolicy.tables.frames import as_frame, library_of, same_index
 from pymoo_offpolicy.tables.labels import listed, several
-from pymoo_offpolicy.tables.provenance import Provenance
+from pymoo_offpolicy.tables.parts import parts_of
 
 if TYPE_CHECKING:
-    from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
+    from dask.dataframe import DataFrame as DaskFrame
+
+Table: TypeAlias = ArrayLike | IntoFrame
+Columns: TypeAlias = Hashable | Iterable[Hashable]
+ByAction: TypeAlias = Mapping[Any, Any]
+FilePath: TypeAlias = str | PathLike[str]
+
+ONLY_LOGGER = "logger-1"
 
 
-class Logs(Rows):
+class Logs(BaseLogs):
     """n logged decisions among A actions, with m objectives. Immutable; the input is copied.
 
     Args:
@@ -64,130 +77,91 @@ class Logs(Rows):
     @strict_keywords
     def __init__(
         self,
-        contexts: Any,
-        actions: Any,
-        rewards: Any,
-        propensities: Any,
+        contexts: Table,
+        actions: ArrayLike,
+        rewards: Table,
+        propensities: Table | ByAction,
         *,
-        action_features: Any = None,
+        action_features: Table | ByAction | None = None,
         n_actions: int | None = None,
-        available: Any = None,
+        available: Table | None = None,
         names: Sequence[str] | None = None,
         maximize: bool | Sequence[bool] = True,
         bounds: Mapping[str, tuple[float, float]] | None = None,
-        groups: Any = None,
-        times: Any = None,
+        groups: ArrayLike | None = None,
+        times: ArrayLike | None = None,
         costs: Mapping[str, Any] | None = None,
         action_names: Sequence[Any] | None = None,
-        categorical: Any = (),
-        innocent: Any = (),
+        categorical: Columns = (),
+        innocent: Columns = (),
         truth: Truth | None = None,
     ) -> None:
         by_row = {"contexts": contexts, "actions": actions, "rewards": rewards, "groups": groups}
         columns = propensities.values() if isinstance(propensities, Mapping) else [propensities]
         for each in columns:
             same_index(**by_row, times=times, propensities=each, available=available)
-        library = library_of(contexts)
-        contexts, actions, rewards, propensities, available, groups = map(
-            as_frame, (contexts, actions, rewards, propensities, available, groups)
+        library, rewards = library_of(contexts), as_frame(rewards)
+        propensities, available = as_frame(propensities), as_frame(available)
+        per_action = [
+            action_features,
+            propensities if isinstance(propensities, Mapping) else None,
+            *(costs.values() if isinstance(costs, Mapping) else ()),
+        ]
+        tables = {"propensities": propensities, "available": available}
+        taken, labels = logged_actions(
+            as_frame(actions), action_names, n_actions, tables, per_action
         )
-        actions, action_names = logged_actions(
-            actions,
-            action_names,
-            n_actions,
-            {"propensities": propensities, "available": available},
-            [
-                action_features,
-                propensities if isinstance(propensities, Mapping) else None,
-                *(costs.values() if isinstance(costs, Mapping) else ()),
-            ],
+        space = Actions.of(labels, action_features, costs, None)
+        if isinstance(rewards, pd.DataFrame) and Counter(several(names)) == Counter(set(rewards)):
+            rewards = rewards[several(names)]
+        rows, dated = checks.rows(
+            space,
+            as_frame(contexts),
+            taken,
+            rewards,
+            propensities,
+            available=available,
+            groups=groups,
+            times=times,
+            counts=np.bincount(taken, minlength=len(labels)),
         )
-        if len(action_names) < 2:
-            raise ValueError(
-                f"the logs have a single action, {action_names[0]!r}, so there is nothing to choose"
-            )
-        frame = contexts.copy() if isinstance(contexts, pd.DataFrame) else None
-        if frame is None:
-            contexts = matrix(contexts, "contexts")
-        rows = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
-        rewards = checks.rewards(rewards, names)
-        groups, group_labels = (None, None) if groups is None else checks.groups(groups)
-        times, dated = (None, False) if times is None else checks.times(times)
-        checks.same_length(
-            len(actions), contexts=contexts, rewards=rewards, groups=groups, times=times
+        outcomes = checks.outcomes(names, maximize, rows.rewards.shape[1], list(space.costs))
+        declared = Declaration(
+            space,
+            outcomes,
+            [checks.bounds(bounds, [*outcomes, *space.costs])],
+            {ONLY_LOGGER: len(rows)},
+            categorical=several(categorical),
+            innocent=several(innocent),
+            dated=dated,
+            library=library,
+            truth=truth,
         )
-        if action_features is not None:
-            action_features = checks.action_features(action_features, action_names)
-        if available is not None:
-            available = checks.available(available, actions, action_names, rows)
-
-        entries = cost_entries(costs, action_names)
-        encoding = Encoding.fit(contexts, categorical=categorical, costs=cost_columns(entries))
-        if frame is not None:
-            contexts = encoding.transform(frame)
-        costs = {
-            name: encoded_cost(name, entries[name], action_names, encoding) for name in entries
-        }
-        names, maximize = checks.objectives(names, maximize, rewards.shape[1], list(costs))
-        rewards = np.column_stack([rewards, *(c.logged(contexts, actions) for c in costs.values())])
-        bounds = checks.bounds(bounds, pd.DataFrame(rewards, rows, names, copy=False), costs)
-
-        if isinstance(propensities, str) and propensities == "estimate":
-            propensities = estimated(
-                contexts, encoding.coded, actions, len(action_names), available, groups
-            )
-        else:
-            propensities = stated(propensities, actions, action_names, available)
-
-        self.__setstate__(
-            {
-                "contexts": contexts,
-                "positions": np.array(positions_of(len(actions))),
-                "actions": actions,
-                "rewards": rewards,
-                "action_features": action_features,
-                "available": available,
-                "groups": groups,
-                "times": times,
-                "names": names,
-                "maximize": maximize,
-                "encoding": encoding,
-                "truth": truth,
-                "_frame": frame,
-                "_library": library,
-                "_available_columns": {},
-                "_innocent": several(innocent),
-                "_action_names": action_names,
-                "_costs": costs,
-                "_bounds": bounds,
-                "_propensities": propensities,
-                "_group_labels": group_labels,
-                "_dated": dated,
-                "_loggers": (),
-            }
-        )
+        storage, pieces = Storage(), [Held({ONLY_LOGGER: rows})]
+        schema = Schema.infer(declared, storage, pieces)
+        self._hold(Contents(schema, storage, assembled(schema, storage, pieces), None, False))
 
     @classmethod
     @strict_keywords
     def from_frame(
         cls,
-        frame: Any,
+        frame: IntoFrame,
         *,
-        context: Any = None,
-        action: Any = None,
-        propensity: Any = None,
-        maximize: Any = (),
-        minimize: Any = (),
+        context: Columns = None,
+        action: Hashable = None,
+        propensity: str | float | ByAction | Table | None = None,
+        maximize: Columns = (),
+        minimize: Columns = (),
         costs: Mapping[str, Any] | None = None,
         bounds: Mapping[str, tuple[float, float]] | None = None,
-        group: Any = None,
-        time: Any = None,
-        logger: Any = None,
-        available: Any = None,
-        action_features: Any = None,
+        group: Hashable = None,
+        time: Hashable = None,
+        logger: Hashable = None,
+        available: ByAction | Table | None = None,
+        action_features: Table | ByAction | None = None,
         action_names: Sequence[Any] | None = None,
-        categorical: Any = (),
-        innocent: Any = (),
+        categorical: Columns = (),
+        innocent: Columns = (),
     ) -> "Logs":
         """Take logs from a table, and check their propensities against the logged actions.
 
@@ -203,9 +177,10 @@ class Logs(Rows):
                 joins the contexts, so a policy needs it too.
             bounds: name → (lowest, highest) that an outcome can be.
             group: a column. Rows with one value may depend on each other.
-            time: a column of dates or numbers. `split` and `learn` then hold out the latest rows.
+            time: a column of dates or numbers. `split` and `learn` then hold out the latest rows,
+                unless groups persist over time.
             logger: a column that says which policy made each decision, if there were several. The
-                current one is the latest by `time`, or else has the highest number in its label.
+                current one is the latest by `time`, or else by the date or version in its label.
             available: a dict from action to a column of yes or no, or n×A booleans. Actions
                 that the dict leaves out were always available.
             action_features: a dict from action to q numbers, a frame indexed by action, or A×q.
@@ -215,32 +190,24 @@ class Logs(Rows):
                 them to be no id, no time of the decision, and no context recorded after it.
         """
         options = {name: value for name, value in locals().items() if name not in ("cls", "frame")}
-        checks.required(context=context, action=action, propensity=propensity)
-        table = frames.Table(frame, action, action_names)
-        if logger is not None:
-            logs = cls._from_tables(table.by_logger(logger, time), options | {"logger": None})
-            vars(logs)["_library"] = library_of(frame)
-            return logs
-        arguments = table.arguments(options)
-        suspects = table.suspects([*arguments["names"], group], innocent)
-        if isinstance(arguments["propensities"], str) and group is None:
-            # An estimate would learn each id's one action, and take the logger for deterministic.
-            outcomes = checks.rewards(arguments["rewards"], None)
-            if ids := audit.repeated_ids(suspects, table.actions, None, outcomes):
-                raise ValueError(ids)
-        logs = cls(**arguments)
-        vars(logs).update(_library=library_of(frame), _contradiction=logs._audit(suspects))
-        vars(logs)["_available_columns"] = table.available_columns(available)
-        logs.check_propensities()
-        # The columns that were not picked help to recognise the table when others are.
-        found = logs._digests() | column_digests(logs.actions, table.numeric_columns())
-        vars(logs)["provenance"] = Provenance(frozenset(found))
-        return logs
+        if not isinstance(table := as_frame(frame), pd.DataFrame):
+            kind = type(frame).__name__
+            raise ValueError(f"frame must be a table of pandas, polars or Arrow, not a {kind}")
+        return cls._from_tables({ONLY_LOGGER: table}, Roles(**options), library=library_of(frame))
+
+    @classmethod
+    def _from_tables(cls, tables: dict[str, pd.DataFrame], roles: Roles, **declared: Any) -> "Logs":
+        for name, table in tables.items():
+            with blaming(name, tables):
+                if not len(table):
+                    raise ValueError("the logs are empty: the table has no rows")
+        pieces = [reading.Piece(name, 0, Held(table)) for name, table in tables.items()]
+        return cls._of(reading.read(pieces, roles, Storage(), **declared))
 
     @classmethod
     def read(
         cls,
-        path: str | PathLike[str] | Sequence[str | PathLike[str]],
+        path: FilePath | Sequence[FilePath],
         *,
         encoding: str = "utf-8",
         decimal: str | None = None,
@@ -257,31 +224,23 @@ class Logs(Rows):
             sheet: the name of the sheet, where a workbook has several tables.
             **options: those of `from_frame`.
         """
-        known = [*signature(cls.from_frame).parameters, *signature(cls.read).parameters]
-        no_others("Logs.read", options, known)
-        labels = frames.label_columns(options)
-        read = partial(read_table, encoding=encoding, decimal=decimal, sheet=sheet, labels=labels)
-        if len(paths := several(path)) == 1:
-            logs = cls.from_frame(read(paths[0]), **options)
-        elif len(tables := {str(each): read(each) for each in paths}) == len(paths):
-            logs = cls._from_tables(tables, options)
-        else:
-            raise ValueError(f"a file is given twice among {listed(list(map(str, paths)))}")
-        logs._convert_numbers()
-        return logs
+        roles = _roles("read", options)
+        how: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
+        tables = {k: read_table(p, **how, labels=roles.labels) for k, p in _named(path).items()}
+        return cls._from_tables(tables, roles, from_file=True)
 
     @classmethod
     def scan(
         cls,
-        source: Any,
+        source: "FilePath | DaskFrame | Sequence[FilePath | DaskFrame]",
         *,
         encoding: str = "utf-8",
         decimal: str | None = None,
         sheet: str | None = None,
-        scratch: str | PathLike[str] | None = None,
+        scratch: FilePath | None = None,
         progress: bool = False,
         **options: Any,
-    ) -> "ScannedLogs":
+    ) -> ScannedLogs:
         """Check logs that are too large for memory, and keep them on disk.
 
         The work runs on the current Dask client, or else in threads. So does that of `learn` and
@@ -294,17 +253,21 @@ class Logs(Rows):
             progress: whether to draw a bar for each stage, on standard error.
             encoding, decimal, sheet, **options: as for `read`.
         """
-        from pymoo_offpolicy._util.tasks import showing_progress
-        from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
-        from pymoo_offpolicy.logs.disk.sources import sources_of
-
-        known = signature(cls.from_frame)
-        no_others("Logs.scan", options, [*known.parameters, *signature(cls.scan).parameters])
-        options = {name: each.default for name, each in known.parameters.items()} | options
-        del options["frame"]
-        reading = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
-        with showing_progress(progress):
-            return ScannedLogs.of(cls, sources_of(source, reading, options), scratch)
+        roles = _roles("scan", options)
+        if not isinstance(roles.available, Mapping | None):
+            raise ValueError("available: Logs.scan needs a dict from action to a column")
+        if not isinstance(roles.propensity, str | Real | Mapping):
+            raise ValueError('propensity: Logs.scan needs a column, a number, a dict or "estimate"')
+        how: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
+        parts = {k: parts_of(s, **how, labels=roles.labels) for k, s in _named(source).items()}
+        storage = Scratch(scratch)
+        try:
+            with showing_progress(progress):
+                pieces = copied(parts, storage, roles)
+                return ScannedLogs(reading.read(pieces, roles, storage, from_file=True), cls)
+        except BaseException:
+            storage.remove()
+            raise
 
     @classmethod
     @strict_keywords
@@ -313,44 +276,49 @@ class Logs(Rows):
 
         They need the same contexts and objectives, and may differ in their actions and categories.
         A group's label means the same group in all. An action's cost is the latest one given.
+        If any part was scanned, the result is on disk too.
         """
-        if on_disk := [each for each in merging.named_parts(parts).values() if each.on_disk]:
-            return on_disk[0].joining(cls, merging.named_parts(parts))
-        named = merging.separate(parts)
+        given = list(parts.values()) if isinstance(parts, Mapping) else parts
+        if not (
+            isinstance(given, Sequence) and given and all(isinstance(p, BaseLogs) for p in given)
+        ):
+            raise ValueError(
+                "parts must be a list of Logs, or a dict of name to Logs, and not empty"
+            )
+        names = parts if isinstance(parts, Mapping) else _numbered(len(given))
+        named = dict(zip(map(str, names), given, strict=True))
         for name, part in named.items():
-            with merging.blaming(name):
-                assert isinstance(part, Logs)
+            with blaming(name, named):
                 part.check_propensities()
-        logs = cls(**merging.arguments(named))
-        logs.__setstate__(merging.loggers(named, logs) | {"_contradiction": None})
-        merging.refuse_shared_rows(logs)
-        return logs
-
-    @classmethod
-    def _from_tables(cls, tables: Mapping[str, Any], options: dict[str, Any]) -> "Logs":
-        """Read each logger's table with the same options, which may name any logger's actions."""
-        if options.get("action_names") is None:
-            options = options | {"action_names": frames.all_actions(tables, options.get("action"))}
-        parts = {}
-        for name, table in tables.items():
-            with merging.blaming(name):
-                parts[name] = cls.from_frame(table, **options)
-        return cls.concat(parts)
-
-    def check_propensities(self) -> None:
-        """Raise a ValueError if the propensities contradict the actions, or are deterministic."""
-        if self._contradiction:
-            raise ValueError(self._contradiction)
-
-    @cached_property
-    def _contradiction(self) -> str | None:
-        frame = pd.DataFrame() if self._frame is None else self._frame
-        return self._audit(frames.flat_columns(frame))
-
-    def _audit(self, suspects: list[pd.Series]) -> str | None:
-        decisions = audit.Decisions(
-            self.actions, self._action_names, self._propensities, self.groups, self.times
+        contents = joined_logs(named, numbered=not isinstance(parts, Mapping))
+        return (
+            cast("Logs", ScannedLogs(contents, cls))
+            if contents.storage.on_disk
+            else cls._of(contents)
         )
-        return audit.contradiction(
-            decisions, self.contexts, self.encoding, self._measured, suspects, self._innocent
-        )
+
+
+def _roles(method: str, options: dict[str, Any]) -> Roles:
+    known = [*signature(Roles).parameters, *signature(getattr(Logs, method)).parameters]
+    no_others(f"Logs.{method}", options, known)
+    return Roles(**options)
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"logger-{j + 1}" for j in range(count)]
+
+
+def _named(given: Any) -> dict[str, Any]:
+    """Name each logger's table: by its path if there are several, and otherwise by its number."""
+    is_list = isinstance(given, Iterable) and not (
+        isinstance(given, str) or hasattr(given, "columns")
+    )
+    if not (tables := list(given) if is_list else [given]):
+        raise ValueError("the list of files is empty")
+    names = [
+        str(table) if isinstance(table, str | PathLike) and len(tables) > 1 else number
+        for table, number in zip(tables, _numbered(len(tables)), strict=True)
+    ]
+    if len(set(names)) < len(names):
+        raise ValueError(f"a file is given twice among {listed(names)}")
+    return dict(zip(names, tables, strict=True))

@@ -4,10 +4,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pymoo_offpolicy.logs.rows import Rows
+from pymoo_offpolicy.logs.base import BaseLogs
 from pymoo_offpolicy.stats.outliers import outliers
 
-Log = TypeVar("Log", bound=Rows)
+Log = TypeVar("Log", bound=BaseLogs)
 
 
 class AbsurdReward(NamedTuple):
@@ -19,7 +19,7 @@ class AbsurdReward(NamedTuple):
     value: float
 
 
-def plausible_rewards(logs: Rows) -> np.ndarray:
+def plausible_rewards(logs: BaseLogs) -> np.ndarray:
     """Give the rewards (n×m), with each outlier replaced by the median of its objective."""
     rewards = np.array(logs.rewards)
     for j, rows in _outlying_rows(logs):
@@ -33,7 +33,7 @@ def plausible(logs: Log) -> Log:
     return rows._with_rewards(plausible_rewards(rows))
 
 
-def absurd_rewards(logs: Rows) -> list[AbsurdReward]:
+def absurd_rewards(logs: BaseLogs) -> list[AbsurdReward]:
     """List each outlier among the rewards, with its place in the user's table."""
     return [
         AbsurdReward(logs.names[j], int(logs.positions[row]), logs.place(row), float(value))
@@ -42,7 +42,7 @@ def absurd_rewards(logs: Rows) -> list[AbsurdReward]:
     ]
 
 
-def _outlying_rows(logs: Rows) -> list[tuple[int, np.ndarray]]:
+def _outlying_rows(logs: BaseLogs) -> list[tuple[int, np.ndarray]]:
     """Pair each objective's index with the rows of its outliers.
 
     Known costs and objectives with declared bounds are not searched.

@@ -1,37 +1,24 @@
-"""How many rows of a log a fit can hold in memory."""
+"""How many rows of a log are fitted on, by a limit on cells.
 
-from pymoo_offpolicy._util import memory
-from pymoo_offpolicy.logs.rows import Rows
+A row's cells are its d features and its A×m forecasts, one for each action and objective.
+"""
 
-# The peak of a default fit, as measured: for any log, and then for each row, for each of its
-# features, and for each pair of an action and an objective.
-FIT_BYTES, ROW_BYTES, FEATURE_BYTES, FORECAST_BYTES = 200e6, 300, 30, 10
-# The default sample of scanned logs. More rows add next to no value, and fewer than the least lose
-# much. Its bytes leave room for the rest of the job within 2.5 GB.
-SAMPLE_ROWS, LEAST_ROWS, SAMPLE_BYTES = 1_000_000, 50_000, 1.2e9
+from pymoo_offpolicy.logs.base import BaseLogs
 
-
-def fit_bytes(rows: int, features: int, forecasts: int) -> float:
-    return FIT_BYTES + rows * (ROW_BYTES + FEATURE_BYTES * features + FORECAST_BYTES * forecasts)
+MAX_CELLS = 2**30
+"""The most cells in a fit. At 10 to 30 bytes each, they take 10 GB or more."""
+SAMPLE_ROWS, SAMPLE_CELLS = 1_000_000, 50_000_000
+"""The largest default sample of scanned logs. More rows add next to no value."""
 
 
-def rows_to_fit(logs: Rows, asked: int | None) -> int:
-    """Give those `asked` for, or else all that are in memory, or else a sample that fits.
-
-    Its size goes by halves, so that a seed gives the same result under like limits on memory.
-    """
-
-    def needed(rows: int) -> float:
-        return fit_bytes(
-            min(rows, len(logs)), logs.encoding.width, logs.n_actions * len(logs.names)
+def rows_to_fit(logs: BaseLogs, asked: int | None) -> int:
+    """Give the number `asked` for, or else all rows in memory, or else the default sample."""
+    width = logs.encoding.width + logs.n_actions * len(logs.names)
+    default = min(SAMPLE_ROWS, SAMPLE_CELLS // width) if logs.on_disk else len(logs)
+    if (rows := min(asked or default, len(logs))) * width > MAX_CELLS:
+        raise ValueError(
+            f"fitting on {rows:,} rows with {width:,} features and forecasts each takes "
+            f"{rows * width:,} cells, and the limit is {MAX_CELLS:,}; leave out contexts, or give "
+            f"sample={MAX_CELLS // width} or less"
         )
-
-    rows = asked or len(logs)
-    if asked is None and logs.on_disk:
-        rows, room = SAMPLE_ROWS, min(SAMPLE_BYTES, memory.spare())
-        while needed(rows) > room and rows // 2 >= LEAST_ROWS:
-            rows //= 2
-    rows = min(rows, len(logs))
-    remedy = "allow more, leave out contexts, or give sample to fit on fewer rows"
-    memory.require(needed(rows), f"fitting on {rows:,} rows", remedy)
     return rows

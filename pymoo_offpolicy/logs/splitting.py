@@ -1,75 +1,74 @@
-"""Which rows are held out, and which block of a long log each row falls in."""
+"""Which rows of a log are held out."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from pymoo_offpolicy.stats.clusters import Clusters
-from pymoo_offpolicy.tables.cells import as_text
+from pymoo_offpolicy.logs.blocks import Block
 
-# The most rows of a block, and rows × (actions + features): its work then takes about 400 MB.
-BLOCK_ROWS, BLOCK_CELLS = 2**19, 2**24
-# The held-out rows may be this share more or fewer, so that no day lies on both sides.
 LEEWAY = 0.2
-
-
-def held_out(units: Clusters, times: np.ndarray | None, holdout: float, seed: Any) -> np.ndarray:
-    """Give n booleans: whole units, at random, or those whose last row is the latest."""
-    if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
-        raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
-    if len(units) < 2:
-        raise ValueError(f"cannot split logs of one {'row' if units.groups is None else 'group'}")
-    order, between = np.random.default_rng(seed).permutation(len(units)), True
-    if times is not None:
-        last = _last_times(units, times)
-        order = order[np.argsort(-last[order], kind="stable")]
-        between = np.diff(last[order]) != 0
-    misses = abs(units.sizes[order[:-1]].cumsum() - holdout * units.rows)
-    clean = between & (misses <= LEEWAY * holdout * units.rows)
-    count = 1 + (np.where(clean, misses, np.inf) if clean.any() else misses).argmin()
-    return np.isin(units.codes, order[:count], kind="table")
+"""The held-out rows may be this share more or fewer, so that no day lies on both sides."""
+STRADDLING = 0.01
+"""A split by time may leave out at most this share of the later rows, whose groups began before."""
 
 
 class Cut(NamedTuple):
-    """Holds out the units whose last row is after `time`, and this `share` of those at it."""
+    """Holds out the clusters that begin after `time`, and a random `share` of those at it.
 
-    time: float
+    With a `time` of None, it holds out that share of all clusters.
+    """
+
+    time: float | None
     share: float
 
     @classmethod
-    def of(cls, units: Clusters, times: np.ndarray | None, held: np.ndarray) -> "Cut":
-        """Give the rule by which these rows were `held_out`, to apply it to other blocks."""
-        last = _last_times(units, times)[units.codes]
-        return cls(time := last[held].min(), held[last == time].mean())
+    def of(cls, block: Block, holdout: float, rng: Any) -> tuple["Cut", np.ndarray]:
+        """Hold out whole clusters of a `block`. Give the rule for other blocks, and n booleans.
 
-    def held(self, units: Clusters, times: np.ndarray | None, seed: Any) -> np.ndarray:
-        last = _last_times(units, times)
-        drawn = np.random.default_rng(seed).random(len(units)) < self.share
-        return ((last > self.time) | (last == self.time) & drawn)[units.codes]
+        The latest clusters are held out if they make up the latest period. If groups persist over
+        time, any choice by time would favour some kind of group, such as the customers who stayed
+        or those who are new. The groups are then drawn at random, each with all of its rows.
+        """
+        if not (isinstance(holdout, float | np.floating) and 0 < holdout < 1):
+            raise ValueError(f"holdout must be a share between 0 and 1, not {holdout!r}")
+        clusters, times = block.clusters, block.rows.times
+        if len(clusters) < 2:
+            raise ValueError(f"cannot split logs of one {'row' if block.size < 2 else 'group'}")
+        order = rng.permutation(len(clusters))
+        if times is not None:
+            starts = _starts(block)
+            latest = order[np.argsort(-starts[order], kind="stable")]
+            held = _leading(block, latest, holdout, np.diff(starts[latest]) != 0)
+            starts = starts[clusters.codes]
+            time = starts[held].min()
+            if (times[~held] > time).sum() <= STRADDLING * held.sum():
+                return cls(time, held[starts == time].mean()), held
+        held = _leading(block, order, holdout, True)
+        return cls(None, held.mean()), held
+
+    def held(self, block: Block, seed: int) -> np.ndarray:
+        """Give n booleans for another block of the same log."""
+        held = np.random.default_rng(seed).random(len(block.clusters)) < self.share
+        if self.time is not None:
+            starts = _starts(block)
+            held = (starts > self.time) | (starts == self.time) & held
+        return held[block.clusters.codes]
 
 
-def _last_times(units: Clusters, times: np.ndarray | None) -> np.ndarray:
-    last = np.full(len(units), -np.inf)
-    if times is not None:
-        np.maximum.at(last, units.codes, times)
-    return last
+def _leading(block: Block, order: np.ndarray, share: float, preferred: Any) -> np.ndarray:
+    """Mark the rows of the first clusters in `order`, which hold about this `share` of the rows.
+
+    The cut is made at one of the `preferred` places between two clusters, if one is near enough.
+    """
+    misses = abs(block.clusters.sizes[order[:-1]].cumsum() - share * block.size)
+    near = preferred & (misses <= LEEWAY * share * block.size)
+    count = 1 + (np.where(near, misses, np.inf) if near.any() else misses).argmin()
+    return np.isin(block.clusters.codes, order[:count], kind="table")
 
 
-def count_blocks(rows: int, n_actions: int, features: int) -> int:
-    return -(-rows // min(BLOCK_ROWS, BLOCK_CELLS // (n_actions + features)))
-
-
-def hashes(positions: np.ndarray, groups: pd.Series | None) -> np.ndarray:
-    """Hash each row's group, or else its position. Its block is that modulo the count."""
-    if groups is None:
-        return pd.util.hash_array(positions)
-    codes, labels = pd.factorize(groups)
-    # Whether a label is written with these ends depends on the others in its part of the log.
-    text = group_text(pd.Series(labels)).str.replace(r"(\.0| 00:00:00)$", "", regex=True)
-    return pd.util.hash_array(text.to_numpy(object), categorize=False)[codes]
-
-
-def group_text(labels: pd.Series) -> pd.Series:
-    """Spell groups' labels alike, whether they were read as whole numbers, floats or text."""
-    return as_text(labels.convert_dtypes())
+def _starts(block: Block) -> np.ndarray:
+    """Give the time of each cluster's first row."""
+    assert block.rows.times is not None
+    starts = np.full(len(block.clusters), np.inf)
+    np.minimum.at(starts, block.clusters.codes, block.rows.times)
+    return starts

@@ -50,12 +50,10 @@ class Encoding:
         """Learn the columns of a pandas frame, or the width of an n×d array.
 
         The columns named in `costs` are numbers that may never be missing. Each row may stand for
-        `counts` rows. For a block of a longer log, `categorical` is the encoding of the whole.
+        `counts` rows.
         """
         from pymoo_offpolicy.tables.frames import column
 
-        if isinstance(categorical, Encoding):
-            return categorical
         categorical, headings = several(categorical), getattr(contexts, "columns", ())
         if strangers := [name for name in categorical if name not in headings]:
             raise ValueError(

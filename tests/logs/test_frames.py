@@ -41,7 +41,6 @@ def test_every_argument_by_column():
     np.testing.assert_array_equal(logs.distribution, FRAME[["p_mail", "p_none"]])
     assert logs.available.T.tolist() == [[True] * 4, [True, True, True, False]]
     assert logs.available_columns == {"mail": None, "None": "may_skip"}
-    assert logs.contexts_and_availability.may_skip.tolist() == [True, True, True, False]
     assert logs.groups.tolist() == [0, 1, 0, 2]
     assert logs.action_features.tolist() == [[7], [0]]
     pd.testing.assert_frame_equal(logs.given_contexts, FRAME[["age"]])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs
-from pymoo_offpolicy.logs import splitting
+from pymoo_offpolicy.logs import blocks
 
 COSTS = {"none": 0, "mail": 1, "call": 5}
 
@@ -67,6 +67,8 @@ def test_a_customer_stays_on_one_side_and_each_part_is_recognised():
     ("labels", "order", "options"),
     [
         (("v9", "v10"), "u", {}),
+        (("v1.9", "v1.10"), "u", {}),
+        (("model 2.9.1", "model 2.10"), "u", {}),
         (("old", "new"), "day", {}),
         (("old", "new"), "u", {"time": "day"}),
         (("30 Dec 2024", "2 Jan 2025"), "u", {}),
@@ -119,10 +121,48 @@ def test_the_latest_whole_days_are_held_out(form):
     assert test.time_label(test.times.max()) == ("2025-01-06" if form else "19")
 
 
-def test_with_groups_every_latest_row_is_held_out():
-    logs = logs_of(FIRST.assign(who=np.arange(400) % 200), time="day", group="who")
+def test_groups_that_last_a_day_are_held_out_by_time():
+    logs = logs_of(FIRST.assign(who=np.arange(400) // 2), time="day", group="who")
     train, test = logs.split(0.2, seed=0)
-    assert (train.times.max(), len(test), test.groups.max()) == (18, 80, 39)
+    assert (train.times.max(), test.times.min(), len(test)) == (17, 18, 80)
+
+
+@pytest.mark.parametrize("starts", [1, 12], ids=["one cohort", "a cohort each month"])
+def test_groups_that_persist_are_held_out_at_random_and_not_for_surviving(starts):
+    rng = np.random.default_rng(0)
+    start, lifetime = rng.integers(starts, size=4000), rng.geometric(0.3, 4000)
+    who, age = np.nonzero(np.arange(12) < np.minimum(lifetime, 12 - start)[:, None])
+    renewed, actions = age + 1 < lifetime[who], rng.integers(2, size=len(who))
+    logs = Logs(age, actions, renewed, 0.5, groups=who, times=start[who] + age)
+    test = logs.split(seed=0)[1]
+    assert test.rewards.mean() == pytest.approx(0.7, abs=0.025)
+    assert test.contexts.mean() == pytest.approx(logs.contexts.mean(), rel=0.1)
+
+
+def test_the_order_of_day_and_month_is_settled_over_all_loggers_and_files(tmp_path):
+    first, second = FIRST.assign(day="03/02/2025", by="a"), SECOND.assign(day="25/02/2025", by="b")
+    paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    first.to_csv(paths[0]), second.to_csv(paths[1])
+    for logs in (
+        logs_of(pd.concat([second, first]), logger="by", time="day"),
+        Logs.read(paths, time="day", **OPTIONS),
+        Logs.scan(paths, time="day", **OPTIONS).sample(),
+    ):
+        assert [logs.time_label(time) for time in logs.times[[0, -1]]] == [
+            "2025-02-03",
+            "2025-02-25",
+        ]
+
+
+def test_a_number_that_may_be_a_version_or_a_fraction_orders_no_loggers():
+    with pytest.raises(ValueError, match="nothing shows which"):
+        logs_of(pd.concat([FIRST.assign(by="1.9"), SECOND.assign(by="1.10")]), logger="by")
+
+
+def test_a_row_is_placed_in_its_own_file(tmp_path):
+    paths = [tmp_path / "may.csv", tmp_path / "june.csv"]
+    FIRST.to_csv(paths[0]), SECOND.to_csv(paths[1])
+    assert Logs.read(paths, **OPTIONS).place(403) == f"row 3 (line 5) of {paths[1]}"
 
 
 def test_a_date_that_can_be_read_in_two_ways_is_refused():
@@ -131,13 +171,13 @@ def test_a_date_that_can_be_read_in_two_ways_is_refused():
 
 
 def test_blocks_are_fair_samples_of_whole_groups(monkeypatch):
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 150)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 150)
     logs = logs_of(FIRST.sort_values("offer").assign(who=lambda d: d.who // 2), group="who")
-    blocks = logs.map_blocks(
+    found = logs.map_blocks(
         lambda block: (len(block), block.groups.max() + 1, block.actions.mean())
     )
-    rows, groups, shares = np.transpose(blocks)
-    assert (len(blocks), rows.sum(), groups.sum()) == (3, 400, 200)
+    rows, groups, shares = np.transpose(found)
+    assert (len(found), rows.sum(), groups.sum()) == (3, 400, 200)
     np.testing.assert_allclose(shares, 0.5, atol=0.15)
 
 

@@ -1,17 +1,19 @@
 """Scanned logs are the blocks that the same table gives in memory, however it is cut."""
 
 import gc
+import os
 import pickle
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs
-from pymoo_offpolicy.logs import splitting
+from pymoo_offpolicy.logs import blocks
 from pymoo_offpolicy.logs.disk import store
-from pymoo_offpolicy.tables import encoding, parts
+from pymoo_offpolicy.tables import parts
 
 N = 2400
 OPTIONS = {"context": ["u", "town"], "action": "offer", "propensity": "p", "maximize": ["y", "z"]}
@@ -36,7 +38,7 @@ def table(seed=0, chances=(("none", 0.5), ("mail", 0.3), ("call", 0.2)), n=N):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 900)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 900)
     monkeypatch.setattr(parts, "PIECE", 6000)
 
 
@@ -101,12 +103,11 @@ def test_text_in_which_only_a_late_piece_shows_codes(tmp_path, monkeypatch):
 
 
 def test_a_long_log_is_shuffled_in_two_rounds_and_surveyed_by_spaced_rows(tmp_path, monkeypatch):
-    from pymoo_offpolicy.logs.disk import survey
+    from pymoo_offpolicy.logs import schema
 
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 500)
     monkeypatch.setattr(store, "MOST_BINS", 2)
-    for module in encoding, survey:
-        monkeypatch.setattr(module, "spacing", lambda rows: 7)
+    monkeypatch.setattr(schema, "spacing", lambda rows: 7)
     path = folder(tmp_path / "logs", table(), 8)
     assert_same(Logs.scan(path, **OPTIONS), Logs.read(path, **OPTIONS))
 
@@ -134,8 +135,7 @@ def test_several_loggers_by_column_by_file_and_by_concat(tmp_path):
     assert_same(Logs.concat(scans), Logs.concat(reads))
     with pytest.raises(ValueError, match="share rows"):
         Logs.concat([scans[0], scans[0]])
-    with pytest.raises(ValueError, match="scan all of them"):
-        Logs.concat([reads[0], scans[1]])
+    assert_same(Logs.concat([reads[0], scans[1]]), Logs.concat(reads))
 
 
 def test_a_part_of_a_concat_is_known_though_its_categories_change(tmp_path):
@@ -167,8 +167,8 @@ def test_propensities_are_estimated_in_each_block(tmp_path):
 
 
 def rows_of(logs):
-    blocks = logs.map_blocks(lambda block: block.given_contexts.assign(time=block.times))
-    return pd.concat(blocks).sort_index()
+    found = logs.map_blocks(lambda block: block.given_contexts.assign(time=block.times))
+    return pd.concat(found).sort_index()
 
 
 @pytest.mark.parametrize("changes", [{"group": "who"}, {"time": "day"}, {"time": "price"}])
@@ -266,7 +266,7 @@ def test_what_cannot_be_scanned_is_refused(tmp_path, monkeypatch):
         Logs.scan(path, **OPTIONS, gruop="who")
     with pytest.raises(ValueError, match=r"available: Logs\.scan needs a dict"):
         Logs.scan(path, **OPTIONS, available=np.ones((N, 3), bool))
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 200)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 200)
     with pytest.raises(ValueError, match="the groups are so large"):
         Logs.scan(path, **OPTIONS, group="half")
 
@@ -280,3 +280,16 @@ def test_the_scratch_folder_lasts_as_long_as_the_logs_and_their_sides(tmp_path):
     del _, test
     gc.collect()
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="these are POSIX permissions")
+@pytest.mark.parametrize(
+    ("parent", "named", "expected"),
+    [(0o2770, True, 0o770), (0o755, True, 0o750), (0o1777, True, 0o700), (0o777, False, 0o700)],
+)
+def test_the_scratch_folder_is_shared_only_like_a_named_parent(tmp_path, parent, named, expected):
+    tmp_path.chmod(parent)
+    with dask.config.set({"temporary-directory": tmp_path}):
+        scratch = store.Scratch(tmp_path if named else None)
+    assert scratch.path.stat().st_mode & 0o777 == expected
+    assert scratch.put("rows")[0].path.stat().st_mode & 0o777 == expected & 0o666

@@ -12,9 +12,8 @@ def random_X(problem, K=3):
 
 
 def rebuilt(logs, **changes):
-    given = dict(vars(logs), propensities=logs.propensities)
     names = ["contexts", "actions", "rewards", "propensities", "action_features"]
-    return Logs(**{name: given[name] for name in names} | changes)
+    return Logs(**{name: getattr(logs, name) for name in names} | changes)
 
 
 def test_the_papers_method_is_equations_5_to_7_on_the_dense_features(paper_problem, simulated):

@@ -10,7 +10,7 @@ import pytest
 from pymoo_offpolicy import Logs, evaluate
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.strata import Stratum
-from pymoo_offpolicy.logs import splitting
+from pymoo_offpolicy.logs import blocks
 from pymoo_offpolicy.reports.evaluation import report_on
 
 METADATA = (
@@ -44,7 +44,7 @@ def test_blocks_give_the_intervals_of_the_whole(world, monkeypatch, grouped):
     groups = np.arange(8000) // 20 if grouped else None
     logs = world.draw(8000, costs={"cost": [0, 1, 4]}, groups=groups)
     whole = evaluate([Targeted()], logs)
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
     cut = evaluate([Targeted()], logs)
     assert (cut.rows, cut.groups, cut.context_helped) == (8000, whole.groups, True)
     assert np.allclose(cut.shares, whole.shares)
@@ -55,7 +55,7 @@ def test_blocks_give_the_intervals_of_the_whole(world, monkeypatch, grouped):
 
 
 def test_rows_are_touched_only_in_blocks(world, monkeypatch):
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 700)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 700)
     parts = [world.draw(1000, seed=k, times=k + np.arange(1000) / 1000) for k in range(2)]
     train, test = Logs.concat(parts).split(0.6)
     here, there = (
@@ -73,7 +73,7 @@ def test_what_varies_between_a_few_large_groups_is_not_lost(world, monkeypatch):
     rewards = rng.random(12)[groups]
     logs = Logs(np.zeros((2400, 1)), rng.integers(3, size=2400), rewards, 1 / 3, groups=groups)
     whole = evaluate([Targeted()], logs).table.iloc[-1]
-    monkeypatch.setattr(splitting, "BLOCK_ROWS", 100)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 100)
     cut = evaluate([Targeted()], logs).table.iloc[-1]
     assert cut.lower <= whole.lower < whole.upper <= cut.upper
 

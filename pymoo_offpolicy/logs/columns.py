@@ -1,0 +1,132 @@
+"""The roles that `Logs.from_frame` gives to a table's columns, and picking those columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pymoo_offpolicy._util.arguments import KeywordError
+from pymoo_offpolicy.logs import checks
+from pymoo_offpolicy.logs.actions import Actions
+from pymoo_offpolicy.logs.costs import cost_columns
+from pymoo_offpolicy.tables.frames import column, simplified
+from pymoo_offpolicy.tables.labels import folded, listed, several
+
+INDEX = "index"  # the name by which `innocent` refers to an index that has none
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The options of `Logs.from_frame`, which documents them."""
+
+    context: Any = None
+    action: Any = None
+    propensity: Any = None
+    maximize: Any = ()
+    minimize: Any = ()
+    costs: Mapping[str, Any] | None = None
+    bounds: Mapping[str, tuple[float, float]] | None = None
+    group: Any = None
+    time: Any = None
+    logger: Any = None
+    available: Any = None
+    action_features: Any = None
+    action_names: Sequence[Any] | None = None
+    categorical: Any = ()
+    innocent: Any = ()
+
+    def __post_init__(self) -> None:
+        for name in "context", "action", "propensity":
+            if getattr(self, name) is None:
+                raise KeywordError(f"{name} is required, and is never assumed")
+
+    @property
+    def labels(self) -> list[Any]:
+        """The columns whose numbers are labels, which a reader must not convert."""
+        return [self.action, self.group, self.logger, *several(self.categorical)]
+
+    @property
+    def outcome_columns(self) -> list[Any]:
+        return [*several(self.maximize), *several(self.minimize)]
+
+    def outcomes(self, actions: Actions) -> dict[str, bool]:
+        """Give each outcome's name, and whether it is maximised."""
+        names = self.outcome_columns
+        directions = [j < len(several(self.maximize)) for j in range(len(names))]
+        return checks.outcomes(names, directions, len(names), list(actions.costs))
+
+    def optional(self, frame: pd.DataFrame, role: str) -> pd.Series | None:
+        """Give the column that has this `role`, or None if none was named."""
+        return None if (name := getattr(self, role)) is None else column(frame, name, role)
+
+    def rewards(self, frame: pd.DataFrame) -> pd.DataFrame:
+        roles = "maximize", "minimize"
+        return pd.concat([_picked(frame, getattr(self, role), role) for role in roles], axis=1)
+
+    def contexts(self, frame: pd.DataFrame, actions: Actions) -> pd.DataFrame:
+        """Give the context columns, followed by any other columns that hold costs."""
+        picked, costs = _picked(frame, self.context, "context"), cost_columns(actions.costs)
+        for name, what in costs.items():
+            if folded(name) not in map(folded, picked.columns):
+                picked[name] = column(frame, name, what)
+        later = {folded(name) for name in (self.action, *self.outcome_columns)}
+        if leaks := [name for name in picked.columns if folded(name) in later]:
+            raise ValueError(
+                f"{costs.get(leaks[0], 'context')}: {listed(leaks)} is the action or an outcome, "
+                "and so is not known before the decision"
+            )
+        if isinstance(p := self.propensity, str) and folded(p) in map(folded, picked.columns):
+            raise ValueError(
+                f"context: {p!r} is the propensity of the action that was taken, "
+                "and so is not known before the decision"
+            )
+        return picked
+
+    def propensities(self, frame: pd.DataFrame) -> Any:
+        """Give `propensity`, with columns in place of their names."""
+        given = self.propensity
+        if isinstance(given, str) and (given != "estimate" or given in frame):
+            return column(frame, given, "propensity")
+        if isinstance(given, Mapping):
+            return {
+                action: column(frame, p, "propensity") if isinstance(p, str) else p
+                for action, p in given.items()
+            }
+        return given
+
+    def check_headings(self, frame: pd.DataFrame) -> None:
+        """Refuse a misspelt name of the most common columns, before a long table is read."""
+        _picked(frame, self.context, "context")
+        self.rewards(frame), self.propensities(frame)
+        for role in "action", "group", "time", "logger":
+            self.optional(frame, role)
+
+    def suspects(self, frame: pd.DataFrame) -> list[pd.Series]:
+        """Give the columns that the audit tests for being undeclared ids or times."""
+        innocent = several(self.innocent)
+        _picked(frame, [name for name in innocent if name != INDEX], "innocent")
+        skipped = set(map(folded, (self.action, self.group, *self.outcome_columns, *innocent)))
+        return [cells for cells in flat_columns(frame) if folded(cells.name) not in skipped]
+
+
+def _picked(frame: pd.DataFrame, names: Any, what: str) -> pd.DataFrame:
+    columns = [column(frame, name, what) for name in several(names)]
+    return pd.concat([frame.iloc[:, :0], *columns], axis=1)
+
+
+def flat_columns(frame: pd.DataFrame) -> list[pd.Series]:
+    """Give the columns whose cells hold one value, and an index that is more than row numbers."""
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    index = [
+        pd.Series(level, frame.index, name=INDEX if level.name is None else level.name)
+        for level in levels
+        if level.name != "line" and (level.name is not None or level.dtype.kind not in "iuf")
+    ]
+    columns = *(cells for _, cells in frame.items()), *index
+    return [simplified(cells, "frame") for cells in columns if _is_flat(cells)]
+
+
+def _is_flat(cells: pd.Series) -> bool:
+    first = cells.iloc[cells.notna().to_numpy().argmax()]
+    return pd.api.types.is_scalar(first) and not isinstance(first, complex)

@@ -1,0 +1,168 @@
+"""Computing a log's `Provenance` from its blocks: digests of whole columns, and a sketch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.logs import digests
+from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Storage
+from pymoo_offpolicy.logs.rows import Rows, collected
+from pymoo_offpolicy.logs.schema import Schema
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.labels import folded, key
+from pymoo_offpolicy.tables.provenance import BUCKETS, Provenance, Sketch
+
+
+def provenance_of(
+    schema: Schema, storage: Storage, blocks: Sequence[BlockHandle], known: Mapping[str, Provenance]
+) -> Provenance:
+    """Give the provenance of a new log, and refuse it if two of its loggers share rows.
+
+    `known` holds what is already known about each logger's rows.
+    """
+    calls, sums = [(block,) for block in blocks], {}
+    if len(blocks) > 1:
+        found = collected(storage.run(partial(_column_sums, schema), calls, "Summing columns"))
+        sums = {name: np.sum(each, axis=0) for name, each in found.items()}
+    summaries = storage.run(partial(_summaries, schema, sums), calls, "Taking digests")
+    views, sketches = (collected(each) for each in zip(*summaries, strict=True))
+    parts = []
+    for name in schema.declared.loggers:
+        before, sketch = known.get(name, Provenance()), Sketch.total(sketches[name])
+        within = before.within | digests.digests(views.get(name, views[None]))
+        parts.append(Provenance(within, before.apart, sketch=sketch, logger=name))
+    if len(parts) == 1:
+        return parts[0]
+    _refuse_shared_rows(parts, grouped=blocks[0].load().rows.groups is not None)
+    sketch = Sketch.total([each for own in sketches.values() for each in own])
+    return Provenance(frozenset(digests.digests(views[None])), parts=tuple(parts), sketch=sketch)
+
+
+def split_provenance(
+    schema: Schema,
+    whole: Provenance,
+    first: tuple[Block, Block],
+    sketches: Sequence[Sequence[Mapping[str, Sketch]]],
+) -> list[Provenance]:
+    """Give the provenance of the two sides of a split.
+
+    Args:
+        first: the two sides of the first block, whose digests identify the split.
+        sketches: for each side, each block's sketches by logger.
+    """
+    views = [_views(schema, block, {}) for block in first]
+
+    def sides(provenance: Provenance, name: str | None) -> tuple[Provenance, Provenance]:
+        return provenance.split(*(digests.digests([v[name]] if name in v else []) for v in views))
+
+    by_logger = {part.logger: sides(part, part.logger) for part in whole.parts}
+    found = []
+    for k, side in enumerate(sides(whole, None)):
+        own = {name: Sketch.total(each) for name, each in collected(sketches[k]).items()}
+        parts = [replace(pair[k], sketch=own[n]) for n, pair in by_logger.items() if n in own]
+        found.append(replace(side, parts=tuple(parts), sketch=Sketch.total(list(own.values()))))
+    return found
+
+
+def _refuse_shared_rows(parts: Sequence[Provenance], *, grouped: bool) -> None:
+    """Refuse loggers that hold the same decisions. A group may keep its draw in later rounds."""
+    earlier = None
+    for k, part in enumerate(parts):
+        assert part.sketch is not None
+        if same := next(filter(part.same_origin, parts[:k]), None):
+            raise ValueError(f"{same.logger} and {part.logger} share rows, which would count twice")
+        if earlier and not grouped and earlier.recurs_in(part.sketch):
+            raise ValueError(
+                f"{part.logger} repeats decisions of an earlier logger more often than chance "
+                "allows: remove the rows that they share, or give group if customers kept a draw"
+            )
+        earlier = Sketch.total([earlier, part.sketch]) if earlier else part.sketch
+
+
+def sketches_of(
+    schema: Schema, block: Block, masks: Sequence[np.ndarray]
+) -> list[dict[str, Sketch]]:
+    """For each of the `masks` (n booleans), sketch each logger's rows where it is true."""
+    terms = [_sketch_terms(schema, rows) for rows in block.by_logger.values()]
+    return [
+        {
+            name: Sketch.of(*(each[keep] for each in own))
+            for name, own, keep in zip(block.by_logger, terms, block.divided(mask), strict=True)
+            if keep.any()
+        }
+        for mask in masks
+    ]
+
+
+def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the bucket, sign and score of each of n rows, as `Sketch` describes them.
+
+    The rows of a group share a bucket, since their actions may depend on each other.
+    """
+    hashes = context_hashes(schema.encoding, rows.contexts)
+    if rows.groups is not None:
+        hashes = pd.util.hash_array(hashes + rows.groups)
+    buckets = (hashes if rows.groups is None else rows.groups) % BUCKETS
+    multipliers = _text_hashes(map(key, schema.declared.actions.labels)) | np.uint64(1)
+
+    def signs(multiplier: Any) -> np.ndarray:
+        return np.where((hashes * multiplier).view(np.int64) < 0, -1.0, 1.0)
+
+    known, taken = rows.propensities, signs(multipliers[rows.actions])
+    distribution = known.estimates if known.estimated else known.implied(rows.actions)
+    table = known.supported if distribution is None else distribution
+    total = sum(share * signs(m) for share, m in zip(table.T, multipliers, strict=True))
+    if distribution is None:
+        return buckets.astype(np.intp), taken, taken / known.logged - total
+    return buckets.astype(np.intp), taken - total, taken - total
+
+
+def context_hashes(encoding: Encoding, contexts: np.ndarray) -> np.ndarray:
+    """Hash each of n×d encoded contexts, by its columns' names and their values as given.
+
+    The hash does not depend on the order of the columns, on the other categories that a log has,
+    or on the median that stands for a missing number.
+    """
+    total = np.ones(len(contexts), np.uint64)
+    names = _text_hashes(map(folded, encoding.columns))
+    for name, (column, own) in zip(names, encoding.layout, strict=True):
+        features = contexts[:, own]
+        if column.categories is not None:
+            values = [_text_hashes([*map(key, column.categories), ""])[column.positions(features)]]
+        else:
+            missing = column.missing & (features[:, -1] == 1)
+            numbers = features.T[: features.shape[1] - column.missing]
+            values = [digests.number_hashes(np.where(missing, np.nan, x)) for x in numbers]
+        for j, each in enumerate(values):
+            total += pd.util.hash_array(each + name + np.uint64(j))
+    return pd.util.hash_array(total)
+
+
+def _text_hashes(texts: Iterable[str]) -> np.ndarray:
+    return pd.util.hash_array(np.array(list(texts), object), categorize=False)
+
+
+def _digested_parts(schema: Schema, block: Block) -> dict[str | None, Rows]:
+    """Give the rows that have digests: all under None, and each logger's if there are several."""
+    return dict([(None, block.rows), *block.by_logger.items()][: None if schema.several else 1])
+
+
+def _column_sums(schema: Schema, block: BlockHandle) -> dict[str | None, np.ndarray]:
+    parts = _digested_parts(schema, block.load())
+    return {k: digests.column_sums(p.contexts, schema.outcomes(p)) for k, p in parts.items()}
+
+
+def _views(schema: Schema, block: Block, sums: Mapping[Any, np.ndarray]) -> dict[str | None, Any]:
+    return {
+        name: digests.views(rows.actions, rows.contexts, schema.outcomes(rows), sums.get(name))
+        for name, rows in _digested_parts(schema, block).items()
+    }
+
+
+def _summaries(schema: Schema, sums: Mapping[Any, np.ndarray], handle: BlockHandle) -> tuple:
+    block = handle.load()
+    return _views(schema, block, sums), *sketches_of(schema, block, [np.ones(block.size, bool)])

@@ -1,0 +1,185 @@
+"""What all rows of a log have in common, and how it is inferred from pieces of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.logs.actions import Actions
+from pymoo_offpolicy.logs.blocks import Handle, Storage
+from pymoo_offpolicy.logs.costs import Cost, cost_columns, encoded_cost
+from pymoo_offpolicy.logs.rows import Rows, RowsByLogger
+from pymoo_offpolicy.tables.cells import numbers, rows_at
+from pymoo_offpolicy.tables.column import Column, spacing
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.parts import joined
+
+Bounds: TypeAlias = dict[str, tuple[float, float]]
+Pieces: TypeAlias = Sequence[Handle[RowsByLogger]]
+
+
+class Truth(Protocol):
+    """What simulated logs know about the world that made them. It is for scoring only."""
+
+    def matches(self, benchmark: Any) -> bool:
+        """Tell whether the logs were simulated from this benchmark."""
+
+    def mean_rewards(self, contexts: np.ndarray) -> np.ndarray:
+        """Give every action's mean rewards: rows×d → rows×A×m."""
+
+    def fresh_contexts(self) -> np.ndarray:
+        """Give a fixed sample of contexts that are not in the logs: rows×d."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The part of a schema that is known before the contexts and rewards have been surveyed.
+
+    Attributes:
+        outcomes: the name of each measured objective, and whether it is maximised.
+        bounds: the ranges that were given, in a dict for each log that is being joined.
+        loggers: each logger's name and its number of rows, with the current one last.
+        categorical, innocent: context columns, as for `Logs`.
+        dated: whether the times are dates.
+        library: that of the user's table, unless it is pandas.
+        from_file: whether the table was read here, so that its text may become numbers.
+    """
+
+    actions: Actions
+    outcomes: Mapping[str, bool]
+    bounds: Sequence[Bounds]
+    loggers: Mapping[str, int]
+    categorical: Sequence[Any] = ()
+    innocent: Sequence[Any] = ()
+    dated: bool = False
+    library: str | None = None
+    from_file: bool = False
+    truth: Truth | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What all rows of a log have in common. Its splits, samples and blocks share it."""
+
+    declared: Declaration
+    encoding: Encoding
+    bounds: Bounds
+
+    @classmethod
+    def infer(cls, declared: Declaration, storage: Storage, pieces: Pieces) -> "Schema":
+        """Fit the encoding and find the bounds, in at most two passes over the `pieces`.
+
+        The first pass takes evenly spaced rows, which tell numbers from categories. Unless those
+        are all the rows, a second pass counts each category and looks for missing numbers.
+        """
+        step, calls = spacing(sum(declared.loggers.values())), [(piece,) for piece in pieces]
+        samples = storage.run(partial(_spaced_rows, step), calls, "Surveying")
+        sample = Rows.stack([rows for piece in samples for rows in piece])
+        contexts = sample.contexts if sample.frame is None else sample.frame
+        with rows_at(sample.positions):
+            encoding = Encoding.fit(
+                contexts,
+                categorical=declared.categorical,
+                costs=cost_columns(declared.actions.costs),
+                counts=np.full(len(sample), step),
+            )
+        if step > 1 and sample.frame is not None:
+            columns = [column for column, _ in encoding.layout]
+            found = storage.run(partial(_column_summaries, columns, step), calls, "Encoding")
+            by_column = zip(columns, *(each for piece in found for each in piece), strict=True)
+            encoding = Encoding([_refitted(c, each) for c, *each in by_column], by_name=True)
+        return cls(declared, encoding, _bounds(declared, sample.rewards))
+
+    @cached_property
+    def costs(self) -> dict[str, Cost]:
+        """The known objectives, as linear functions of the encoded contexts."""
+        return {
+            name: encoded_cost(name, entries, self.encoding)
+            for name, entries in self.declared.actions.costs.items()
+        }
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.declared.outcomes, *self.declared.actions.costs)
+
+    @property
+    def several(self) -> bool:
+        """Whether the log has several loggers."""
+        return len(self.declared.loggers) > 1
+
+    def outcomes(self, rows: Rows) -> np.ndarray:
+        """Give the columns of `rows.rewards` that were measured, without the known costs."""
+        return rows.rewards[:, : len(self.declared.outcomes)]
+
+
+def _spaced_rows(step: int, piece: Handle[RowsByLogger]) -> list[Rows]:
+    """Give every `step`-th row, and the single rows that can decide a column's kind or range."""
+    found = []
+    for rows in piece.load().values():
+        shown = rows.positions % step == 0
+        for y in rows.rewards.T:
+            shown[[y.argmin(), y.argmax(), ((y != 0) & (y != 1)).argmax()]] = True
+        for _, cells in () if rows.frame is None or step == 1 else rows.frame.items():
+            shown[cells.notna().to_numpy().argmax()] = True
+            if pd.api.types.is_string_dtype(cells.dropna()):
+                # One code such as 007 makes a column categorical.
+                text = cells.astype("string[pyarrow]")
+                shown[text.str.match("0[0-9]", na=False).to_numpy(bool).argmax()] = True
+        found.append(rows.take(np.flatnonzero(shown), propensities=None, table=None))
+    return found
+
+
+def _column_summaries(
+    columns: list[Column], step: int, piece: Handle[RowsByLogger]
+) -> list[list[Any]]:
+    return [[_summary(c, step, rows) for c in columns] for rows in piece.load().values()]
+
+
+def _summary(column: Column, step: int, rows: Rows) -> Any:
+    """Give each category's count, or evenly spaced numbers and whether any number is missing."""
+    assert rows.frame is not None
+    cells = rows.frame[column.name]
+    if column.categories is not None:
+        index, labels = pd.factorize(cells, use_na_sentinel=False)
+        return pd.DataFrame({"label": labels, "count": np.bincount(index)})
+    if column.length:
+        return np.empty(0), cells.isna().any()
+    with rows_at(rows.positions):
+        values = numbers(cells, "context")
+    return values[rows.positions % step == 0], np.isnan(values).any()
+
+
+def _refitted(column: Column, summaries: list[Any]) -> Column:
+    if column.categories is not None:
+        seen = joined(summaries)
+        cells, counts = seen["label"].rename(column.name), seen["count"].to_numpy()
+        return Column.fit(cells, categorical=True, counts=counts)
+    if column.fill is None:
+        return column
+    values = np.concatenate([values for values, _ in summaries])
+    fill = float(np.median(finite)) if len(finite := values[np.isfinite(values)]) else column.fill
+    return replace(column, fill=fill, missing=any(missing for _, missing in summaries))
+
+
+def _bounds(declared: Declaration, rewards: np.ndarray) -> Bounds:
+    """Give the known ranges, from `rewards` that include each outcome's extremes.
+
+    An outcome that takes just 0 and 1 lies in [0, 1]. Of joined logs, the widest range is kept if
+    all of them give one, or if all rows lie within it. A constant cost has its own range.
+    """
+    known, outcomes = {}, dict(zip(declared.outcomes, rewards.T, strict=False))
+    for name in (*outcomes, *declared.actions.costs):
+        y = outcomes.get(name, np.array([np.inf]))
+        if set(pd.unique(y)) == {0, 1}:
+            known[name] = 0.0, 1.0
+        ends = [end for given in declared.bounds for end in given.get(name, ())]
+        by_all = all(name in given for given in declared.bounds)
+        if by_all or (ends and min(ends) <= y.min() and y.max() <= max(ends)):
+            known[name] = min(ends), max(ends)
+    for name, entries in declared.actions.costs.items():
+        if not cost_columns({name: entries}):
+            known[name] = min(map(float, entries)), max(map(float, entries))
+    return known
