@@ -18,7 +18,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from pymoo_offpolicy import Logs, learn, load_policy
-from pymoo_offpolicy.logs import splitting
+from pymoo_offpolicy.logs import blocks
 
 FEATURES = (
     *("availability", "costs by row", "limits", "groups", "time", "loggers", "many categories"),
@@ -175,7 +175,7 @@ def test_a_pair_that_cannot_work_is_refused_with_the_reason(pair, tmp_path):
 )
 def test_features_work_together(world, tmp_path, monkeypatch):
     if "blocks" in world:
-        monkeypatch.setattr(splitting, "BLOCK_ROWS", 600)
+        monkeypatch.setattr(blocks, "BLOCK_ROWS", 600)
     fresh = world.table(20_000, 1).assign(round=2)
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
