@@ -18,7 +18,11 @@ N_MIXED, MIXTURE_STEPS = 10, 8
 
 
 class ContextFreeChoice(FiniteChoice):
-    """The base of algorithms whose candidates are distributions over the actions."""
+    """The base of algorithms whose candidates are distributions over the actions.
+
+    Attributes:
+        constants: From setup on, a row of A probabilities for each allowed action taken alone.
+    """
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         super()._setup(problem)
@@ -31,7 +35,7 @@ class ContextFreeChoice(FiniteChoice):
                 f"policy='mixture', not {type(policy_class).__name__}"
             )
         self.mixtures = policy_class
-        self.constants = np.eye(policy_class.n_var)
+        self.constants = np.eye(policy_class.n_var)[self.valuation.sample.allowed]
 
 
 class BestMixtures(ContextFreeChoice):
@@ -62,8 +66,11 @@ class MostLoggedActions(ContextFreeChoice):
     """
 
     def candidates(self) -> np.ndarray:
-        counts = np.bincount(self.valuation.sample.actions, minlength=len(self.constants))
-        most_logged = np.argsort(-counts, kind="stable")[: min(self.K, np.count_nonzero(counts))]
+        sample = self.valuation.sample
+        counts = np.bincount(sample.actions, minlength=sample.n_actions)[sample.allowed]
+        # An action that was never logged is taken only if no allowed action was.
+        n_policies = min(self.K, np.count_nonzero(counts) or 1)
+        most_logged = np.argsort(-counts, kind="stable")[:n_policies]
         return self.mixtures.parameters(self.constants[most_logged])
 
     def choose(self, gains: Tensor) -> np.ndarray:

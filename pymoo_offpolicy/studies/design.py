@@ -16,6 +16,10 @@ from pymoo_offpolicy.studies.benchmarks import Benchmark, BenchmarkObject, as_so
 from pymoo_offpolicy.studies.methods import Method, as_method
 
 MAX_RUNS = 10**6
+# Results use these names for the mean over a grid's problems, and for two references beside the
+# methods. The references come from the truth, so they are neither ranked nor tested.
+ALL = "all"
+LOGGING, CONTEXT_FREE = REFERENCES = "(logging policy)", "(true context-free front)"
 
 
 class Scenario(NamedTuple):
@@ -183,6 +187,8 @@ class Study:
                     f"two different problems have the name {name!r}; give them in a dict from "
                     "names to problems"
                 )
+        if reserved := {ALL} & {*sources} or {*REFERENCES} & {*self.methods}:
+            raise ValueError(f"the results use the name {reserved.pop()!r}; choose another")
 
     @property
     def options(self) -> dict[str, Any]:

@@ -6,10 +6,9 @@ Their runs scored only `res.X`, used the algorithms' default options, and stored
 from typing import Any
 
 from pymoo_offpolicy.studies.components import parse
-from pymoo_offpolicy.studies.design import Study
+from pymoo_offpolicy.studies.design import LOGGING, Study
 from pymoo_offpolicy.studies.measures import HYPERVOLUMES
 from pymoo_offpolicy.studies.methods import METHODS, Method
-from pymoo_offpolicy.studies.statistics import LOGGING
 
 OPTIONS = {"all_policies": False}
 

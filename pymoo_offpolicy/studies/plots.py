@@ -10,16 +10,9 @@ from matplotlib.figure import Figure
 
 from pymoo_offpolicy.reports.labels import for_plot
 from pymoo_offpolicy.reports.plots import COLOURS
-from pymoo_offpolicy.studies.design import SETTINGS
+from pymoo_offpolicy.studies.design import ALL, CONTEXT_FREE, LOGGING, SETTINGS
 from pymoo_offpolicy.studies.measures import DESCRIPTIONS
-from pymoo_offpolicy.studies.statistics import (
-    ALL,
-    CONTEXT_FREE,
-    LOGGING,
-    conditions,
-    groups,
-    summarise,
-)
+from pymoo_offpolicy.studies.statistics import conditions, groups, summarise
 
 NUMERIC_SETTINGS = "n", "K", "epsilon", "sigma", "n_actions", "m", "n_var"
 PALETTE = *COLOURS, "#8c564b", "#999900", "#000000"

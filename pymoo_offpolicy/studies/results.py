@@ -12,7 +12,15 @@ from matplotlib.figure import Figure
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import local_path, replacing
 from pymoo_offpolicy.studies import statistics
-from pymoo_offpolicy.studies.design import KEY, Run, Study, checkpoints
+from pymoo_offpolicy.studies.design import (
+    CONTEXT_FREE,
+    KEY,
+    LOGGING,
+    REFERENCES,
+    Run,
+    Study,
+    checkpoints,
+)
 from pymoo_offpolicy.studies.markup import Table
 from pymoo_offpolicy.studies.measures import (
     DIAGNOSTICS,
@@ -26,10 +34,7 @@ from pymoo_offpolicy.studies.tables import GridTables
 from pymoo_offpolicy.tables.output import write_table
 
 DESCRIBED = *KEY, "title", "estimator", "policy", "algorithm", "log_seed", "budget"
-REFERENCE_SHARES = {
-    "logging_share": statistics.LOGGING,
-    "context_free_share": statistics.CONTEXT_FREE,
-}
+REFERENCE_SHARES = {"logging_share": LOGGING, "context_free_share": CONTEXT_FREE}
 ARRAYS = "X", "F", "true_values", "feasible"
 LEGEND = (
     "Cells are means ± standard errors. Differences are paired by log, and p is that of a Wilcoxon"
@@ -240,7 +245,7 @@ class Results:
             places.setdefault(key, []).append(place)
         for number, grid in enumerate(self.study.grids, start=1):
             own = [run.key for run in grid.runs()]
-            own += dict.fromkeys((*key[:-1], name) for name in statistics.REFERENCES for key in own)
+            own += dict.fromkeys((*key[:-1], name) for name in REFERENCES for key in own)
             yield number, rows.iloc[[place for key in own for place in places.get(key, [])]]
 
     def _stack(

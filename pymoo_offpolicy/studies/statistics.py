@@ -11,11 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from pymoo_offpolicy.studies.design import KEY, SETTINGS
+from pymoo_offpolicy.studies.design import ALL, KEY, REFERENCES, SETTINGS
 
-ALL = "all"
-# Two references stand beside the methods. They come from the truth, so they are not ranked.
-LOGGING, CONTEXT_FREE = REFERENCES = "(logging policy)", "(true context-free front)"
 # Differences are rounded to this many decimals, so that rounding errors count as ties.
 DECIMALS = 6
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from pymoo_offpolicy.studies.design import ALL, REFERENCES
 from pymoo_offpolicy.studies.markup import Table
 from pymoo_offpolicy.studies.measures import DESCRIPTIONS, HEADINGS, HYPERVOLUMES
 from pymoo_offpolicy.studies.statistics import (
-    ALL,
-    REFERENCES,
     compare,
     conditions,
     groups,
@@ -79,14 +78,12 @@ class GridTables:
             bold = set()
             for where, part in groups(summary, ["problem"]):
                 scores = part.set_index("method")
-                cells, ranked = (
-                    _estimates(scores),
-                    scores["mean"].drop(list(REFERENCES), errors="ignore"),
-                )
-                best = ranked.idxmin() if self.lower_is_better else ranked.idxmax()
-                p = _select(self.tests, setting | where | {"method": best}, "baseline")["p_holm"]
-                cells[p.index[p < SIGNIFICANCE]] += "†"
-                bold.add((len(rows), 1 + self.methods.index(best)))
+                cells = _estimates(scores)
+                if len(ranked := scores["mean"].drop(list(REFERENCES), errors="ignore")):
+                    best = ranked.idxmin() if self.lower_is_better else ranked.idxmax()
+                    tests = _select(self.tests, setting | where | {"method": best}, "baseline")
+                    cells[tests.index[tests["p_holm"] < SIGNIFICANCE]] += "†"
+                    bold.add((len(rows), 1 + self.methods.index(best)))
                 rows.append([where["problem"], *cells.reindex(self.methods, fill_value="")])
             caption = (
                 f"{_settings(setting)}: {DESCRIPTIONS.get(self.measure, self.measure)}. The best "

@@ -13,9 +13,8 @@ from pymoo_offpolicy.problem.truth import volume_of
 from pymoo_offpolicy.simulation import simulate_logs
 from pymoo_offpolicy.studies.benchmarks import BenchmarkObject, benchmark_of
 from pymoo_offpolicy.studies.components import build
-from pymoo_offpolicy.studies.design import Scenario
+from pymoo_offpolicy.studies.design import CONTEXT_FREE, LOGGING, Scenario
 from pymoo_offpolicy.studies.methods import Method
-from pymoo_offpolicy.studies.statistics import CONTEXT_FREE, LOGGING
 
 # At most this many points of the true front are stored with a log, for indicators such as IGD+.
 FRONT_POINTS = 500

@@ -39,6 +39,11 @@ def test_the_most_logged_actions_are_taken_in_every_context(K, actions, tmp_path
         assert probabilities[:, action] == pytest.approx(1)
 
 
+def test_an_action_that_is_not_allowed_is_left_out():
+    res = minimize(problem_of(actions=[0, 1]), MostLoggedActions(K=2))
+    assert res.X.argmax(1).tolist() == [0, 1]
+
+
 def test_another_policy_class_is_refused():
     with pytest.raises(ValueError, match="policy='mixture', not Bilinear"):
         minimize(problem_of("bilinear"), BestMixtures())

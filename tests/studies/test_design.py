@@ -84,6 +84,13 @@ def test_bad_axes_are_refused(axes, message):
         Grid(**{"problems": "zdt1", "methods": "Random"} | axes)
 
 
+def test_a_name_that_the_results_use_is_refused():
+    with pytest.raises(ValueError, match="the results use the name 'all'"):
+        Study(Grid({"all": get_problem("bnh")}, "Random"))
+    with pytest.raises(ValueError, match=r"the results use the name '\(logging policy\)'"):
+        Study(Grid("zdt1", "(logging policy)=ips/bilinear/random"))
+
+
 def test_two_problems_of_one_class_need_names():
     problems = [get_problem("zdt1", n_var=n_var) for n_var in (4, 6)]
     with pytest.raises(ValueError, match="two different problems have the name 'ZDT1'"):

@@ -119,6 +119,15 @@ def test_a_method_that_failed_on_a_whole_problem_has_no_mean_over_all():
     assert set(results.differences().query("baseline == 'Random'")["problem"]) == {"zdt1"}
 
 
+def test_a_table_is_written_when_no_method_finished_every_problem():
+    def scores(run):
+        failed = (run.method.label == "Random") == (run.scenario.problem == "wfg4")
+        return {"error": "no"} if failed else {}
+
+    markdown = results_of(Grid(["zdt1", "wfg4"], METHODS, seeds=1), scores=scores).to_markdown()
+    assert "| all |  |  | 0.250 |" in markdown
+
+
 def test_each_grid_is_summarised_on_its_own_logs():
     results = results_of(Grid(["zdt1", "wfg4"], METHODS, seeds=2), Grid("zdt1", "Random", seeds=3))
     summary = results.summary()
