@@ -53,8 +53,9 @@ def _model(state: dict[str, np.ndarray]) -> StackedForecast:
         terms.append(Trees(*under("trees", "features thresholds questions leaves")))
     m, limits = len(state["weights"]), state["logger.familiarity_range"].tolist()
     margin = Margin(1.5 * state["noise"], float(state["n_rows"]), 10.0, float(state["trust"]))
+    location, scale, centres, projection = under("basis", "location scale centres projection")
     return StackedForecast(
-        Basis(*under("basis", "location scale centres projection")),
+        Basis(location, scale, centres, projection),
         PropensityModel(state["logger.familiarity_weights"], *limits),
         tuple(terms),
         np.ones((len(terms), m)),

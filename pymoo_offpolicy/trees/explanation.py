@@ -69,8 +69,9 @@ def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanatio
     fitted, checked = slice(0, n, 2 * half_step), slice(min(half_step, n - 1), n, 2 * half_step)
     contexts, scores = logs.contexts[fitted], probabilities[fitted, :, None]
     fallbacks = np.argsort(-probabilities.mean(0), kind="stable")
-    restricted = np.zeros(A, bool) if logs.available is None else ~logs.available.all(0)
+    restricted = [False] * A
     if logs.available is not None:
+        restricted = [not column.all() for column in logs.available.T]
         scores = with_fallbacks(scores, logs.available[fitted], fallbacks)
 
     if isinstance(policy, Policy) and (tree := as_tree(policy.rule)):
@@ -82,7 +83,7 @@ def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanatio
         return Explanation(tree, names, drivers=_drivers(tree, encoding, contexts, scores[..., 0]))
 
     root = _surrogate(logs.encoding, contexts, scores)
-    tree = Tree(root, tuple(fallbacks.tolist())).restricted_by(restricted.tolist())
+    tree = Tree(root, tuple(fallbacks.tolist())).restricted_by(restricted)
     offered = None if logs.available is None else logs.available[checked].T
     taken = tree.probabilities(logs.contexts[checked], offered).T
     agreement = float((taken * probabilities[checked]).sum(1).mean())

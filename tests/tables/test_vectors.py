@@ -77,6 +77,17 @@ def test_a_malformed_vector_is_refused_by_its_column(cell, message):
         Encoding.fit(frame).transform(frame)
 
 
+def test_scanned_and_joined_logs_encode_vectors_alike(table, tmp_path):
+    frame = table.to_pandas()
+    frame["text"] = frame.text.where(frame.index != 700, None)
+    frame.to_parquet(source := tmp_path / "log.parquet")
+    whole = Logs.from_frame(frame, **OPTIONS)
+    halves = [Logs.from_frame(half, **OPTIONS) for half in (frame[:600], frame[600:])]
+    assert Logs.scan(source, **OPTIONS).encoding == whole.encoding
+    np.testing.assert_array_equal(Logs.concat(halves).contexts, whole.contexts)
+    assert whole.contexts[700].tolist() == [0] * 12 + [1, 0]
+
+
 @pytest.mark.parametrize("policy_class", ["forecast", "tree"])
 def test_from_a_file_to_a_report_a_served_policy_and_onnx(table, policy_class, tmp_path):
     pq.write_table(table, source := tmp_path / "log.parquet")
