@@ -3,8 +3,9 @@
     pymoo-offpolicy bench reproduction --out results/reproduction
     python benchmarks/paper.py results/reproduction [--images docs/images]
 
-Numbers are shares of the best K policies' hypervolume, as mean ± standard error. Differences are
-paired by problem and seed. Of an unfinished study, only the seeds that are complete are used.
+It prints the measurements for each claim, and then the table of all 21 problems in Markdown.
+Numbers are shares of the best K policies' hypervolume, as mean ± standard error, and differences
+are paired by problem and seed. Of an unfinished study, only the complete seeds are used.
 """
 
 import argparse
@@ -12,12 +13,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from pymoo_offpolicy.studies import Results, load_results, store
-from pymoo_offpolicy.studies.presets import PAPER_METHODS
+from pymoo_offpolicy.studies import Results, store
+from pymoo_offpolicy.studies.markup import Table
+from pymoo_offpolicy.studies.presets import GRADIENT, ONE_OF_EACH, PAPER_METHODS
 from pymoo_offpolicy.studies.statistics import means
 
 # The grids of the preset, by their numbers.
-BY_N, BY_K, N_AND_K, EPSILON, GREEDY, SUITE, FOUR_OBJECTIVES, LONG_LOGS = range(1, 9)
+BY_N, BY_K, N_AND_K, EPSILON, GREEDY, SUITE, FOUR_OBJECTIVES = range(1, 8)
 IMAGES = {
     "n": f"{BY_N}-share-by-n",
     "K": f"{BY_K}-share-by-K",
@@ -27,10 +29,11 @@ IMAGES = {
     "suite": f"{SUITE}-share-by-problem",
     "four-objectives": f"{FOUR_OBJECTIVES}-share-by-problem",
 }
+USUAL = {"n": 500, "K": 10, "epsilon": 0.1, "m": 2}
 
 
 def complete_seeds(folder):
-    study, rows = load_results(folder).study, store.read_rows(folder)
+    study, rows = store.read_study(folder), store.read_rows(folder)
     runs = study.runs()
     unfinished = {run.scenario.seed for run in runs if run.key not in rows}
     seeds = sorted({run.scenario.seed for run in runs} - unfinished)
@@ -38,34 +41,96 @@ def complete_seeds(folder):
     return Results(study, {run.key: rows[run.key] for run in runs if run.scenario.seed in seeds})
 
 
-def change(table, grid, axis, start, end, measure="share", **fixed):
-    """Print each method's mean change from one value of a setting to another, over the problems."""
-    where = pd.Series({"n": 500, "K": 10, "epsilon": 0.1, "m": 2} | fixed).drop(axis)
-    runs = table[(table[where.index] == where).all(axis=1)]
-    runs = runs[runs["problem"].isin(grid.axes["problems"])]
-    runs = runs[runs["method"].isin([method.label for method in grid.axes["methods"]])]
-    pairs = runs[runs[axis] == end].merge(
-        runs.loc[runs[axis] == start, ["problem", "seed", "method", measure]],
-        on=["problem", "seed", "method"],
-    )
-    pairs["change"] = pairs[f"{measure}_x"] - pairs[f"{measure}_y"]
-    print(f"\nChange of {measure} from {axis}={start} to {end}, {fixed}")
-    if len(pairs):
-        summary = means(pairs, "change", ["method"])
-        pooled = summary[summary["problem"] == summary["problem"].iloc[-1]]
-        print(pooled[["problem", "method", "mean", "se", "runs"]].round(3).to_string(index=False))
-    return pairs
+def estimate(row):
+    return f"{row['mean']:.3f} ± {row['se']:.3f}".removesuffix(" ± nan").replace("-", "−")
 
 
-def best_by_problem(results, grid):
-    """Print how often each of the paper's methods has the best mean, and whom pessHVI beats."""
-    summary = results.summary().query("grid == @grid and problem != 'all'")
-    for n, part in summary.groupby("n"):
-        shares = part.pivot(index="problem", columns="method", values="mean")
-        best = shares[PAPER_METHODS].idxmax(axis=1).value_counts().to_dict()
-        above = shares.lt(shares["pessHVI"], axis=0).sum().drop("pessHVI").to_dict()
-        print(f"\nGrid {grid}, n={n}, {len(shares)} problems. Best mean: {best}")
-        print(f"Problems on which pessHVI is above: {above}")
+def changes(table, problems, axis, start, end, measure="share", **settings):
+    """Return the runs with one setting at `end`, and their `change` from that setting's `start`."""
+    fixed = pd.Series(USUAL | settings).drop(axis)
+    runs = table[(table[fixed.index] == fixed).all(axis=1) & table["problem"].isin(problems)]
+    key = ["problem", "seed", "method"]
+    before = runs.loc[runs[axis] == start, [*key, measure]].rename(columns={measure: "before"})
+    pairs = runs[runs[axis] == end].merge(before, on=key)
+    return pairs.assign(change=pairs[measure] - pairs["before"])
+
+
+def mean_changes(pairs, methods):
+    # The mean over all problems comes last, if there are several.
+    summary = means(pairs, "change", ["method"]).groupby("method").tail(1).set_index("method")
+    return ", ".join(f"{method} {estimate(summary.loc[method])}" for method in methods)
+
+
+def best_means(summary):
+    """Count the problems on which each method has the best mean, and on which pessHVI is above."""
+    shares = summary.query("problem != 'all'").pivot(index="problem", columns="method")["mean"]
+    best = shares[PAPER_METHODS].idxmax(axis=1).value_counts().to_dict()
+    above = shares.lt(shares["pessHVI"], axis=0).sum().drop("pessHVI").to_dict()
+    return f"of {len(shares)} problems, best mean on {best}; pessHVI is above on {above}"
+
+
+def claims(results):
+    """Yield each figure of the paper with what was measured for it."""
+    table, summary = results.table, results.summary()
+    tests = results.tests()[
+        ["grid", "problem", "n", "epsilon", "K", "method", "baseline", "p_holm"]
+    ]
+    leads = results.differences().merge(tests).query("method == 'pessHVI'")
+
+    def lead(grid, query, by):
+        rows = leads[leads["grid"] == grid].query(query).to_dict("records")
+        return "; ".join(f"{by}={r[by]}: {estimate(r)} (p={r['p_holm']:.2g})" for r in rows)
+
+    for n in 500, 5000:
+        yield f"6, 7, 9, n={n}", best_means(summary.query("grid == @SUITE and n == @n"))
+    yield "8", best_means(summary.query("grid == @FOUR_OBJECTIVES"))
+    yield "8, pessHVI's lead", lead(FOUR_OBJECTIVES, "problem == 'all'", "baseline")
+    for n in 100, 500, 5000:
+        yield f"3, pessHVI's lead at n={n}", lead(BY_N, f"problem == 'all' & n == {n}", "baseline")
+    for start, end, methods in (100, 5000, PAPER_METHODS), (5000, 30_000, GRADIENT):
+        pairs = changes(table, ONE_OF_EACH, "n", start, end)
+        yield f"3, n from {start} to {end}", mean_changes(pairs, methods)
+    for measure in "share", "hypervolume":
+        pairs = changes(table, ONE_OF_EACH, "K", 2, 30, measure)
+        yield f"4, {measure}, K from 2 to 30", mean_changes(pairs, PAPER_METHODS)
+    pairs = changes(table, ["dtlz2"], "n", 100, 5000)
+    yield "5a, n from 100 to 5000", mean_changes(pairs, ["pessHVI"])
+    pairs = changes(table, ["dtlz2"], "K", 2, 30, n=5000)
+    yield "5a, K from 2 to 30 at n=5000", mean_changes(pairs, ["pessHVI"])
+    yield "5b, pessHVI's lead over meanHVI", lead(EPSILON, "baseline == 'meanHVI'", "epsilon")
+    pairs = changes(table, ["dtlz2"], "epsilon", 0.01, 1.0, n=5000)
+    yield "5b, epsilon from 0.01 to 1", mean_changes(pairs, GRADIENT)
+    by_seed = pairs.pivot(index="seed", columns="method", values="change")
+    fall = by_seed["meanHVI"] - by_seed["pessHVI"]
+    yield "5b, the fall of that lead", estimate({"mean": fall.mean(), "se": fall.sem()})
+    yield "5c, pessHVI's lead over pessGreedy", lead(GREEDY, "baseline == 'pessGreedy'", "n")
+
+
+def suite_table(results):
+    """Return the table of the mean over all 21 problems, with a group of columns for each n."""
+
+    def pooled(frame, index="method"):
+        frame = frame.query("grid == @SUITE and problem == 'all'")
+        if index == "baseline":
+            frame = frame.query("method == 'pessHVI'")
+        return frame.set_index(["n", index]).to_dict("index")
+
+    shares, optimistic = pooled(results.summary()), pooled(results.summary("optimistic"))
+    leads, tests = pooled(results.differences(), "baseline"), pooled(results.tests(), "baseline")
+    rows = {"method": ["method"]}
+    for key, share in shares.items():
+        n, method = key
+        if method == "pessHVI":
+            rows["method"] += [f"n={n}", "pessHVI's lead", "p", "optimistic"]
+        rows.setdefault(method, [share["title"]]).extend(
+            [
+                estimate(share),
+                estimate(leads[key]) if key in leads else "",
+                f"{tests[key]['p_holm']:.1g}" if key in tests else "",
+                f"{optimistic[key]['mean']:.0%}" if key in optimistic else "",
+            ]
+        )
+    return Table("All 21 problems", list(rows.values()))
 
 
 if __name__ == "__main__":
@@ -74,25 +139,12 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=Path, help="write paper-NAME.png to this folder")
     options = parser.parse_args()
     results = complete_seeds(options.folder)
-    table, grids = results.table, dict(enumerate(results.study.grids, start=1))
-    print(f"{len(results.failures)} of their runs failed.\n\n{results}")
-
-    for grid in SUITE, FOUR_OBJECTIVES:
-        best_by_problem(results, grid)
-    change(table, grids[BY_N], "n", 100, 5000)
-    change(table, grids[LONG_LOGS], "n", 5000, 30_000)
-    for measure in "share", "hypervolume":
-        change(table, grids[BY_K], "K", 2, 30, measure)
-    change(table, grids[N_AND_K], "n", 100, 5000)
-    change(table, grids[N_AND_K], "K", 2, 30, n=5000)
-    changes = change(table, grids[EPSILON], "epsilon", 0.01, 1.0, n=5000)
-    by_seed = changes.pivot(index="seed", columns="method", values="change")
-    lead = by_seed["pessHVI"] - by_seed["meanHVI"]
-    print(f"Change of pessHVI's lead over meanHVI: {lead.mean():.3f} ± {lead.sem():.3f}")
-    optimistic = results.summary("optimistic").query("grid == @SUITE and problem == 'all'")
-    print("\nEstimates above the truth")
-    print(optimistic.pivot(index="method", columns="n", values="mean").round(2).to_string())
-
+    if results.table.empty:
+        raise SystemExit("No seed is complete yet.")
+    print(f"{len(results.failures)} of their runs failed.\n")
+    for figure, measured in claims(results):
+        print(f"Figure {figure}: {measured}")
+    print(f"\n{suite_table(results).to_markdown()}")
     if options.images:
         figures = results.plots()
         for name, figure in IMAGES.items():
