@@ -1,5 +1,6 @@
 """From logs to a report on a few policies, in one call."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +49,7 @@ def learn(
     *,
     at_most: ByObjective | None = None,
     at_least: ByObjective | None = None,
+    actions: Iterable[Hashable] | None = None,
     criterion: str = "ser",
     utilities: Utilities | None = None,
     holdout: float = 0.3,
@@ -75,6 +77,8 @@ def learn(
         at_most, at_least: limits on the objectives' means, by name. One policy lies just far
             enough inside them for the report's bounds to meet them, and the report recommends the
             best one that does.
+        actions: the labels of the actions that a policy may take, also when it explores; by default
+            all. The rows of the other actions still serve for learning.
         criterion: "ser" if the objectives' means count. "esr" if each single outcome does: then
             the policies are the best for `utilities`, and the result is an `ESRReport`.
         utilities: monotone functions of the reward vector, in a list or by name; by default
@@ -124,7 +128,13 @@ def learn(
     functions: Any = named and list(named.values())
     parts: dict[str, Any] = {"estimator": estimator, "policy": policy, "model": model}
     problem = OffPolicyProblem(
-        logs=fitted, at_most=at_most, at_least=at_least, utilities=functions, seed=seed, **parts
+        logs=fitted,
+        at_most=at_most,
+        at_least=at_least,
+        actions=actions,
+        utilities=functions,
+        seed=seed,
+        **parts,
     )
     problem.valuation = problem.valuation.abridged()
     margins = Margins(
@@ -138,9 +148,12 @@ def learn(
     policies = problem.policies(select_candidates(problem, K, full, pilot, margins, rival))
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
+    allowed = problem.valuation.sample.allowed
+    if actions is not None:
+        columns = np.array(action_columns("logs", fitted.action_names, held_out))[allowed]
+        config = replace(config, allowed=np.isin(np.arange(held_out.n_actions), columns))
     if limits and str(baseline) == LOGGING:
-        references = reference_policies(fitted, limits, problem.valuation.sample.allowed)
-        config = replace(config, references=references)
+        config = replace(config, references=reference_policies(fitted, limits, allowed))
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
     del problem, margins, fitted  # The report needs their memory.

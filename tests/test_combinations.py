@@ -23,6 +23,7 @@ from pymoo_offpolicy.logs import blocks
 FEATURES = (
     *("availability", "costs by row", "limits", "groups", "time", "loggers", "many categories"),
     *("no contexts", "estimated propensities", "trees", "esr", "scanning", "blocks"),
+    "retired action",
 )
 # No log has both of these features.
 CONTRADICTORY = [{"no contexts", "many categories"}]
@@ -118,6 +119,7 @@ class World:
         return learn(
             self.logs(folder),
             K=3,
+            actions=["call", "none"] if "retired action" in self else None,
             policy="tree" if "trees" in self else None,
             criterion="esr" if "esr" in self else "ser",
             termination=("n_gen", 3),
@@ -227,6 +229,7 @@ def check_choice(world, policy, fresh):
     chances = policy.predict_proba(fresh)
     assert policy.action_names == ACTIONS
     assert not chances[~world.available(fresh)].any()
+    assert "retired action" not in world or "mail" not in policy.sample(fresh, explore=0.5)[0]
     value = true_values(world, chances, fresh)
     assert "limits" not in world or value["cost"] <= BUDGET["cost"] + 0.01
     assert value["visit"] > fresh.level.mean() + 0.06

@@ -143,6 +143,7 @@ def _add_search(learn: AddFlag) -> None:
         metavar="MODULE:NAME",
         help="for esr, your own list or dict of functions, in a module that Python can import",
     )
+    learn("--actions", type=values.names, help="those that a policy may take (default: all)")
     learn("--holdout", default=0.3, help="of the rows, kept for the report (default: 0.3)", **share)
     learn("--test", type=Path, metavar="FILE", help="separate logs to report on instead")
     learn("--confidence", default=0.95, help="of all intervals together (default: 0.95)", **share)

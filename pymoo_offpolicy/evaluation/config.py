@@ -24,6 +24,8 @@ class EvaluationConfig:
             judged on both.
         references: further policies, by name, with which every candidate and every constant action
             is compared. They must not have been fitted on `logs`.
+        allowed: A booleans, if only some actions may be taken from now on. The others are not
+            evaluated as constant actions.
     """
 
     logs: Logs
@@ -33,6 +35,7 @@ class EvaluationConfig:
     training: Logs | None = None
     split: bool = False
     references: Mapping[str, Any] = field(default_factory=dict)
+    allowed: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         error_chance(self.confidence)

@@ -60,7 +60,10 @@ class EvaluationPasses:
         measures: Measures | None = None,
     ) -> None:
         self.config, logs = config, config.logs
-        self.first_pass = first = FirstPass.of(logs)
+        first = FirstPass.of(logs)
+        if config.allowed is not None:
+            first = replace(first, offered=first.offered & config.allowed)
+        self.first_pass = first
         self.candidates = [self._candidate(*each) for each in policies.items()]
         self.references = [self._candidate(*each) for each in config.references.items()]
         self.baseline, rule = baseline_of(config.baseline, policies, logs)

@@ -96,6 +96,7 @@ def _fields(result: EvaluationResult, config: EvaluationConfig) -> dict[str, Any
             logs.encoding,
             Provenance(),
             available_columns=logs.available_columns,
+            allowed=config.allowed,
         )
         for name, rule in rules.items()
     }
