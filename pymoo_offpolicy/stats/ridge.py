@@ -34,11 +34,14 @@ def ridge(
     >>> x = np.linspace(-1, 1, 100)[:, None]
     >>> ridge(x, 3 + 2 * x[:, 0]).round(3)
     array([3., 2.])
+    >>> ridge(x[:, :0], 3 + 2 * x[:, 0]).round(3)
+    array([3.])
     """
     n = len(features)
     x, y = features, targets.reshape(n, -1)
     if intercept:
-        centre, mean = (np.average(each, axis=0, weights=weights) for each in (x, y))
+        shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+        centre, mean = shares @ x, shares @ y
         x, y = x - centre, y - mean
     if weights is not None:
         roots = np.sqrt(weights / weights.mean())[:, None]
