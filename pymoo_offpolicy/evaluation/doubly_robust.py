@@ -58,7 +58,7 @@ def _outcome_scores(policy: ImportanceWeights, outcome: EstimatedOutcome) -> Sco
     """
     y, ends, weak = outcome.values, outcome.objective.ends, policy.weak
     mean = outcome.clusters.mean
-    residual_support, value_support = outcome.supports(policy.ess)
+    residual_support, value_support = outcome.supports
     if policy.is_logger:
         return Scores(mean(y), y, y, value_support, ends)
 
@@ -109,7 +109,7 @@ class Contrast:
         paired = whole if first is self.first else first(outcome) - second(outcome)
         ours, theirs = first.weights, second.weights
         # A new row's score is the difference of the two weights, times its residual.
-        residual_support = outcome.supports(min(ours.ess, theirs.ess))[0]
+        residual_support = outcome.supports[0]
         least, largest = ours.ranges - theirs.ranges[::-1]
         floor, ceiling = outcome.mean_range
         span = (ceiling - floor).max() if np.isfinite(outcome.objective.ends).all() else np.inf

@@ -12,9 +12,6 @@ from pymoo_offpolicy.evaluation.regression import Forecast
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails, extremes
 
-NORMAL_CLUSTERS = 30
-"""The effective number of clusters at which a support bound leaves out half of a normal tail."""
-
 
 @dataclass(frozen=True, eq=False)
 class KnownCost:
@@ -111,17 +108,15 @@ class EstimatedOutcome:
         squares = np.mean([np.mean((self.values - end) ** 2) for end in self.mean_range])
         return float(np.clip(squares / (self.residuals.var() or 1), 1, 1000))
 
-    def supports(self, ess: float) -> list[np.ndarray]:
-        """Give the lowest and highest (2) residual of a new row, and the same for value less mean.
+    @cached_property
+    def supports(self) -> list[np.ndarray]:
+        """The lowest and highest (2) residual of a new row, and the same for value less mean.
 
-        A declared bound counts in full. An extrapolated one is shortened by up to the range of a
-        normal sample, which the variance already accounts for. That shortening grows with `ess`,
-        the effective number of rows, and always leaves one standard deviation.
+        A declared bound counts in full. An extrapolated one is shortened by the distance that the
+        extreme of N normal values reaches, √(2 log N) standard deviations, since the variance
+        already accounts for that. At least one standard deviation remains.
         """
-        count = len(self.clusters)
-        effective = ess * count / len(self.values)
-        normal = np.sqrt(2 * np.log(count)) * effective / (effective + NORMAL_CLUSTERS)
-        supports = []
+        normal, supports = np.sqrt(2 * np.log(len(self.clusters))), []
         for distances, spread in self.tails:
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])

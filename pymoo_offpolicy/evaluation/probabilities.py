@@ -7,15 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
-
-CACHED_CELLS = 2**15
-"""A table is transposed in pieces of so many cells, which fit in the processor's cache."""
 
 
 def action_probabilities(
@@ -50,11 +46,7 @@ def action_probabilities(
     table = _checked(name, given, shapes)
     # Column by column in memory, so that sums over actions are vectorised.
     probabilities = np.zeros((len(logs), logs.n_actions), order="F")
-    if len(table) == 1:
-        probabilities[:, columns] = table
-    else:
-        for rows in gen_batches(len(table), 1 + CACHED_CELLS // len(columns)):
-            probabilities.T[columns, rows] = table[rows].T
+    probabilities[:, columns] = table
     totals = probabilities.sum(axis=1, keepdims=True)
     if not (valid := (probabilities.min(axis=1) >= 0) & (np.abs(totals[:, 0] - 1) < 1e-3)).all():
         row = int(valid.argmin())

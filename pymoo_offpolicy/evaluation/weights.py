@@ -13,7 +13,7 @@ import numpy as np
 
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.stats.bounds import OneSidedStatistic
-from pymoo_offpolicy.stats.importance import effective_rows, truncated
+from pymoo_offpolicy.stats.importance import truncated
 
 GAP_LEVEL = 0.005
 """The level of the test for a mean weight that is too small, which reveals a gap in support."""
@@ -111,11 +111,6 @@ class ImportanceWeights:
             counts = np.bincount(self.design.actions, minlength=self.design.n_actions)
             return counts / counts.sum()
         return self.table.mean(axis=0)
-
-    @cached_property
-    def ess(self) -> float:
-        """The effective number of rows."""
-        return effective_rows(self.weights.sum(), float(self.weights @ self.weights))
 
     @cached_property
     def hidden_gap(self) -> float:
