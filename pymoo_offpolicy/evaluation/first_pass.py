@@ -144,6 +144,13 @@ class FirstPass:
         usable = np.any([each.everywhere & each.taken for each in self.loggers.values()], axis=0)
         return np.flatnonzero(usable & self.offered)
 
+    def precedes(self, other: Self) -> bool:
+        """Say whether these rows are older than the `other`'s, as after a split by time.
+
+        A split that keeps long-lived groups whole is random, and its two sides cover one period.
+        """
+        return bool(np.quantile(self.subsample.times, 0.75) < np.median(other.subsample.times))
+
     def leading_constants(self, logs: Logs) -> np.ndarray:
         """Screen the `constants` down to `MOST_CONSTANTS`, by self-normalised importance sampling.
 

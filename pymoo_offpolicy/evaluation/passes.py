@@ -92,9 +92,10 @@ class EvaluationPasses:
         steps = [(nested[k], nested[k + 1], window.label) for k, window in enumerate(windows)]
         self.held_out = nested[0]
         self.latest = windows[0].label if windows else None
+        older = earlier if earlier and earlier.precedes(first) else None
         if earlier:
-            fixed = self._with_training(scorer, fixed)
-        if earlier and first.timed:
+            fixed = self._with_training(scorer, fixed, older=older is not None)
+        if older:
             steps.insert(0, (fixed.summaries[0], self.held_out, "the held-out rows"))
             self.latest = self.latest or steps[0][2]
         self.totals, self.explanations = fixed.totals | scored.totals, scored.explanations
@@ -102,7 +103,7 @@ class EvaluationPasses:
         self.summaries, self.shifts = drift.allow_for_drift(
             overall, steps, list(filter(self._is_watched, overall)), timed=first.timed
         )
-        self.moved = drift.moved_columns(first, earlier if first.timed else None, logs.encoding)
+        self.moved = drift.moved_columns(first, older, logs.encoding)
 
     @property
     def estimated(self) -> list[Objective]:
@@ -170,17 +171,19 @@ class EvaluationPasses:
             scorer, candidates=policies, estimands=estimands, rivals=rivals, explained=explained
         )
 
-    def _with_training(self, scorer: BlockScorer, held_out: BlockScores) -> BlockScores:
+    def _with_training(
+        self, scorer: BlockScorer, held_out: BlockScores, *, older: bool
+    ) -> BlockScores:
         """Add the training rows to those estimands of the constants that involve no fitted policy.
 
-        With times the training rows are older, so they say nothing about today's values. Their
-        outcome model is fitted on the held-out rows.
+        Training rows that are `older` than the held-out ones say nothing about today's values.
+        Their outcome model is fitted on the held-out rows.
         """
         logs, training = self.config.parts
         estimands = [
             each
             for each in scorer.estimands
-            if not (isinstance(each, Value) and self.first_pass.timed)
+            if not (isinstance(each, Value) and older)
             and not (isinstance(each, FromReference) and not self.references[each.reference].fixed)
         ]
         model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, evaluate, learn
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.reports.evaluation import report_on
 
 
 def days(effect, *, n=6000, seed=0, level=0.0, move=0.0):
@@ -114,3 +116,14 @@ def test_a_logger_that_served_only_for_learning_is_named():
     report = learn(Logs.concat(parts), K=1, seed=0)
     assert report.rows_used.loc["policy-1"].to_dict() == {"may": 0, "june": 600}
     assert "The rows of may served for learning" in words(report)
+
+
+def test_contexts_are_seen_to_move_where_persistent_groups_are_held_out_at_random():
+    rng, day = np.random.default_rng(0), np.repeat(np.arange(30.0), 100)
+    x = rng.normal(size=(3000, 1)) + (day[:, None] >= 20)
+    groups = np.tile(np.arange(100), 30)
+    logs = Logs(x, rng.integers(2, size=3000), rng.random(3000), 0.5, times=day, groups=groups)
+    train, test = logs.split(seed=0)
+    assert test.times.min() == 0
+    report = report_on({"call": Calling()}, EvaluationConfig(test, training=train, split=True))
+    assert report.moved == ("x1",)
