@@ -16,9 +16,8 @@ from sklearn.tree import DecisionTreeRegressor
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.clusters import Clusters
 
-SMOOTHING, WITNESSES = 0.25, 3
-"""An estimated propensity is trusted if it is at least this fraction of its action's mean one, and
-so many rows took that action at an estimate that is no higher."""
+WITNESSES = 3
+"""An estimated propensity is trusted if so many rows took its action at an estimate no higher."""
 LEAVES, TREE_ROWS = 64, 4000
 """The most leaves of a tree on one action's logged propensities, and the most rows that it sees."""
 
@@ -101,12 +100,13 @@ def logging_distribution(logs: Logs) -> np.ndarray | None:
 
 
 def _trusted(estimates: np.ndarray, logs: Logs) -> np.ndarray:
-    """Set the small `estimates` (n×A) to 0, since a smooth model gives a positive propensity even
-    in a region where the logger never took the action."""
+    """Set to 0 those `estimates` (n×A) that are lower than nearly all the logged ones.
+
+    A smooth model gives an action a positive propensity even where the logger never took it.
+    """
     logged = pd.Series(logs.logged_propensities).groupby(logs.actions).nsmallest(WITNESSES)
     witnessed = logged.groupby(level=0).max().reindex(range(logs.n_actions), fill_value=1)
-    floor = np.maximum(witnessed.to_numpy(np.float32), SMOOTHING * estimates.mean(axis=0))
-    return np.where(estimates >= floor, estimates, 0.0)
+    return np.where(estimates >= witnessed.to_numpy(np.float32), estimates, 0.0)
 
 
 def _recovered(logs: Logs) -> tuple[np.ndarray, np.ndarray]:
