@@ -10,7 +10,7 @@ import numpy as np
 
 BUCKETS = 2**16
 """The length of a sketch. It is part of the format of a policy's file."""
-STANDARD_ERRORS = 5.0
+STANDARD_ERRORS = 4.5
 """Two sketches share rows if their inner product is this many standard errors above 0."""
 
 
