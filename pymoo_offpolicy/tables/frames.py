@@ -86,6 +86,9 @@ def same_index(**arguments: Any) -> None:
 
 def column(frame: pd.DataFrame, name: Any, what: str) -> pd.Series:
     """Return the column or index level `name`. Without an exact match, ignore spaces and case."""
+    hashed = isinstance(name, str) and name in frame.columns  # A search is slow in a wide table.
+    if hashed and isinstance(cells := frame[name], pd.Series):
+        return simplified(cells, what)
     headings = [*frame.columns, *(level for level in frame.index.names if level is not None)]
     found = [j for j, heading in enumerate(headings) if heading == name]
     found = found or [j for j, heading in enumerate(headings) if folded(heading) == folded(name)]
