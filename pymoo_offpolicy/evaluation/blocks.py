@@ -59,6 +59,8 @@ class Nuisances:
             earlier = name != self.current_logger
             imitation = self.earlier_loggers.table(name, design, block) if earlier else None
             strata.append(Stratum(name, rows, design, imitation))
+        # Training rows may hold a later logger than the held-out ones, which define the current.
+        strata.sort(key=lambda each: each.logger == self.current_logger)
         outcomes = self.outcome_model.outcomes(block, clusters)
         return StratifiedSample(
             strata, self.current_logger, clusters, outcomes, share, self.several

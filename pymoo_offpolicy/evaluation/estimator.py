@@ -57,7 +57,10 @@ class PolicyEstimator:
             self._direct = [(stratum, stratum.scorer(table)) for stratum, _ in sample.logging]
 
     def value(self, outcome: OutcomeData) -> Scores:
-        """Score the policy's mean outcome under today's conditions."""
+        """Score the policy's mean outcome under today's conditions.
+
+        If no earlier logger contributes, the sum is just the policy's own score in today's rows.
+        """
         if outcome.objective.known or self.change.terms is self.change.direct:
             return self.sample.total(self._direct, outcome)
         total = self.sample.total(self.sample.logging, outcome) + self.change(outcome)
@@ -65,7 +68,7 @@ class PolicyEstimator:
 
     @cached_property
     def change(self) -> DifferenceEstimator:
-        """Its difference from the current logger."""
+        """Its difference from the current logger. Without that logger's rows, it has no terms."""
         sample, direct = self.sample, _contrasts(self._direct, self.sample.logging)
         if sample.current is None or not self.strata:
             return DifferenceEstimator(sample, direct, [], {})

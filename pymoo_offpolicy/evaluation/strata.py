@@ -62,7 +62,7 @@ class StratifiedSample:
     """All the rows of a block, or a subset of them, with the block's outcomes.
 
     Attributes:
-        strata: those that have rows in the sample, from the earliest logger to the latest.
+        strata: those that have rows in the sample, in their loggers' order, the current one last.
         current_logger: the name of the logger that is in use now. It may have no rows here.
         clusters: those of the whole block. All scores have a number for each row of the block, so
             that estimates on different subsets can be compared.

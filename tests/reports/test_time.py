@@ -127,3 +127,14 @@ def test_contexts_are_seen_to_move_where_persistent_groups_are_held_out_at_rando
     assert test.times.min() == 0
     report = report_on({"call": Calling()}, EvaluationConfig(test, training=train, split=True))
     assert report.moved == ("x1",)
+
+
+def test_a_trial_that_ended_before_the_held_out_rows_is_not_the_current_logger():
+    parts = {
+        "usual": by_day(np.arange(1000.0), 0.3),
+        "trial": by_day(np.linspace(500, 600, 200), 0.3, seed=1),
+    }
+    train, test = Logs.concat(parts).split(seed=0)
+    report = report_on({"call": Calling()}, EvaluationConfig(test, training=train, split=True))
+    assert report.rows_used.loc["logging"].to_dict() == {"trial": 0, "usual": len(test)}
+    assert report.constant_table["diff"].tolist() == pytest.approx([-0.15, 0.15], abs=0.08)
