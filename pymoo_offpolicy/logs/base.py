@@ -57,7 +57,8 @@ class BaseLogs:
 
     def _with(self, **changes: Any) -> Self:
         """Give logs with other contents, by default under the provenance of these."""
-        return self._of(replace(self._contents, **{"provenance": self.provenance} | changes))
+        changes.setdefault("provenance", self.provenance)
+        return self._of(replace(self._contents, **changes))
 
     def _in_memory(self, block: Block) -> Any:
         """Give logs that hold one `block` of these logs' rows."""
@@ -243,7 +244,7 @@ class BaseLogs:
     def place(self, row: int) -> str:
         """Say where a row stands in what the user gave."""
         place, block = f"row {self.positions[row]}", self._block
-        if (frame := block.rows.frame) is not None and frame.index[row] != self.positions[row]:
+        if (frame := block.rows.frame) is not None and f"row {frame.index[row]}" != place:
             place += f" ({frame.index.name or 'index'} {frame.index[row]})"
         logger = list(block.by_logger)[block.stops.searchsorted(row, "right")]
         return f"{place} of {logger}" if self._schema.several else place

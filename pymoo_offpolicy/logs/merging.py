@@ -37,7 +37,7 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
     fields = _common_fields(contents)
     storage = max((each.storage for each in contents.values()), key=lambda s: s.on_disk).another()
 
-    names, known = {}, {}
+    names, known = dict[tuple[str, str | None], str](), {}
     for name, part in parts.items():
         inner = {each.logger: each for each in part.provenance.parts} or {None: part.provenance}
         for logger, provenance in inner.items():

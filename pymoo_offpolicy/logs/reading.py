@@ -198,7 +198,7 @@ def _thinned(rows: Rows, count: int) -> Rows:
 
 def _sizes_in_order(loggers: Mapping[str, list[_Logger]], parsed: list[_Parsed]) -> dict[str, int]:
     """Give each logger's number of rows: in the order of the tables, and within each by time."""
-    times, sizes = collected(each.times for each in parsed), {}
+    times, sizes = collected(each.times for each in parsed), dict[str, int]()
     for own in loggers.values():
         table = pd.DataFrame(
             [(each.name, each.counts.sum(), each.first, each.last) for each in own],
