@@ -245,6 +245,10 @@ def check_serving(world, policy, rows, folder):
     taken = pd.Index(ACTIONS).get_indexer(drawn)
     np.testing.assert_allclose(propensities, chances[np.arange(len(rows)), taken])
 
+    if "no contexts" in world and "availability" not in world and "costs by row" not in world:
+        with pytest.raises(ValueError, match="no context to take as input"):
+            loaded.to_onnx(folder / "policy.onnx")
+        return
     loaded.to_onnx(folder / "policy.onnx")
     session = onnxruntime.InferenceSession(folder / "policy.onnx")
     assert json.loads(session.get_modelmeta().custom_metadata_map["action_names"]) == ACTIONS

@@ -243,9 +243,9 @@ class OffPolicyProblem(Problem):
 
     def _expected(self, truth: TrueValues, table: np.ndarray, X: PolicySet) -> np.ndarray:
         """Give the K×j expectations of the truth's rows×A×j `table` under the policies X."""
-        given = getattr(X, "policies", X)
+        given: Any = getattr(X, "policies", X)
         given = given.values() if isinstance(given, Mapping) else given
-        members = list(given) if np.iterable(given) else [given]
+        members: list[Any] = list(given) if np.iterable(given) else [given]
         if not any(isinstance(each, Policy) for each in members):
             return truth.of(self.valuation.policy_class, self.checked(given), table)
         for each in members:
@@ -298,7 +298,7 @@ def _device(device: str | torch.device | None) -> torch.device:
         raise ValueError(f"device {device!r} is not available: {cause}") from error
 
 
-def _reference(given: ArrayLike | Mapping[str, float], names: list[str | None]) -> np.ndarray:
+def _reference(given: ArrayLike | Mapping[Any, float], names: list[str | None]) -> np.ndarray:
     """Check a reference point that is given in order or by name, and return it in order."""
     if isinstance(given := record(given), Mapping):
         if set(given) != set(names):
