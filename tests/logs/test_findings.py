@@ -173,3 +173,8 @@ def test_the_chance_of_any_treatment_among_several(chance):
 def test_a_chance_of_treatment_that_reaches_zero():
     with pytest.raises(ValueError, match=r"propensity=\{1: 'e'\}"):
         logs_of(trial(lambda x: (0.5 + 0.4 * x).clip(0, 1)), propensity="e")
+
+
+def test_a_chance_of_treatment_near_one_half_shows_without_any_context():
+    with pytest.raises(ValueError, match=r"propensity=\{1: 'e'\}"):
+        logs_of(trial(lambda x: expit(0.25 * x)), propensity="e", context=[])

@@ -68,7 +68,8 @@ def contradiction(
     imitated = partial(weights.against_imitation, decisions, contexts, misread)
     cause = weights.too_small(decisions)
     if not (cause or unbalanced(decisions, overall)):
-        cause = _drift(decisions, time) or _leak(decisions, tested) or imitated()
+        cause = _drift(decisions, time) or _leak(decisions, tested)
+        cause = cause or imitated() or weights.miscalibrated(decisions)
     elif cause is None:
         cause = imitated() or "the actions' shares are not as they say"
     return _prefixed(claimed, cause and (misread() or cause))

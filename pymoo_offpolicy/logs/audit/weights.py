@@ -103,6 +103,23 @@ def repeats_decisions(
     return mean_exceeds(weights, 1, groups)
 
 
+def miscalibrated(decisions: Decisions) -> str | None:
+    """Test whether the less likely of two actions was logged more often than claimed.
+
+    This is the most sensitive test for a column that holds the chance of treatment. Each row's
+    residual is weighted by its propensity's distance from 1/2.
+    """
+    if len(decisions.action_names) != 2 or decisions.propensities.distribution is not None:
+        return None
+    p = decisions.propensities.logged
+    distance, residuals = abs(p - 0.5), np.where(p < 0.5, 1 - p, p - 1) - (ROUNDING - 1) / 2
+    scores = distance / (distance.max() or 1) * residuals
+    # No score is below −ROUNDING / 2, so the shifted scores are not negative.
+    if mean_exceeds(ROUNDING / 2 + scores, ROUNDING / 2, decisions.groups):
+        return "the less likely action was logged more often than they allow"
+    return None
+
+
 def are_uniform(p: np.ndarray) -> bool:
     """Tell whether each propensity is that of a uniform choice among some number of actions."""
     return np.allclose(1 / p, np.round(1 / p), rtol=ROUNDING - 1)
