@@ -12,9 +12,11 @@ from pymoo_offpolicy.serving.archive import read_archive
 from pymoo_offpolicy.serving.categories import Recoded
 from pymoo_offpolicy.serving.format import rebuild
 from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.ranking import RankingPolicy
 from pymoo_offpolicy.serving.rules import External, Rule
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 if TYPE_CHECKING:
     from pymoo_offpolicy.policies.custom import PolicyLike
@@ -29,13 +31,14 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
         policy: The feature function, module or unregistered class that it was fitted with, if any.
     """
     header, arrays = read_archive(path)
+    slots = header.get("slots")
     try:
         if header["version"] == 1:
             rule = version_1.rule_of(header["class"], arrays)
             encoding = version_1.encoding_of(header["encoding"], arrays)
         else:
             rule = rebuild(header["rule"], arrays)
-            encoding = Encoding.from_dict(header["encoding"])
+            encoding = (RequestEncoding if slots else Encoding).from_dict(header["encoding"])
         own = rule.rule if isinstance(rule, Recoded) else rule
         if isinstance(own, External) and own.name is None:
             if policy is None:
@@ -50,7 +53,7 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             rule = replace(rule, rule=own) if isinstance(rule, Recoded) else own
         if not isinstance(rule, Rule):
             raise TypeError("it holds no rule")
-        loaded = Policy(
+        loaded = (RankingPolicy if slots else Policy)(
             header["name"],
             header["action_names"],
             rule,
@@ -59,7 +62,8 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             arrays["parameters"],
             rebuild(header.get("contexts"), arrays),
             dict(zip(header["action_names"], header.get("available_columns", ()), strict=False)),
-            np.array(header["allowed"]) if "allowed" in header else None,
+            None if header.get("allowed") is None else np.array(header["allowed"]),
+            n_slots=slots,
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is a damaged policy file: {error!r}") from error

@@ -23,6 +23,9 @@ class Observations:
         coded: The features that are codes of categories, each with its number of values.
         weights: n sampling weights, whose scale does not matter, or None if all are equal.
         labels: The A actions' labels if they are all numbers, and otherwise None.
+        context_width: None for fixed actions. Where requests bring their own candidates, a row is
+            a shown candidate: `contexts` holds its `Requests.inputs`, of which this many are the
+            request's context, and `actions` holds its slot, from 0.
     """
 
     contexts: np.ndarray
@@ -37,6 +40,7 @@ class Observations:
     coded: dict[int, int] = field(default_factory=dict)
     weights: np.ndarray | None = None
     labels: np.ndarray | None = None
+    context_width: int | None = None
 
     @property
     def n_actions(self) -> int:

@@ -54,7 +54,7 @@ class Batch:
         self.policy, self.seed, self.rows = policy, seed, 0
         self.explore = number("explore", explore, at_most=1)
         self._availability = availability or policy.availability
-        self._unknown, self._ranges = UnknownValues(), RangeCheck(policy.summary)
+        self._unknown, self._ranges = UnknownValues(), self._range_checks()
         self._uniform: draws.Uniform | None = None
         self._stuck: str | None = None
 
@@ -63,8 +63,7 @@ class Batch:
 
     def __exit__(self, error: object, *_: object) -> None:
         unknown = self._unknown.warning(self.rows, self.policy.encoding.columns)
-        outside = self._ranges.warning(self.rows, self.policy.encoding)
-        for message in unknown, outside, self._stuck:
+        for message in unknown, *(check.warning() for check in self._ranges), self._stuck:
             if message and not error:
                 warnings.warn(message, stacklevel=4)
 
@@ -80,12 +79,16 @@ class Batch:
             even = 1 / len(probabilities) if mask is None else mask / mask.sum(0)
             probabilities += self.explore * (even - probabilities)
         if keys is not None:
-            uniform = draws.by_key(keys, self.seed, contexts, range(self.rows - n, self.rows))
+            rows = range(self.rows - n, self.rows)
+            uniform = draws.by_key(draws.listed_keys(keys, contexts, n), self.seed, rows)
         else:
-            self._uniform = self._uniform or self._source(encoded, probabilities)
+            self._uniform = self._uniform or self._source(encoded, n, probabilities)
             uniform = self._uniform(n)
         drawn = _drawn(probabilities, uniform)
         return drawn, probabilities[drawn, np.arange(n)]
+
+    def _range_checks(self) -> list[RangeCheck]:
+        return [RangeCheck(self.policy.summary, self.policy.encoding)]
 
     def _read(self, contexts: Any, available: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Give the rows×d encoded contexts, and any A×rows mask of the available actions."""
@@ -95,7 +98,7 @@ class Batch:
 
             contexts = as_frame(contexts)  # A lazy frame must be computed only once.
         encoded = encoding.transform(contexts, self._unknown)
-        self._ranges.add(encoded)
+        self._ranges[0].add(encoded)
         self.rows += len(encoded)
         return encoded, self._availability.mask(contexts, encoding, len(encoded), available)
 
@@ -111,17 +114,17 @@ class Batch:
             probabilities[:, rows] = self.policy.rule.probabilities(encoded[rows], offered)
         return probabilities
 
-    def _source(self, encoded: np.ndarray, probabilities: np.ndarray) -> draws.Uniform:
-        """Choose the source of uniform numbers for rows without keys.
+    def _source(self, encoded: np.ndarray, rows: int, probabilities: np.ndarray) -> draws.Uniform:
+        """Choose the source of uniform numbers for `rows` draws without keys.
 
         Under one seed, equal requests get equal draws. Where that would falsify the logged
         propensities, this notes a warning, and a request that must explore is drawn afresh.
         """
         if not isinstance(self.seed, int | np.integer):
-            return draws.by_generator(self.seed, len(encoded))
-        digest, rows = draws.digest(self.seed, encoded), len(encoded)
+            return draws.by_generator(self.seed, rows)
+        digest = draws.digest(self.seed, encoded)
         is_request = 0 < rows <= draws.REQUEST_ROWS
-        if is_request and (self.explore or probabilities.max(0).min() < CERTAIN):
+        if is_request and (self.explore or probabilities.max(0).min(initial=1) < CERTAIN):
             repeated = self.policy.requests.repeats(digest)
             if repeated and self.explore:
                 self._stuck = (

@@ -62,13 +62,23 @@ def by_generator(seed: Any, rows: int) -> Uniform:
         raise ValueError(f"seed must be a whole number or a generator, not {seed!r:.40}") from None
 
 
-def by_key(keys: Any, seed: Any, contexts: Any, rows: range) -> np.ndarray:
+def by_key(keys: Iterable[Any], seed: Any, rows: Iterable[int]) -> np.ndarray:
     """Give for each key the first 53 bits of the SHA-256 of "seed:key" in UTF-8, over 2^53."""
     seed = 0 if seed is None else whole("with keys, seed", seed, at_least=0)
-    if len(keys := _listed(keys, contexts)) != len(rows):
-        raise ValueError(f"keys must be one for each of the {len(rows):,} rows, not {len(keys):,}")
     texts = (f"{seed}:{text}".encode() for text in map(_text, keys, rows))
     return _uniform(b"".join(hashlib.sha256(text).digest() for text in texts))
+
+
+def shuffled(uniform: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Give each row a random integer, from its request's uniform number and its place in it.
+
+    This is the output of SplitMix64 (Steele et al. 2014) at that place, seeded by that number.
+    """
+    state = (uniform * 2**53).astype(np.uint64)
+    state += (1 + places).astype(np.uint64) * 0x9E3779B97F4A7C15
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
+    state = (state ^ state >> 27) * 0x94D049BB133111EB
+    return state ^ state >> 31
 
 
 def keys_of_file(cells: Iterable[Any]) -> list[Any]:
@@ -83,7 +93,8 @@ def _uniform(digests: bytes) -> np.ndarray:
     return (np.frombuffer(digests, ">u8")[::4] >> 11) / 2**53
 
 
-def _listed(keys: Any, contexts: Any) -> list[Any]:
+def listed_keys(keys: Any, contexts: Any, rows: int) -> np.ndarray:
+    """Give the keys of that many rows of `contexts` as an array of objects."""
     if isinstance(keys, str) and keys in (
         contexts if isinstance(contexts, dict) else getattr(contexts, "columns", ())
     ):
@@ -96,7 +107,9 @@ def _listed(keys: Any, contexts: Any) -> list[Any]:
     values = np.asarray(keys, dtype=object)
     if values.ndim > 1 and values.shape[1:] != (1,):
         raise ValueError(f"keys must be one column, not {values.shape}; join several as text")
-    return values.ravel().tolist()
+    if values.size != rows:
+        raise ValueError(f"keys must be one for each of the {rows:,} rows, not {values.size:,}")
+    return values.ravel()
 
 
 def _text(value: Any, row: int) -> str:

@@ -42,6 +42,7 @@ class Policy:
         available_columns: A dict from an action to the yes-or-no column that says where it is
             available, as in the logs. The policy reads these columns beside its contexts.
         allowed: A booleans that say which actions it may take at all, or None if it may take all.
+        n_slots: None, unless it is a `RankingPolicy`.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Policy:
     summary: Summary | None = field(repr=False, default=None)
     available_columns: Mapping[Any, Any] = field(repr=False, default_factory=dict)
     allowed: np.ndarray | None = field(repr=False, default=None)
+    n_slots: int | None = field(repr=False, default=None, kw_only=True)
     requests: RequestCounter = field(repr=False, init=False, default_factory=RequestCounter)
 
     @cached_property
@@ -72,7 +74,8 @@ class Policy:
             rule = _digest_of_code(self.rule)
         restrictions = self.availability.columns, self.availability.allowed
         parts = self.action_names, self.encoding.to_dict(), restrictions, rule
-        described = json.dumps(parts).encode()
+        ranking = (self.n_slots, self.allowed is None) if self.n_slots else ()
+        described = json.dumps(parts + ranking).encode()
         digest = hashlib.sha256(described + b"".join(a.tobytes() for a in arrays.values()))
         # With a letter first, no reader takes it for a number.
         return f"p{digest.hexdigest()[:12]}"
@@ -172,9 +175,10 @@ class Policy:
             "rule": describe(self.rule, arrays),
             "encoding": self.encoding.to_dict(),
             "available_columns": self.availability.columns,
-            "allowed": self.availability.allowed,
+            "allowed": None if self.allowed is None else self.availability.allowed,
             "contexts": describe(self.summary, arrays, "contexts"),
             "provenance": self.provenance.to_dict(),
+            "slots": self.n_slots,
         }
         write_archive(path, header, arrays)
 

@@ -62,10 +62,20 @@ class Summary:
 
 
 class RangeCheck:
-    """Counts the values that lie outside the ranges of training, over the pieces of a batch."""
+    """Counts the values that lie outside the ranges of training, over the pieces of a batch.
 
-    def __init__(self, summary: Summary | None) -> None:
-        self._summary = summary
+    Args:
+        encoding: That of the features to check, which stand in the summary from `start` on.
+        unit: What the warning calls the rows.
+    """
+
+    def __init__(
+        self, summary: Summary | None, encoding: Encoding, start: int = 0, unit: str = "rows"
+    ) -> None:
+        if summary is not None and len(summary.low) > encoding.width:
+            own = slice(start, start + encoding.width)
+            summary = Summary(summary.low[own], summary.high[own], None)
+        self._summary, self._encoding, self._unit, self._rows = summary, encoding, unit, 0
         # For each feature: how many values are beyond a fence, how many are far, and the farthest.
         self._found: dict[int, tuple[int, int, float]] = {}
 
@@ -73,6 +83,7 @@ class RangeCheck:
         """Count the values of rows×d encoded contexts."""
         if (own := self._summary) is None:
             return
+        self._rows += len(encoded)
         if not np.count_nonzero(beyond := (encoded < own.fences[0]) | (encoded > own.fences[1])):
             return
         for j in np.flatnonzero(beyond.any(0)).tolist():
@@ -83,17 +94,17 @@ class RangeCheck:
                 farthest = values[gaps.argmax()]
             self._found[j] = some + len(gaps), far + (gaps > FAR * (high - low)).sum(), farthest
 
-    def warning(self, rows: int, encoding: Encoding) -> str | None:
-        """Word the warning for a batch of `rows` rows, with at most one finding for a column."""
-        own, findings = self._summary, dict[str, str]()
+    def warning(self) -> str | None:
+        """Word the warning, with at most one finding for a column."""
+        own, rows, findings = self._summary, self._rows, dict[str, str]()
         if own is None or not self._found:
             return None
-        names = encoding.display_names
+        names = self._encoding.display_names
         for j, (some, far, farthest) in sorted(self._found.items()):
             count = some if some >= max(MANY_SHARE * rows, MANY_ROWS) else far
             if count > TAIL * rows and names[j] not in findings:
                 findings[names[j]] = (
-                    f"{count:,} of {rows:,} rows lie far outside those of training in "
+                    f"{count:,} of {rows:,} {self._unit} lie far outside those of training in "
                     f"{names[j]!r}: they reach {farthest:.4g}, and training had "
                     f"{own.low[j]:.4g} to {own.high[j]:.4g}"
                 )

@@ -20,6 +20,14 @@ def booleans(given: Any) -> np.ndarray:
     return values.astype(bool)
 
 
+def row_mask(given: Any, table: Any, rows: int) -> np.ndarray:
+    """Give one boolean for each of the rows of a table of candidates."""
+    same_index(**_parts(table, "contexts"), available=given)
+    if (mask := booleans(given)).shape != (rows,):
+        raise ValueError(f"available must be {rows} booleans, one for each row, not {mask.shape}")
+    return mask
+
+
 def availability(given: Any, contexts: Any, rows: int, action_names: Sequence[Any]) -> np.ndarray:
     """Give rows×A booleans from a table of that shape, or from one row for all `contexts`."""
     A = len(action_names)

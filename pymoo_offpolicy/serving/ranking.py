@@ -1,0 +1,196 @@
+"""A policy that ranks each request's own candidates, and fills its slots without repeats.
+
+The ranking is deterministic, except that tied candidates come in random order. With the chance
+`explore`, a uniformly random ranking replaces it. So every chance has a closed form.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy.serving import draws
+from pymoo_offpolicy.serving.arrays import THREADED_ROWS, in_chunks
+from pymoo_offpolicy.serving.batch import Batch
+from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.summary import RangeCheck
+from pymoo_offpolicy.tables.categories import CategoryIndex
+from pymoo_offpolicy.tables.requests import RequestEncoding, Requests
+
+
+@dataclass(eq=False)
+class RankingPolicy(Policy):
+    """A `Policy` for requests that bring their own candidates, as a table with a row for each.
+
+    Candidates are ranked by the rule's score for the first slot. An item that comes again in the
+    same request is never shown again, and a request with too few candidates leaves slots empty.
+
+    Attributes:
+        action_names: The items that training saw, followed by any other allowed ones.
+        allowed: A boolean for each of those. With None, it may show any item, also a new one.
+        n_slots: The number of slots that it fills.
+    """
+
+    encoding: RequestEncoding = field(repr=False)
+    n_slots: int = field(default=1, kw_only=True)
+
+    @strict_keywords
+    def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
+        """Give each row's chance in each slot (rows×slots), in the table's own order of rows.
+
+        Args:
+            contexts: A table with a row for each candidate of each request, in any order.
+            available: A yes or no for each row. Only rows with a yes may be shown.
+        """
+        with RankingBatch(self) as batch:
+            return batch.probabilities(contexts, available)
+
+    @strict_keywords
+    def sample(
+        self,
+        contexts: Any,
+        seed: int | np.random.Generator | None = None,
+        available: ArrayLike | None = None,
+        *,
+        explore: float = 0.0,
+        keys: Any = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the slots, and give each row's slot (from 1) and propensity, or 0 if not shown.
+
+        Args:
+            contexts: As for `predict_proba`.
+            seed: As for `Policy.sample`.
+            available: As for `predict_proba`.
+            explore: The chance that a request gets a uniformly random ranking.
+            keys: One text or whole number for each row, the same throughout a request. The draw
+                then depends only on the key, the seed and the request's own rows.
+        """
+        with RankingBatch(self, seed, explore) as batch:
+            return batch.sample(contexts, available, keys)
+
+    def __repr__(self) -> str:
+        return f"RankingPolicy(name={self.name!r}, n_slots={self.n_slots})"
+
+    @cached_property
+    def items(self) -> CategoryIndex:
+        """The index that finds an item among the `action_names` by any spelling."""
+        return CategoryIndex(self.action_names)
+
+    def chances(self, requests: Requests) -> np.ndarray:
+        """Give the R×slots chances for requests that this policy's encoding has encoded."""
+        return slot_chances(requests, self.scores(requests), self.n_slots)
+
+    def scores(self, requests: Requests) -> np.ndarray:
+        """Score the R candidate rows, with −∞ for those that may not be shown."""
+
+        def score(rows: np.ndarray) -> np.ndarray:
+            return np.asarray(self.rule.scores(requests.inputs(rows)))[0]
+
+        rows, excluded = np.arange(len(requests.items)), requests.repeated
+        if self.allowed is not None:
+            excluded = excluded | ~np.append(self.allowed, False).take(requests.items, mode="clip")
+        scores = in_chunks(score, rows, 4 * THREADED_ROWS) if len(rows) else rows
+        return np.where(excluded, -np.inf, scores)
+
+
+def slot_chances(requests: Requests, scores: np.ndarray, n_slots: int) -> np.ndarray:
+    """Give the R×slots chances of a ranking by R scores, in which a score of −∞ is never shown.
+
+    The k candidates of a tie each have a chance of 1/k in each of the k places that they share.
+    """
+    keys = _sort_keys(requests, scores)
+    ordered, starts = np.sort(keys), requests.offsets[requests.owners]
+    first, stop = ordered.searchsorted(keys) - starts, ordered.searchsorted(keys, "right") - starts
+    slots, shares = np.arange(n_slots)[:, None], (scores > -np.inf) / (stop - first)
+    return (((first <= slots) & (slots < stop)) * shares).T
+
+
+def _sort_keys(requests: Requests, scores: np.ndarray) -> np.ndarray:
+    """Give R integers that order the rows by request, and within it by falling score.
+
+    Scores are compared in single precision, so that the rounding errors of a matrix product do not
+    decide between equal candidates.
+    """
+    bits = np.abs(scores).astype(np.float32).view(np.int32)
+    return (requests.owners << 32) - np.where(scores < 0, -bits, bits)
+
+
+class RankingBatch(Batch):
+    """A batch of a `RankingPolicy`. Each piece must hold whole requests."""
+
+    policy: RankingPolicy
+
+    def probabilities(self, contexts: Any, available: Any) -> np.ndarray:
+        requests, order, scores = self._scored(contexts, available)
+        return _unsorted(slot_chances(requests, scores, self.policy.n_slots), order)
+
+    def sample(self, contexts: Any, available: Any, keys: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Draw each row's slot, and give its propensity too. Both are 0 if it is not shown."""
+        requests, order, scores = self._scored(contexts, available)
+        owners, n_slots = requests.owners, self.policy.n_slots
+        chances, level = (
+            slot_chances(requests, scores, n_slots),
+            np.where(scores > -np.inf, 0, scores),
+        )
+        if keys is not None:
+            uniform = self._by_key(keys, contexts, requests, order)
+        else:
+            first = requests.inputs(slice(draws.HASHED_ROWS))
+            self._uniform = self._uniform or self._source(
+                first, len(requests), chances[None, chances > 0]
+            )
+            uniform = self._uniform(len(requests))
+        if self.explore:
+            chances += self.explore * (slot_chances(requests, level, n_slots) - chances)
+            scores = np.where((uniform < self.explore)[owners], level, scores)
+        places = np.arange(len(owners)) - requests.offsets[owners]
+        ranking = np.lexsort(
+            (draws.shuffled(uniform[owners], places), _sort_keys(requests, scores))
+        )
+        places = _unsorted(places, ranking)
+        shown = np.flatnonzero((places < n_slots) & (scores > -np.inf))
+        slots, propensities = np.zeros(len(order), np.int64), np.zeros(len(order))
+        slots[order[shown]] = 1 + places[shown]
+        propensities[order[shown]] = chances[shown, places[shown]]
+        return slots, propensities
+
+    def _scored(self, table: Any, available: Any) -> tuple[Requests, np.ndarray, np.ndarray]:
+        """Give the requests, their rows' positions in the table, and those rows' scores."""
+        requests, order = self.policy.encoding.group(table, self._unknown, self.policy.items)
+        for check, values in zip(self._ranges, (requests.contexts, requests.features), strict=True):
+            check.add(values)
+        self.rows += len(order)
+        scores = self.policy.scores(requests)
+        if available is not None:
+            from pymoo_offpolicy.tables.masks import row_mask
+
+            scores[~row_mask(available, table, len(order))[order]] = -np.inf
+        return requests, order, scores
+
+    def _range_checks(self) -> list[RangeCheck]:
+        """Check a context once for each request, and the features in each row."""
+        summary, encoding = self.policy.summary, self.policy.encoding
+        return [
+            RangeCheck(summary, encoding.context, unit="requests"),
+            RangeCheck(summary, encoding.features, start=encoding.context.width),
+        ]
+
+    def _by_key(self, keys: Any, table: Any, requests: Requests, order: np.ndarray) -> np.ndarray:
+        """Give each request the uniform number of its key."""
+        rows = np.arange(self.rows - len(order), self.rows)
+        cells, firsts = draws.listed_keys(keys, table, len(order))[order], requests.offsets[:-1]
+        uniform = draws.by_key(cells[firsts], self.seed, rows[order[firsts]])
+        if (varies := cells != cells[firsts][requests.owners]).any():
+            row = rows[order[varies.argmax()]]
+            raise ValueError(f"keys, row {row}: the key differs from others of the same request")
+        return uniform
+
+
+def _unsorted(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Undo the indexing of the first axis by the permutation `order`."""
+    result = np.empty(values.shape, values.dtype)
+    result[order] = values
+    return result

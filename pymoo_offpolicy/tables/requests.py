@@ -1,0 +1,168 @@
+"""Requests that bring their own candidates, read from a long table with a row for each candidate.
+
+The modules that need pandas are imported on first use, so that a plain request does without them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from pymoo_offpolicy.tables.categories import CategoryIndex
+from pymoo_offpolicy.tables.column import Column
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.labels import key, plain
+from pymoo_offpolicy.tables.unknown import UnknownValues
+
+
+@dataclass(frozen=True)
+class Requests:
+    """n requests with R candidate rows in all, laid out like a compressed sparse row matrix.
+
+    Attributes:
+        contexts: n×d encoded contexts.
+        offsets: n + 1. Request i has the rows from `offsets[i]` up to `offsets[i + 1]`.
+        features: R×q encoded features of the candidates, including their costs.
+        items: R codes. Those below `n_known` are positions among the encoding's items. Each item
+            that the encoding does not know has a larger code of its own.
+    """
+
+    contexts: np.ndarray
+    offsets: np.ndarray
+    features: np.ndarray
+    items: np.ndarray
+    n_known: int
+
+    def __len__(self) -> int:
+        return len(self.contexts)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of candidates of each request (n)."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The request of each row (R)."""
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @cached_property
+    def repeated(self) -> np.ndarray:
+        """Whether an earlier row of the same request has the same item (R)."""
+        pairs = self.owners * (1 + self.items.max(initial=0)) + self.items
+        order, repeated = pairs.argsort(kind="stable"), np.zeros(len(pairs), bool)
+        repeated[order[1:]] = pairs[order[1:]] == pairs[order[:-1]]
+        return repeated
+
+    def inputs(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Give what a model or a rule reads of some candidate rows (rows×(d + q + 2)).
+
+        These are the context, the features, the item's code, and an indicator of an unknown item.
+        """
+        contexts, items = self.contexts[self.owners[rows]], self.items[rows, None]
+        codes = np.minimum(items, self.n_known), items >= self.n_known
+        return np.concatenate([contexts, self.features[rows], *codes], axis=1, dtype=float)
+
+    def rows_of(self, requests: slice | np.ndarray) -> np.ndarray:
+        """List the candidate rows of some requests, in the order of those requests."""
+        sizes = self.sizes[requests]
+        shifts = self.offsets[1:][requests] - sizes.cumsum()
+        return shifts.repeat(sizes) + np.arange(sizes.sum())
+
+    def take(self, requests: slice | np.ndarray) -> Self:
+        """Give some of the requests, chosen by a slice, by indices or by n booleans."""
+        rows = self.rows_of(requests)
+        return replace(
+            self,
+            contexts=self.contexts[requests],
+            offsets=np.r_[0, self.sizes[requests].cumsum()],
+            features=self.features[rows],
+            items=self.items[rows],
+        )
+
+
+class RequestEncoding(Encoding):
+    """The encoder of a long table. As an `Encoding`, it describes `Requests.inputs`.
+
+    Args:
+        request: The name of the column that says which request a row belongs to.
+        context: The encoding of the columns that are the same throughout a request.
+        features: The encoding of the candidates' own columns, with any costs among them.
+        action: The name of the column of the items' labels.
+        items: The labels that training has seen. Any other item goes by its features.
+    """
+
+    def __init__(
+        self, request: Any, context: Encoding, features: Encoding, action: Any, items: Sequence[Any]
+    ) -> None:
+        self.request, self.context, self.features = request, context, features
+        self.item = Column(action, list(items), missing=True, coded=True)
+        super().__init__([*context._columns, *features._columns, self.item], by_name=True)
+
+    def group(
+        self, table: Any, unknown: UnknownValues | None = None, items: CategoryIndex | None = None
+    ) -> tuple[Requests, np.ndarray]:
+        """Encode a long table, whose rows may come in any order.
+
+        Requests keep the order of their first rows, and so do the rows within each request.
+
+        Args:
+            unknown: As for `transform`. A new item is not counted.
+            items: The known items, followed by other labels whose codes are to be their positions.
+
+        Returns:
+            The requests, and the position in the table of each of their R rows.
+        """
+        table = self.table(table)
+        owners, names = _factorised(table, self.request, "request")
+        order = owners.argsort(kind="stable")
+        offsets = np.concatenate([[0], np.bincount(owners).cumsum()])
+        each = self.context.transform(table, unknown)
+        contexts = each[order[offsets[:-1]]]
+        if (varies := each != contexts[owners]).any():
+            row, j = np.unravel_index(varies.argmax(), varies.shape)
+            name = next(c.name for c, own in self.context.layout if j < own.stop)
+            raise ValueError(
+                f"context, column {name!r}: it varies within the request "
+                f"{plain(names[owners[row]])!r}. A context is the same throughout a request; a "
+                "column that differs between candidates belongs in features"
+            )
+        del each, varies
+        features = self.features.transform(table, unknown)[order]
+        codes = self._codes(table, items or self.item.labels)[order]
+        return Requests(contexts, offsets, features, codes, len(self.item.labels.categories)), order
+
+    def _codes(self, table: Any, known: CategoryIndex) -> np.ndarray:
+        """Give each row's code, as `Requests.items` defines it."""
+        index, labels = _factorised(table, self.item.name, "action")
+        new, codes = dict[str, int](), []
+        for label in labels:
+            if (code := known.exact.get(label)) is None and (code := known.find(label)) is None:
+                code = len(known.categories) + new.setdefault(key(label), len(new))
+            codes.append(code)
+        return np.array(codes, np.int64)[index]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Describe the encoding in types that JSON can hold."""
+        own = {"request": self.request, "context_columns": len(self.context.columns)}
+        return super().to_dict() | own
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "RequestEncoding":
+        """Undo `to_dict`."""
+        (*columns, item), k = (Column(**each) for each in data["columns"]), data["context_columns"]
+        context, features = (Encoding(own, by_name=True) for own in (columns[:k], columns[k:]))
+        return cls(data["request"], context, features, item.name, item.categories or ())
+
+
+def _factorised(table: Any, name: Any, what: str) -> tuple[np.ndarray, list[Any]]:
+    """Number a column's values in the order of their first rows, and refuse an empty cell."""
+    from pymoo_offpolicy.tables.cells import refuse, spellings
+    from pymoo_offpolicy.tables.frames import column
+
+    index, values = spellings(cells := column(table, name, what))
+    empty = [value != value or not str(value).strip() for value in values]
+    refuse(np.array([*empty, True])[index], cells, what, "is missing, and every row needs one")
+    return index, values

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pymoo_offpolicy.loading import load_policy
+from pymoo_offpolicy.serving.ranking import RankingPolicy
+from pymoo_offpolicy.serving.rules import Linear
+from pymoo_offpolicy.serving.summary import Summary
+from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.provenance import Provenance
+from pymoo_offpolicy.tables.requests import RequestEncoding
+
+# The request "r" has a tie for its second place, "s" is short, and "t" has a new item twice.
+TABLE = pd.DataFrame(
+    [
+        ("r", 30, "a", "x", 1.0),
+        ("s", 50, "b", "y", -2.0),
+        ("r", 30, "b", "y", 3.0),
+        ("t", 40, "new", "x", 2.0),
+        ("r", 30, "c", "x", 1.0),
+        ("t", 40, "New", "x", 2.0),
+        ("r", 30, "d", "y", 1.0),
+        ("t", 40, "a", "y", -1.0),
+        ("r", 30, "other", "y", 0.0),
+        ("t", 40, "b", "y", -1.5),
+    ],
+    columns=["request", "age", "film", "genre", "stars"],
+)
+CHANCES = np.array(
+    [[0, 1 / 3], [1, 0], [1, 0], [1, 0], [0, 1 / 3], [0, 0], [0, 1 / 3], [0, 1], [0, 0], [0, 0]]
+)
+EVEN = np.array([[0.2] * 2, [1, 0], [0.2] * 2, [1 / 3] * 2, [0.2] * 2, [0, 0]])[
+    [0, 1, 2, 3, 4, 5, 0, 3, 0, 3]
+]
+
+
+def by_stars(names="abcd", allowed=None):
+    context, features = Encoding.fit(TABLE[["age"]]), Encoding.fit(TABLE[["genre", "stars"]])
+    encoding = RequestEncoding("request", context, features, "film", list("abcd"))
+    weights = 1.0 * (np.array([["", *encoding.feature_names]]) == "stars")
+    rule = Linear(weights, np.zeros(encoding.width), np.ones(encoding.width))
+    summary = Summary.of(encoding.group(TABLE)[0].inputs(), encoding)
+    given = "stars", list(names), rule, encoding, Provenance()
+    return RankingPolicy(*given, summary=summary, allowed=allowed, n_slots=2)
+
+
+def copies(count):
+    table = pd.concat([TABLE] * count, ignore_index=True)
+    return table.assign(request=table.request + (table.index // len(TABLE)).astype(str))
+
+
+def test_chances_are_exact_with_ties_repeats_and_short_requests():
+    np.testing.assert_allclose(by_stars().predict_proba(TABLE), CHANCES)
+
+
+@pytest.mark.parametrize("explore", [0, 0.4, 1])
+@pytest.mark.parametrize("keyed", [False, True])
+def test_slots_are_drawn_with_their_propensities(explore, keyed):
+    table, count = copies(n := 3000), len(TABLE)
+    keys = table.request if keyed else None
+    slots, propensities = by_stars().sample(table, 1, explore=explore, keys=keys)
+    expected = (1 - explore) * CHANCES + explore * EVEN
+    shares = (slots.reshape(n, count, 1) == [1, 2]).mean(0)
+    assert (abs(shares - expected) <= 4 * np.sqrt(expected * (1 - expected) / n) + 1e-9).all()
+    padded = np.c_[np.zeros(count), expected]
+    np.testing.assert_allclose(propensities, padded[table.index % count, slots])
+    shown = table.assign(slot=slots)[slots > 0]
+    assert len(shown) == 5 * n
+    assert not shown.duplicated(["request", "slot"]).any()
+
+
+def test_a_keyed_request_gets_the_same_slots_alone_as_among_others():
+    table, policy = copies(20), by_stars()
+    slots, _ = policy.sample(table, explore=0.5, keys=table.request)
+    for _, rows in table.groupby("request"):
+        alone, _ = policy.sample(rows, explore=0.5, keys=rows.request)
+        np.testing.assert_array_equal(alone, slots[rows.index])
+    with pytest.raises(ValueError, match="keys, row 2: the key differs"):
+        policy.sample(table, keys=table.film)
+
+
+def test_only_allowed_and_available_items_are_shown_even_when_exploring(tmp_path):
+    by_stars([*"abcd", "other"], np.array([1, 0, 0, 1, 1], bool)).save(tmp_path / "policy.npz")
+    policy, table = load_policy(tmp_path / "policy.npz"), copies(50)
+    assert set(table.film[policy.sample(table, 0, explore=1)[0] > 0]) == {"a", "d", "other"}
+    chances = policy.predict_proba(TABLE, available=TABLE.film != "a")
+    assert np.argwhere(chances).tolist() == [[6, 0], [8, 1]]
+
+
+def test_a_saved_policy_still_welcomes_new_items(tmp_path):
+    (policy := by_stars()).save(tmp_path / "policy.npz")
+    loaded = load_policy(tmp_path / "policy.npz")
+    np.testing.assert_allclose(loaded.predict_proba(TABLE), CHANCES)
+    assert loaded.id == policy.id != by_stars(allowed=np.ones(4, bool)).id
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("age", 31, "column 'age': it varies within the request 'r'"),
+        ("request", None, "request, column 'request', row 4: .* is missing"),
+        ("film", " ", "action, column 'film', row 4: .* is missing"),
+    ],
+)
+def test_a_faulty_table_is_refused(name, value, message):
+    table = TABLE.copy()
+    table.loc[4, name] = value
+    with pytest.raises(ValueError, match=message):
+        by_stars().predict_proba(table)
+
+
+def test_a_table_without_rows_gets_no_slots():
+    assert by_stars().predict_proba(TABLE[:0]).shape == (0, 2)
+    assert [len(each) for each in by_stars().sample(TABLE[:0], 1, explore=0.1)] == [0, 0]
+
+
+def test_contexts_in_another_unit_are_counted_by_request():
+    with pytest.warns(UserWarning, match="3 of 3 requests lie far outside .* 'age'"):
+        by_stars().predict_proba(TABLE.assign(age=TABLE.age * 12))
+
+
+def test_some_of_the_requests_keep_their_rows():
+    requests, order = by_stars().encoding.group(TABLE)
+    taken = requests.take(np.array([2, 0]))
+    assert taken.sizes.tolist() == [4, 5]
+    assert order[requests.rows_of(np.array([2, 1]))].tolist() == [3, 5, 7, 9, 1]
+    np.testing.assert_array_equal(taken.inputs()[4:], requests.inputs()[:5])
