@@ -31,10 +31,10 @@ K, FIRST_SEED = 10, 5000
 BOOSTING = {"max_bin": 63, "min_child_samples": 40, "n_jobs": 1, "verbose": -1}
 
 
-def default(trial):
+def default(trial, model=None):
     costs = {"cost": 1.0 * (np.arange(trial.chances.shape[1]) > 0)}
     logs = Logs(trial.contexts, trial.arms, trial.outcomes, trial.chances, costs=costs)
-    problem = OffPolicyProblem(logs=logs)
+    problem = OffPolicyProblem(logs=logs, model=model)
     policies = problem.policies(minimize(problem, PessHVI(K), seed=1).X)
     return lambda: trial.mixed(np.array([each.predict_proba(trial.fresh) for each in policies]))
 

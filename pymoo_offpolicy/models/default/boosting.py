@@ -41,7 +41,7 @@ class BoostedTrees(Stage):
         # A long log is forecast row by row later, so it gets fewer trees.
         rounds = min(MAX_ROUNDS, int(MAX_TREES * min(1, 8 * FITTED_ROWS / n)) // (FOLDS * m * A))
         size = min(len(stack.validated), 2 * FITTED_ROWS // max(2, m))
-        if rounds < PATIENCE or size < LEAST_ROWS * A or not len(stack.relevant) or stack.is_smooth:
+        if rounds < PATIENCE or size < LEAST_ROWS * A or stack.is_smooth or not len(stack.relevant):
             return
         rows, features = stack.validated[:size], stack.relevant[:MAX_FEATURES]
         columns = stack.scores[np.ix_(rows, features)].T

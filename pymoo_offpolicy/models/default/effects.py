@@ -5,7 +5,7 @@ baseline's residuals, with weights that balance the actions in every context, an
 loss on the differences between the actions alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -30,8 +30,6 @@ from pymoo_offpolicy.serving.effects import Effects
 MOST_ACTIONS = 50
 # Effects are strong if their variance is this many times that of a linear regression's estimates.
 STRONG = 200
-# A second search for products finds those that the first ones hid.
-SEARCHES = 2
 # The prior probabilities that an effect depends on the baseline itself, and that it adds to the
 # mean of a logistic outcome rather than to its log odds. A scale below the last is not served.
 OF_THE_BASELINE, ADDITIVE, UNLIKELY = 0.1, 0.3, 0.02
@@ -64,7 +62,7 @@ class SparseEffects(Stage):
         links = links_of(baseline, scores)
         means, level = baseline.means(links), stack.fit.level[first].T
         values = np.concatenate([scores.T, *links], dtype=np.float32)
-        fitted, sums = np.stack([means] * 3, axis=2), {}
+        fitted, splines = np.stack([means] * 3, axis=2), {}
         repeats = np.full(len(level), True)
         for j, outcome in enumerate(stack.outcomes):
             for p, factor in enumerate(outcome.factors):
@@ -80,20 +78,54 @@ class SparseEffects(Stage):
                 left = _Residuals(
                     actions, factor.values[rows] - known, slopes, used, inverse_chances
                 )
-                sums[p, j], changes, dense = left.effects(values, chances, stack.frequencies)
+                splines[p, j], changes, dense = left.effects(values, chances, stack.frequencies)
                 repeats[j] &= dense and not factor.logistic
                 fitted[p, j, :2] += changes
 
-        own, held_out, plain = baseline.gains(fitted).swapaxes(0, 1)
-        theirs = stack.fit.held_out[first].T
-        errors, weights = stack.targets[rows].T - theirs, stack.balance[rows] * inverse_chances
-        preferences = np.where(repeats | stack.is_described, PREFERENCE_AGAINST, PREFERENCE)
-        given = zip(held_out - plain + level - theirs, own - held_out, errors, strict=True)
-        shares = np.array([_share(*each, weights, preferences[j]) for j, each in enumerate(given)])
-        if sums and shares.any():
-            columns, weights = joined(sums, means.shape[:2])
-            weights = np.moveaxis(weights, 2, 0) * (shares > 0)[:, None, None]
-            stack.effects = Effects(columns, weights, shares, stack.frequencies[None])
+        if splines:
+            own, held_out, plain = baseline.gains(fitted).swapaxes(0, 1)
+            preferences = np.where(repeats | stack.is_described, PREFERENCE_AGAINST, PREFERENCE)
+            columns, weights = joined(splines, means.shape[:2])
+            served = Effects(columns, np.moveaxis(weights, 2, 0), None, stack.frequencies[None])
+            effects = _HeldOutEffects(served, held_out - plain, own - held_out, preferences)
+            stack.effects, stack.is_smooth = (
+                effects,
+                stack.looks_like_noise(effects.blend(stack)[1]),
+            )
+
+
+@dataclass(frozen=True)
+class _HeldOutEffects:
+    """Fitted effects, whose share is chosen last, when the stack's terms are all known.
+
+    Attributes:
+        held_out: m×rows. The logged action's effect in the first validation rows.
+        corrections: m×rows. The leave-one-out corrections that `held_out` includes.
+        preferences: m slopes of the log prior of the shares.
+    """
+
+    served: Effects
+    held_out: np.ndarray
+    corrections: np.ndarray
+    preferences: np.ndarray
+
+    def __call__(self, stack: Stack) -> Effects | None:
+        shares, _ = self.blend(stack)
+        weights = self.served.weights * (shares > 0)[:, None, None]
+        return replace(self.served, weights=weights, shares=shares) if shares.any() else None
+
+    def blend(self, stack: Stack) -> tuple[np.ndarray, np.ndarray]:
+        """Give the m shares beside the stack's present terms, and the blend's rows×m errors."""
+        first = slice(self.held_out.shape[1])
+        rows, terms = stack.validated[first], stack.fit.held_out[first].T
+        changes, errors = (
+            self.held_out + stack.fit.level[first].T - terms,
+            stack.targets[rows].T - terms,
+        )
+        weights = stack.balance[rows] * stack.inverse_chances[first]
+        given = zip(changes, self.corrections, errors, self.preferences, strict=True)
+        shares = np.array([_share(*each, weights) for each in given])
+        return shares, errors.T - shares * changes.T
 
 
 def _strong_and_smooth(stack: Stack) -> bool:
@@ -152,12 +184,12 @@ class _Residuals:
         fits: dict[int, SparseFit] = {}
         for k, scale in scales.items():
             targets, weighed = errors / scale, precisions * scale**2
-            left = targets
-            for _ in range(1 if fits else SEARCHES):
-                if k == min(scales):
-                    basis.add_pairs(left, weighed, blocks)
-                fits[k] = sparse_regression(basis, targets, weighed, blocks, dense=dense)
-                left = targets - basis.sums(fits[k].weights, blocks)
+            if not fits:
+                # The search for products is repeated, because large effects hide smaller ones.
+                basis.add_pairs(targets, weighed, blocks)
+                first = sparse_regression(basis, targets, weighed, blocks, dense=dense)
+                basis.add_pairs(targets - basis.sums(first.weights, blocks), weighed, blocks)
+            fits[k] = sparse_regression(basis, targets, weighed, blocks, dense=dense)
 
         odds = [fit.elbo + np.log(ADDITIVE if k else 1 - ADDITIVE) for k, fit in fits.items()]
         result = np.zeros((2, len(frequencies), len(basis.table)))
@@ -182,8 +214,8 @@ def _share(
     changes: np.ndarray,
     corrections: np.ndarray,
     errors: np.ndarray,
-    weights: np.ndarray,
     preference: float,
+    weights: np.ndarray,
 ) -> float:
     """Give the posterior mean of the share of the n held-out `changes` that explains the `errors`.
 

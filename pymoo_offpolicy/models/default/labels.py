@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from pymoo_offpolicy.models.default.stack import Stack, Stage
+from pymoo_offpolicy.models.default.stack import FEW_ACTIONS, Stack, Stage
 
 # The number of random orders in the permutation test, and its significance level.
 PERMUTATIONS, LEVEL = 999, 0.01
@@ -23,7 +23,7 @@ class OrderedLabels(Stage):
 
     def __call__(self, stack: Stack) -> None:
         rows = stack.rows
-        if rows.labels is None or rows.action_features is not None:
+        if rows.labels is None or rows.action_features is not None or rows.n_actions <= FEW_ACTIONS:
             return
         taken, contrasts = _contrasts(stack)
         ranks = rows.labels[taken].argsort().argsort()

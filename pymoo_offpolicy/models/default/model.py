@@ -37,10 +37,10 @@ def default_stages(*learners: Stage) -> list[Stage]:
         SharedEffects(),
         ProjectionPursuit(),
         BayesianRegression(),
+        SparseEffects(),
         NeuralNetworks(),
         BoostedTrees(),
         ImportanceWeights(),
-        SparseEffects(),
     )
     return [
         OrderedLabels(),
@@ -88,6 +88,6 @@ class StackedModel(RewardModel):
             stack.centre,
             stack.scale,
             stack.baseline,
-            stack.effects,
+            stack.effects(stack),
         )
         return converted(model, lambda array: np.asarray(array).copy())

@@ -35,7 +35,9 @@ class NeuralNetworks(Stage):
 
     def __call__(self, stack: Stack) -> None:
         d = stack.scores.shape[1]
-        if d and np.bincount(stack.folds, None, FOLDS).min() >= LEAST_ROWS / FOLDS:
+        enough = d and np.bincount(stack.folds, None, FOLDS).min() >= LEAST_ROWS / FOLDS
+        # Only in a log that is long enough for a baseline can the screening show what is left.
+        if enough and not (stack.baseline and stack.is_smooth):
             inputs = stack.relevant if 1 < len(stack.relevant) <= d / 2 else np.arange(d)
             stack.fit = _Trainer(stack, inputs).stacked_on(stack.fit)
 

@@ -89,7 +89,8 @@ class Overlap(Stage):
 def _regressed(stack: Stack, targets: np.ndarray) -> np.ndarray:
     """Fit A×D weights on the features of the first rows to those rows' rows×A targets."""
     weights = None if stack.rows.weights is None else stack.rows.weights[: len(targets)]
-    return ridge(stack.first_features[:, 1:], targets, weights).T
+    features = stack.expansion.basis.features(stack.scores[: len(targets)])
+    return ridge(features[:, 1:], targets, weights).T
 
 
 def _lead_over_uniform(gains: np.ndarray, propensities: np.ndarray, weights: np.ndarray) -> float:

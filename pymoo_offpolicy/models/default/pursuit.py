@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 
 from pymoo_offpolicy.models.default.basis import PROBED_ROWS
+from pymoo_offpolicy.models.default.regression import KERNEL_RANK, MAX_GRAM_CELLS
 from pymoo_offpolicy.models.default.stack import SIGNIFICANT, Stack, Stage
 from pymoo_offpolicy.serving.terms import RidgeFunction
 from pymoo_offpolicy.stats.ridge import ridge
@@ -35,11 +36,13 @@ class ProjectionPursuit(Stage):
     def __call__(self, stack: Stack) -> None:
         if (additive := stack.expansion.basis.additive) is None:
             return
-        rows, (d, q) = slice(PROBED_ROWS), (stack.scores.shape[1], stack.descriptions.shape[1])
+        rows, d = slice(PROBED_ROWS), stack.scores.shape[1]
         scores, actions, weights = stack.scores[rows], stack.rows.actions[rows], stack.weights[rows]
         descriptions, targets = stack.descriptions[actions], stack.targets[rows]
         values = np.hstack([scores, descriptions])
-        pairs = list(product(np.unique(additive.inputs), d + np.arange(min(q, len(SLOPES)))))
+        # Of many action features, those with the most distinct values are tried.
+        varied = np.argsort([-len(np.unique(each)) for each in descriptions.T], kind="stable")
+        pairs = list(product(np.unique(additive.inputs), d + varied[:KERNEL_RANK]))
         design = np.hstack([additive(scores), stack.properties.values[actions]])
         for _ in range(MOST_INDICES):
             coefficients = ridge(design, targets, weights)
@@ -49,6 +52,8 @@ class ProjectionPursuit(Stage):
             if search.evidence(direction[None]) < LEAST_EVIDENCE:
                 return
             cosines, index = _cosines(search.resolution(direction)), values @ direction
+            if stack.rows.n_actions * (design.shape[1] + len(cosines)) ** 2 > MAX_GRAM_CELLS / 4:
+                return
             stretch = (cosines.shape[1] - 1) / np.ptp(index)
             on_context, on_action = np.split(stretch * direction, [d])
             offset = float(-stretch * index.min())

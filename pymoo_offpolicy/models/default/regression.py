@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymoo_offpolicy.models.default.basis import PROBED_ROWS, Expansion
+from pymoo_offpolicy.models.default.basis import ADDITIVE_RANK, PROBED_ROWS, Expansion
 from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_posteriors
-from pymoo_offpolicy.models.default.prior import Columns, Prior
+from pymoo_offpolicy.models.default.prior import ROWS_PER_TERM, Columns, Prior
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage, stacking_weights
 from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
 from pymoo_offpolicy.serving.terms import Regression
 
-# A dozen components, or additive features, suffice in one dimension; the total is limited too.
-KERNEL_RANK, MOST_KERNEL_RANK, ROWS_PER_COMPONENT = 12, 48, 8
+# The number of kernel components for each value of the context, and in all.
+KERNEL_RANK, MOST_KERNEL_RANK = 12, 32
 # One iteration takes A·D³ steps, which limits the nonlinear features, and A·D² numbers.
 MAX_WORK, MAX_GRAM_CELLS = 2**27, 2**26
 
@@ -29,11 +29,12 @@ class KernelFeatures(Stage):
 
     def __call__(self, stack: Stack) -> None:
         n, d = stack.scores.shape
-        affordable = int((MAX_WORK / stack.rows.n_actions) ** (1 / 3)) - d
-        rank = min(KERNEL_RANK * d, MOST_KERNEL_RANK, n // ROWS_PER_COMPONENT, affordable)
+        affordable = int((MAX_WORK / stack.rows.n_actions) ** (1 / 3))
+        rank = min(KERNEL_RANK * d, MOST_KERNEL_RANK, n // ROWS_PER_TERM, affordable - d)
         stack.expansion = stack.expansion.with_kernel(stack.scores, rank, stack.rng)
-        if stack.is_described and rank > 0:
-            inputs = np.arange(d) if d <= KERNEL_RANK else stack.relevant[:KERNEL_RANK]
+        if stack.is_described:
+            most = min(KERNEL_RANK, affordable // (2 * ADDITIVE_RANK))
+            inputs = np.arange(d) if d <= most else stack.relevant[:most]
             stack.expansion = stack.expansion.with_additive(stack.scores, inputs)
 
 
@@ -43,15 +44,15 @@ class SharedEffects(Stage):
     name = "shared-effects"
 
     def __call__(self, stack: Stack) -> None:
-        popularity = stack.propensity.weights @ stack.first_features.mean(0)
+        features = stack.expansion.basis.features(stack.scores[:PROBED_ROWS])
+        popularity = stack.propensity.weights @ features.mean(0)
         scores = stack.descriptions
+        q = scores.shape[1]
         expansion = Expansion.linear(scores).with_kernel(scores, KERNEL_RANK, stack.rng)
-        expansion = expansion.with_additive(scores, np.arange(scores.shape[1]))
+        expansion = expansion.with_additive(scores, np.arange(q))
         properties = Columns.of(expansion, scores)
-        squares = np.square(scores) - np.square(scores).mean(0)
-        properties = properties.extended(
-            squares / scores.shape[1] ** 0.5, "square", np.arange(scores.shape[1])
-        )
+        squares = np.square(scores) / q**0.5
+        properties = properties.extended(squares - squares.mean(0), "square", np.arange(q))
         stack.properties = properties.extended(popularity - popularity.mean(), "popularity")
 
 

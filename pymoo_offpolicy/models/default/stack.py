@@ -1,7 +1,7 @@
 """Stacking (Wolpert 1992): each stage may add a term, with a weight fitted on held-out rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -84,6 +84,7 @@ class Stack:
         scores: n×d standardised contexts.
         properties: What the regression's shared terms may use of the A actions.
         ridges: For each index that projection pursuit has found, a cosine basis along it.
+        effects: Gives the sparse effects, if any, with their shares beside the present terms.
         validated, inverse_chances: The rows for which `fit` has held-out forecasts, and the
             inverse of each one's chance to be among them.
     """
@@ -104,7 +105,7 @@ class Stack:
         self.ridges: tuple[RidgeFunction, ...] = ()
         self.outcomes: list[OutcomeLink] = []
         self.baseline: Baseline | None = None
-        self.effects: Effects | None = None
+        self.effects: Callable[[Stack], Effects | None] = lambda stack: None
         self.adjustments: tuple[Adjustment, ...] = ()
 
     @property
@@ -124,18 +125,16 @@ class Stack:
         weights = self.weights[self.validated] * self.inverse_chances
         return self.targets[self.validated], weights / weights.mean()
 
+    def looks_like_noise(self, errors: np.ndarray) -> bool:
+        """Tell whether the screening finds nothing in the first validation rows' rows×m errors."""
+        rows = self.validated[:FITTED_ROWS]
+        errors = errors[:FITTED_ROWS] * self.inverse_chances[:FITTED_ROWS, None]
+        return not len(relevant_features(self.scores[rows], self.rows.actions[rows], errors))
+
     @cached_property
     def is_smooth(self) -> bool:
-        """Whether the screening finds no structure in the held-out errors when first asked."""
-        rows = self.validated[:FITTED_ROWS]
-        errors = (self.targets[self.validated] - self.fit.held_out) * self.inverse_chances[:, None]
-        found = relevant_features(self.scores[rows], self.rows.actions[rows], errors[:FITTED_ROWS])
-        return not len(found)
-
-    @property
-    def first_features(self) -> np.ndarray:
-        """The features of the first rows, which `rows.blocked` covers."""
-        return self.expansion.basis.features(self.scores[: len(self.rows.blocked)])
+        """Whether the linear models leave only noise, so that flexible ones can be skipped."""
+        return self.looks_like_noise(self.targets[self.validated] - self.fit.held_out)
 
     @cached_property
     def propensity(self) -> PropensityModel:
