@@ -47,7 +47,7 @@ def test_noise_gets_no_ridge_function():
 
 
 def test_numeric_labels_are_a_feature_where_their_order_matters():
-    labelled = forecasts(logs_of(MEANS["match"]), labels=DOSES)
+    labelled = forecasts(logs_of(MEANS["match"], action_names=DOSES.tolist()))
     described = logs_of(MEANS["match"], action_features=DOSES[:, None])
     np.testing.assert_allclose(labelled, forecasts(described), atol=1e-6)
 

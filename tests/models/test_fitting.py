@@ -69,6 +69,15 @@ def test_trees_follow_a_jump_in_one_of_many_features():
     assert model.adjustments[0].widths * model.scale / 1.5 == pytest.approx(0.31, abs=0.02)
 
 
+def test_a_noiseless_reward_on_collinear_features_is_fitted_exactly():
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(20_000, 1)), rng.integers(6, size=20_000)
+    contexts, doses = np.hstack([x, x, x > 0, x <= 0]), np.arange(6.0)[:, None]
+    rows = Sample(Logs(contexts, actions, x[:, 0] * actions, 1 / 6, action_features=doses))
+    model = StackedModel(without=["baseline", "networks", "trees"]).fit(rows.observations, 0)
+    np.testing.assert_allclose(model.mean(contexts[:99])[0], doses * x[:99].T, atol=0.01)
+
+
 def test_a_group_stays_in_one_fold():
     groups = np.arange(90) // 3
     logs = Logs(np.zeros((90, 1)), np.arange(90) % 2, np.ones(90), 0.5, groups=groups)

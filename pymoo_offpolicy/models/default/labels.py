@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from pymoo_offpolicy.models.default.stack import FEW_ACTIONS, Stack, Stage
+from pymoo_offpolicy.models.default.splines import MOST_FEATURES
+from pymoo_offpolicy.models.default.stack import FEW_ACTIONS, FITTED_ROWS, Stack, Stage
+from pymoo_offpolicy.stats.ridge import ridge
 
 # The number of random orders in the permutation test, and its significance level.
 PERMUTATIONS, LEVEL = 999, 0.01
@@ -40,15 +43,12 @@ def _contrasts(stack: Stack) -> tuple[np.ndarray, np.ndarray]:
 
     These are the score statistics of a linear regression that all actions share.
     """
-    rows = stack.validated
-    weights = (stack.balance[rows] * stack.inverse_chances)[:, None]
-    features = np.column_stack([np.ones(len(rows)), stack.scores[rows]])
-    shared = np.linalg.lstsq(
-        features.T @ (weights * features), features.T @ (weights * stack.targets[rows])
-    )[0]
-    errors, actions = weights * (stack.targets[rows] - features @ shared), stack.rows.actions[rows]
-    taken, contrasts = np.unique(actions), []
-    for action in taken:
-        own, left = features[actions == action], errors[actions == action]
-        contrasts.append(own.T @ left / np.sqrt(np.square(own).T @ np.square(left) + 1e-12))
-    return taken, np.reshape(contrasts, (len(taken), -1))
+    rows = stack.validated[:FITTED_ROWS]
+    weights = stack.balance[rows] * stack.inverse_chances[:FITTED_ROWS]
+    features = np.column_stack([np.ones(len(rows)), stack.scores[rows, :MOST_FEATURES]])
+    shared = ridge(features[:, 1:], stack.targets[rows], weights)
+    errors = weights[:, None] * (stack.targets[rows] - features @ shared)
+    taken, actions = np.unique(stack.rows.actions[rows], return_inverse=True)
+    each = csr_array((np.ones(len(rows)), (actions, np.arange(len(rows)))))
+    products = (features * error[:, None] for error in errors.T)
+    return taken, np.hstack([each @ x / np.sqrt(each @ np.square(x) + 1e-12) for x in products])

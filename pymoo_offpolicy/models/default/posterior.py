@@ -46,8 +46,10 @@ class SharedMoments:
 class Posterior:
     """The Gaussian posterior for one target, given the D + S `ratios` of prior to noise variance.
 
+    Each action has weights of its own on the first D features. Any others enter only shared terms.
+
     Attributes:
-        weights: A×D. Each action's posterior mean, with the shared terms added in.
+        weights: Each action's posterior mean on all features, with the shared terms added in.
         sizes: D + S. Each term's sum of squared coefficients.
         determined: D + S. Each term's number of well-determined coefficients (MacKay's γ).
         noise: The estimated variance of the noise.
@@ -64,14 +66,17 @@ class Posterior:
         gram, cross, squares = moments.gram, moments.cross[target], moments.squares[target]
         columns, loadings, n = prior.columns, prior.loadings, gram[:, 0, 0].sum()
         D = len(ratios) - len(columns)
-        own_prior, shared_prior = ratios[:D], ratios[D:]
-        self.own_covariance = _inverse(gram[:, :D, :D] + np.diag(1 / own_prior))
-        # The part of each shared term that an action's own weights would absorb, A×D×S.
-        self.absorbed = self.own_covariance @ shared_moments.coupling
-        precision = shared_moments.gram - np.tensordot(
-            shared_moments.coupling, self.absorbed, [(0, 1), (0, 1)]
+        # The limit keeps the system of a noiseless reward well conditioned.
+        own_prior, shared_prior = np.split(ratios.clip(max=1e10 / n), [D])
+        root = _inverse_root(gram[:, :D, :D] + np.diag(1 / own_prior))
+        whitened = root @ shared_moments.coupling
+        # `absorbed` is the part of each shared term that an action's own weights explain, A×D×S.
+        self.own_covariance, self.absorbed = root.mT @ root, root.mT @ whitened
+        whitened = whitened.reshape(-1, len(columns))
+        root = _inverse_root(
+            shared_moments.gram - whitened.T @ whitened + np.diag(1 / shared_prior)
         )
-        self.shared_covariance = _inverse(precision + np.diag(1 / shared_prior))
+        self.shared_covariance = root.T @ root
         alone = np.matvec(self.own_covariance, cross[:, :D])
         explained = np.tensordot(alone, shared_moments.coupling, 2)
         shared = self.shared_covariance @ ((cross[:, columns] * loadings).sum(0) - explained)
@@ -87,7 +92,6 @@ class Posterior:
         ).clip(min=0)
         self.sizes = np.append(np.square(own).sum(0), np.square(shared))
         errors = squares - np.vdot(self.weights, 2 * cross - np.matvec(gram, self.weights))
-        # The floor keeps the system of a noiseless reward solvable.
         self.noise = max(errors / max(n - self.determined.sum(), 1), 1e-6)
 
     def leverages(
@@ -135,6 +139,8 @@ def fit_posteriors(moments: Moments, prior: Prior) -> list[Posterior]:
     return fits
 
 
-def _inverse(matrices: np.ndarray) -> np.ndarray:
-    """Invert positive definite matrices by their Cholesky factors, which NumPy cannot do."""
-    return torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(matrices))).numpy()
+def _inverse_root(matrices: np.ndarray) -> np.ndarray:
+    """Invert the Cholesky factors of positive definite matrices. NumPy has no triangular solver."""
+    factors = torch.linalg.cholesky(torch.from_numpy(matrices))
+    identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
+    return torch.linalg.solve_triangular(factors, identity, upper=False).numpy()

@@ -62,13 +62,14 @@ class Columns:
 class Prior:
     """An action's weights on D features are its own, plus those of S terms that actions share.
 
-    A shared term is the product of one feature of the context and one property of the action.
+    A shared term is the product of one feature of the row and one property of the action. A row's
+    features are those of its context, its action's propensity score, and any ridge functions.
     Each of the D + S terms belongs to a kind, which is a key of `VARIANCES`, and to a group. The
     terms of a group, such as the products of one context value and one action feature, share a
     factor on their kind's variance. Fitting these factors is automatic relevance determination.
     """
 
-    columns: np.ndarray  # S: the context's feature in each shared term
+    columns: np.ndarray  # S: the row's feature in each shared term
     loadings: np.ndarray  # A×S: the action's property in each shared term
     kinds: np.ndarray  # D + S
     groups: np.ndarray  # D + S
