@@ -1,6 +1,7 @@
 """The hypervolume of a set of points, differentiable and batched. Larger values are better."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -51,12 +52,13 @@ def hypervolume(
         )
     if sides.numel() == 0:
         return sides.sum((-2, -1))
-    formula = {
+    formulas: dict[str, Callable[[Tensor], Tensor]] = {
         "sweep": _sweep,
         "inclusion-exclusion": _inclusion_exclusion,
         "scalarisation": partial(_scalarisation, spherical=True),
         "box-scalarisation": partial(_scalarisation, spherical=False),
-    }[method]
+    }
+    formula = formulas[method]
     if sides.ndim == 2:
         return formula(sides)
     sets_at_once = max(1, 4 * MAX_EXACT_TERMS // (terms or N_DIRECTIONS * max(K, m)))

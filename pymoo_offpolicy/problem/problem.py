@@ -138,6 +138,7 @@ class OffPolicyProblem(Problem):
         super().__init__(
             n_var=policy_class.n_var, n_obj=m, n_ieq_constr=len(limits), xl=xl, xu=xu, vtype=float
         )
+        self.requires_kwargs = True
 
     @strict_keywords
     @standard_modes()
@@ -155,12 +156,14 @@ class OffPolicyProblem(Problem):
         """The reference point, with the signs of F. The default is computed on first use."""
         return -reference_gains(self.forecasts, self.valuation.estimator)[: self.n_obj]
 
-    def evaluate(self, X: np.ndarray, *args: Any, **kwargs: Any) -> Any:
-        """Estimate F and G, as in pymoo. `return_values_of` may also ask for "dF" and "dG"."""
-        # This call from pymoo's evaluator is the only one in which a problem sees its algorithm.
+    def _evaluate_vectorized(
+        self, X: np.ndarray, out: dict[str, np.ndarray], *args: object, **kwargs: Any
+    ) -> None:
+        # With `requires_kwargs`, pymoo's evaluator passes the algorithm, which a problem sees
+        # nowhere else.
         if self.benchmark is not None and kwargs.get("algorithm") is not None:
             show_true_scores(kwargs["algorithm"])
-        return super().evaluate(X, *args, **kwargs)
+        super()._evaluate_vectorized(X, out, *args)
 
     @standard_modes()
     def _evaluate(

@@ -23,7 +23,7 @@ class UnitVariables:
         else:
             # ZDT5 takes bits, though pymoo declares its variables as floats.
             whole = isinstance(problem, ZDT5) or np.dtype(problem.vtype).kind in "biu"
-            low, high, discrete = problem.xl, problem.xu, [whole] * problem.n_var
+            low, high, discrete = problem.xl, problem.xu, (whole,) * problem.n_var
         self.low, self.discrete = np.array(low, dtype=float), np.array(discrete)
         self.span = np.array(high, dtype=float) - self.low
         self._dtype = (problem.vtype or int) if self.discrete.all() else float
@@ -48,7 +48,7 @@ class UnitVariables:
 def _domain(variable: Variable) -> tuple[float | None, float | None, bool]:
     """Give a variable's lowest and highest value, and whether it is discrete."""
     if isinstance(variable, Real | Integer):
-        return *variable.bounds, isinstance(variable, Integer)
+        return variable.lb, variable.ub, isinstance(variable, Integer)
     return 0, len(variable.options) - 1 if isinstance(variable, Choice) else 1, True
 
 
