@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymoo_offpolicy.models.base import RewardModel
-from pymoo_offpolicy.models.default.regression import posteriors
+from pymoo_offpolicy.models.default.regression import check_size, posteriors
 from pymoo_offpolicy.models.default.stack import Stack
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.model import LinearForecast
@@ -17,6 +17,7 @@ class RidgeModel(RewardModel):
     """
 
     def fit(self, rows: Observations, seed: int) -> LinearForecast:
+        check_size(rows)
         stack = Stack(rows, (), seed)
         basis, d = stack.expansion.basis, rows.contexts.shape[1]
         # The last weight is that of the propensity score, which is 0 here.

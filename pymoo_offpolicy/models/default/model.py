@@ -23,6 +23,7 @@ from pymoo_offpolicy.models.default.regression import (
     BayesianRegression,
     KernelFeatures,
     SharedEffects,
+    check_size,
 )
 from pymoo_offpolicy.models.default.stack import Stack, Stage
 from pymoo_offpolicy.models.observations import Observations
@@ -76,6 +77,8 @@ class StackedModel(RewardModel):
 
     @borrowed_threads()
     def fit(self, rows: Observations, seed: int) -> StackedForecast:
+        if any(isinstance(stage, BayesianRegression) for stage in self.stages):
+            check_size(rows)
         stack = Stack(rows, self.stages, seed)
         for stage in self.stages:
             stage(stack)

@@ -9,6 +9,7 @@ from pymoo_offpolicy.models.default.basis import ADDITIVE_RANK, PROBED_ROWS, Exp
 from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_posteriors
 from pymoo_offpolicy.models.default.prior import ROWS_PER_TERM, Columns, Prior
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage, stacking_weights
+from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
 from pymoo_offpolicy.serving.terms import Regression
 
@@ -62,14 +63,17 @@ class BayesianRegression(Stage):
     name, learns = "regression", True
 
     def __call__(self, stack: Stack) -> None:
-        A, d = stack.rows.n_actions, stack.scores.shape[1]
-        if (cells := A * (d + 2) ** 2) > MAX_GRAM_CELLS:
-            raise ValueError(
-                f"the problem is too large: a reward model for {A:,} actions and {d:,} features "
-                f"would take {cells:,} numbers, and the limit is {MAX_GRAM_CELLS:,}; use fewer of "
-                "either"
-            )
         stack.fit = _leave_one_out(stack, posteriors(stack))
+
+
+def check_size(rows: Observations) -> None:
+    """Refuse rows whose Gram matrices would take too much memory."""
+    A, d = rows.n_actions, rows.contexts.shape[1]
+    if (cells := A * (d + 2) ** 2) > MAX_GRAM_CELLS:
+        raise ValueError(
+            f"the problem is too large: a reward model for {A:,} actions and {d:,} features would "
+            f"take {cells:,} numbers, and the limit is {MAX_GRAM_CELLS:,}; use fewer of either"
+        )
 
 
 def posteriors(stack: Stack) -> list[Posterior]:
