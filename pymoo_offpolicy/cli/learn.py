@@ -88,6 +88,8 @@ def _add_table(read: AddFlag) -> None:
     read("--group", metavar="COLUMN", help="an id, such as a user's, shared by dependent rows")
     read("--time", metavar="COLUMN", help="dates or numbers; the latest rows are then held out")
     read("--logger", metavar="COLUMN", help="says which of several policies made each decision")
+    read("--weight", metavar="COLUMN", help="sampling weights: for how many decisions a row stands")
+    read("--subgroups", help="columns to report by", **values.COLUMNS)
     read("--categorical", help="context columns whose numbers are labels", **values.COLUMNS)
     read("--available", **values.AVAILABLE)
     read("--action-names", type=values.names, metavar="ACTIONS", help="all, logged or not")

@@ -72,5 +72,6 @@ def _copies(schema: Schema, rows: Rows) -> str | None:
         f"some rows are copies of others, such as rows {first} and {second}: equal contexts have "
         "equal actions more often than the propensities allow. Copies would fall on both sides of "
         "a split and show gains that are not there. Give the log as it was before any "
-        "oversampling or join, or give group if the rows belong to one customer"
+        "oversampling or join, with weight if some rows should count more, or give group if the "
+        "rows belong to one customer"
     )

@@ -17,6 +17,7 @@ from pymoo_offpolicy.logs.recognition import provenance_of, sketches_of, split_p
 from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, merged
 from pymoo_offpolicy.logs.schema import Schema, Truth
 from pymoo_offpolicy.logs.splitting import Cut
+from pymoo_offpolicy.tables.cells import codes
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import in_library
 from pymoo_offpolicy.tables.provenance import Provenance
@@ -186,6 +187,26 @@ class BaseLogs:
     def times(self) -> np.ndarray | None:
         """n numbers in the order of time, or None. Dates are seconds since 1970."""
         return _read_only(self._rows.times)
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """n sampling weights, or None. All blocks have the scale in which they were given."""
+        return _read_only(self._rows.weights)
+
+    @property
+    def subgroup_names(self) -> dict[Any, list[Any]]:
+        """Column to report by → its labels in the whole log. A last None stands for missing."""
+        return {name: list(labels) for name, labels in self._schema.subgroups.items()}
+
+    @property
+    def subgroups(self) -> dict[Any, np.ndarray]:
+        """Column to report by → each row's position (n) in that column's `subgroup_names`."""
+        found, table = {}, self._rows.subgroups
+        for name, cells in () if table is None else table.items():
+            labels = self._schema.subgroups[name]
+            own = codes(cells, [label for label in labels if label is not None])
+            found[name] = np.where(own < 0, len(labels) - 1, own)
+        return found
 
     @property
     def costs(self) -> dict[str, np.ndarray]:

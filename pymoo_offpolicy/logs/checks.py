@@ -27,7 +27,9 @@ def rows(
     available: Any,
     groups: Any,
     times: Any,
+    weights: Any,
     counts: np.ndarray,
+    subgroups: pd.DataFrame | None = None,
     date_format: dates.DateFormat | None = None,
 ) -> tuple[Rows, bool]:
     """Check n rows of one logger. Give them unencoded, and whether their times are dates.
@@ -45,12 +47,15 @@ def rows(
         groups = _group_hashes(_column(groups, "groups"))
     if times is not None:
         times, dated = dates.times(_column(times, "time"), "time", date_format)
-    same_length(n, contexts=contexts, rewards=rewards, groups=groups, times=times)
+    if weights is not None:
+        weights = floats(cells := _column(weights, "weights"), "weight")
+        refuse(weights <= 0, cells, "weight", "is not positive; leave out rows that stand for none")
+    same_length(n, contexts=contexts, rewards=rewards, groups=groups, times=times, weights=weights)
     if available is not None:
         available = _available(available, taken, actions.labels, index)
     known = stated(as_frame(propensities), taken, actions.labels, available, counts)
-    positions = np.array(positions_of(n))
-    return Rows(positions, taken, rewards, known, contexts, frame, available, groups, times), dated
+    optional = frame, available, groups, times, weights, subgroups
+    return Rows(np.array(positions_of(n)), taken, rewards, known, contexts, *optional), dated
 
 
 def _column(given: Any, what: str) -> pd.Series:

@@ -30,6 +30,8 @@ class Roles:
     group: Any = None
     time: Any = None
     logger: Any = None
+    weight: Any = None
+    subgroups: Any = ()
     available: Any = None
     action_features: Any = None
     action_names: Sequence[Any] | None = None
@@ -44,7 +46,8 @@ class Roles:
     @property
     def labels(self) -> list[Any]:
         """The columns whose numbers are labels, which a reader must not convert."""
-        return [self.action, self.group, self.logger, *several(self.categorical)]
+        singles = self.action, self.group, self.logger
+        return [*singles, *several(self.categorical), *several(self.subgroups)]
 
     @property
     def outcome_columns(self) -> list[Any]:
@@ -70,15 +73,26 @@ class Roles:
         for name, what in costs.items():
             if folded(name) not in map(folded, picked.columns):
                 picked[name] = column(frame, name, what)
+        return self._known_beforehand(picked, "context", costs)
+
+    def subgroup_columns(self, frame: pd.DataFrame) -> pd.DataFrame | None:
+        """Give the columns to report by, or None if there are none."""
+        picked = _picked(frame, dict.fromkeys(several(self.subgroups)), "subgroups")
+        return self._known_beforehand(picked, "subgroups", {}) if picked.shape[1] else None
+
+    def _known_beforehand(
+        self, picked: pd.DataFrame, role: str, others: Mapping[str, str]
+    ) -> pd.DataFrame:
+        """Refuse columns that follow from the decision. `others` gives some another `role`."""
         later = {folded(name) for name in (self.action, *self.outcome_columns)}
         if leaks := [name for name in picked.columns if folded(name) in later]:
             raise ValueError(
-                f"{costs.get(leaks[0], 'context')}: {listed(leaks)} is the action or an outcome, "
+                f"{others.get(leaks[0], role)}: {listed(leaks)} is the action or an outcome, "
                 "and so is not known before the decision"
             )
         if isinstance(p := self.propensity, str) and folded(p) in map(folded, picked.columns):
             raise ValueError(
-                f"context: {p!r} is the propensity of the action that was taken, "
+                f"{role}: {p!r} is the propensity of the action that was taken, "
                 "and so is not known before the decision"
             )
         return picked
@@ -98,15 +112,16 @@ class Roles:
     def check_headings(self, frame: pd.DataFrame) -> None:
         """Refuse a misspelt name of the most common columns, before a long table is read."""
         _picked(frame, self.context, "context")
-        self.rewards(frame), self.propensities(frame)
-        for role in "action", "group", "time", "logger":
+        self.rewards(frame), self.propensities(frame), self.subgroup_columns(frame)
+        for role in "action", "group", "time", "logger", "weight":
             self.optional(frame, role)
 
     def suspects(self, frame: pd.DataFrame) -> list[pd.Series]:
         """Give the columns that the audit tests for being undeclared ids or times."""
         innocent = several(self.innocent)
         _picked(frame, [name for name in innocent if name != INDEX], "innocent")
-        skipped = set(map(folded, (self.action, self.group, *self.outcome_columns, *innocent)))
+        used = self.action, self.group, self.weight, *self.outcome_columns
+        skipped = set(map(folded, (*used, *innocent)))
         return [cells for cells in flat_columns(frame) if folded(cells.name) not in skipped]
 
 

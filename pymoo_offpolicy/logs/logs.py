@@ -60,6 +60,7 @@ class Logs(BaseLogs):
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
         times: n dates or numbers. `split` then holds out the latest rows.
+        weights: n sampling weights: for how many decisions each row stands, in any scale.
         costs: name → each action's known cost: a number, or the name of a column of `contexts`
             (x1, x2, … for an array). They follow the rewards, and are minimised.
         action_names: A labels; by default the logged ones, sorted.
@@ -90,6 +91,7 @@ class Logs(BaseLogs):
         bounds: Mapping[str, tuple[float, float]] | None = None,
         groups: ArrayLike | None = None,
         times: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         costs: Mapping[str, Any] | None = None,
         action_names: Sequence[Any] | None = None,
         categorical: Columns = (),
@@ -99,7 +101,9 @@ class Logs(BaseLogs):
         by_row = {"contexts": contexts, "actions": actions, "rewards": rewards, "groups": groups}
         columns = propensities.values() if isinstance(propensities, Mapping) else [propensities]
         for each in columns:
-            same_index(**by_row, times=times, propensities=each, available=available)
+            same_index(
+                **by_row, times=times, weights=weights, propensities=each, available=available
+            )
         library, rewards = library_of(contexts), as_frame(rewards)
         propensities, available = as_frame(propensities), as_frame(available)
         per_action = [
@@ -123,6 +127,7 @@ class Logs(BaseLogs):
             available=available,
             groups=groups,
             times=times,
+            weights=weights,
             counts=np.bincount(taken, minlength=len(labels)),
         )
         outcomes = checks.outcomes(names, maximize, rows.rewards.shape[1], list(space.costs))
@@ -157,6 +162,8 @@ class Logs(BaseLogs):
         group: Hashable = None,
         time: Hashable = None,
         logger: Hashable = None,
+        weight: Hashable = None,
+        subgroups: Columns = (),
         available: ByAction | Table | None = None,
         action_features: Table | ByAction | None = None,
         action_names: Sequence[Any] | None = None,
@@ -181,6 +188,8 @@ class Logs(BaseLogs):
                 unless groups persist over time.
             logger: a column that says which policy made each decision, if there were several. The
                 current one is the latest by `time`, or else by the date or version in its label.
+            weight: a column of sampling weights: for how many decisions a row stands, in any scale.
+            subgroups: columns to report by. A policy uses them only if they are contexts too.
             available: a dict from action to a column of yes or no, or n×A booleans. Actions
                 that the dict leaves out were always available.
             action_features: a dict from action to q numbers, a frame indexed by action, or A×q.

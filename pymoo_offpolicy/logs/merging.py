@@ -74,8 +74,9 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
 def _common_fields(parts: Mapping[str, Contents]) -> set[str]:
     """Refuse parts that cannot be joined, and name the fields of `Rows` that any of them has."""
     *_, current = parts.values()
+    compared = {"objectives": _objectives, "contexts": _columns, "subgroups": _subgroups}
     for name, part in parts.items():
-        for what, of in ("objectives", _objectives), ("contexts", _columns):
+        for what, of in compared.items():
             if (own := of(part.schema)) != (wanted := of(current.schema)):
                 raise ValueError(
                     f"{name}: its {what} are {listed(own)}, "
@@ -87,6 +88,8 @@ def _common_fields(parts: Mapping[str, Contents]) -> set[str]:
         raise ValueError(
             "time must be given for all parts or for none, and be dates in all or none"
         )
+    if len({"weights" in own for own in fields}) > 1:
+        raise ValueError("weight must be given for all parts or for none, and in one scale")
     return set().union(*fields)
 
 
@@ -98,6 +101,10 @@ def _objectives(schema: Schema) -> list[str]:
 
 def _columns(schema: Schema) -> list[str]:
     return sorted(map(folded, schema.encoding.columns))
+
+
+def _subgroups(schema: Schema) -> list[str]:
+    return sorted(map(str, schema.subgroups))
 
 
 def _relabelled(

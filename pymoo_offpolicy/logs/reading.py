@@ -180,6 +180,8 @@ def _parse(
                 available=from_columns(frame, roles.available, actions.labels),
                 groups=roles.optional(frame, "group"),
                 times=roles.optional(frame, "time"),
+                weights=roles.optional(frame, "weight"),
+                subgroups=roles.subgroup_columns(frame),
                 date_format=date_format,
                 counts=logger.counts,
             )

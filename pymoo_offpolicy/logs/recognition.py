@@ -116,9 +116,10 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
     distribution = known.estimates if known.estimated else known.implied(rows.actions)
     table = known.supported if distribution is None else distribution
     total = sum(share * signs(m) for share, m in zip(table.T, multipliers, strict=True))
+    weights = 1 if rows.weights is None else rows.weights  # They restore a score's mean of 0.
     if distribution is None:
-        return buckets.astype(np.intp), taken, taken / known.logged - total
-    return buckets.astype(np.intp), taken - total, taken - total
+        return buckets.astype(np.intp), taken, weights * (taken / known.logged - total)
+    return buckets.astype(np.intp), taken - total, weights * (taken - total)
 
 
 def context_hashes(encoding: Encoding, contexts: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ class Rows:
         available: n×A booleans, the mask over the action axis.
         groups: n hashes of the groups' labels, which are equal in all blocks and logs.
         times: n numbers. Dates are seconds since 1970.
+        weights: n sampling weights, in the scale in which they were given.
+        subgroups: the columns to report by, as they were given.
         table: all columns of the user's table, which are kept only until they have been audited.
     """
 
@@ -40,6 +42,8 @@ class Rows:
     available: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    subgroups: pd.DataFrame | None = None
     table: pd.DataFrame | None = None
 
     def __len__(self) -> int:

@@ -11,14 +11,17 @@ import pandas as pd
 from pymoo_offpolicy.logs.actions import Actions
 from pymoo_offpolicy.logs.blocks import Handle, Storage
 from pymoo_offpolicy.logs.costs import Cost, cost_columns, encoded_cost
-from pymoo_offpolicy.logs.rows import Rows, RowsByLogger
-from pymoo_offpolicy.tables.cells import numbers, rows_at
+from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, collected
+from pymoo_offpolicy.tables.cells import codes, distinct, numbers, rows_at
 from pymoo_offpolicy.tables.column import Column, spacing
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.parts import joined
 
 Bounds: TypeAlias = dict[str, tuple[float, float]]
 Pieces: TypeAlias = Sequence[Handle[RowsByLogger]]
+
+MAX_SUBGROUPS = 100
+"""The most labels in one column of subgroups."""
 
 
 class Truth(Protocol):
@@ -62,15 +65,20 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Schema:
-    """What all rows of a log have in common. Its splits, samples and blocks share it."""
+    """What all rows of a log have in common. Its splits, samples and blocks share it.
+
+    Attributes:
+        subgroups: for each column to report by, its labels.
+    """
 
     declared: Declaration
     encoding: Encoding
     bounds: Bounds
+    subgroups: Mapping[Any, list[Any]]
 
     @classmethod
     def infer(cls, declared: Declaration, storage: Storage, pieces: Pieces) -> "Schema":
-        """Fit the encoding and find the bounds, in at most two passes over the `pieces`.
+        """Fit the encoding, find the bounds and list the subgroups, from the `pieces`.
 
         The first pass takes evenly spaced rows, which tell numbers from categories. Unless those
         are all the rows, a second pass counts each category and looks for missing numbers.
@@ -91,7 +99,12 @@ class Schema:
             found = storage.run(partial(_column_summaries, columns, step), calls, "Encoding")
             by_column = zip(columns, *(each for piece in found for each in piece), strict=True)
             encoding = Encoding([_refitted(c, each) for c, *each in by_column], by_name=True)
-        return cls(declared, encoding, _bounds(declared, sample.rewards))
+        subgroups = {}
+        if sample.subgroups is not None:
+            counts = storage.run(_subgroup_counts, calls, "Finding subgroups")
+            by_name = collected(each for piece in counts for each in piece)
+            subgroups = {name: _subgroup_labels(name, joined(own)) for name, own in by_name.items()}
+        return cls(declared, encoding, _bounds(declared, sample.rewards), subgroups)
 
     @cached_property
     def costs(self) -> dict[str, Cost]:
@@ -143,13 +156,33 @@ def _summary(column: Column, step: int, rows: Rows) -> Any:
     assert rows.frame is not None
     cells = rows.frame[column.name]
     if column.categories is not None:
-        index, labels = pd.factorize(cells, use_na_sentinel=False)
-        return pd.DataFrame({"label": labels, "count": np.bincount(index)})
+        return _counted(cells)
     if column.length:
         return np.empty(0), cells.isna().any()
     with rows_at(rows.positions):
         values = numbers(cells, "context")
     return values[rows.positions % step == 0], np.isnan(values).any()
+
+
+def _counted(cells: pd.Series) -> pd.DataFrame:
+    index, labels = pd.factorize(cells, use_na_sentinel=False)
+    return pd.DataFrame({"label": labels, "count": np.bincount(index)})
+
+
+def _subgroup_counts(piece: Handle[RowsByLogger]) -> list[dict[Any, pd.DataFrame]]:
+    tables = (rows.subgroups for rows in piece.load().values() if rows.subgroups is not None)
+    return [{name: _counted(cells) for name, cells in table.items()} for table in tables]
+
+
+def _subgroup_labels(name: Any, seen: pd.DataFrame) -> list[Any]:
+    """List a column's labels in order, followed by None if some rows have no label."""
+    labels = distinct(seen["label"], seen["count"].to_numpy())
+    if len(labels) > MAX_SUBGROUPS:
+        raise ValueError(
+            f"subgroups, column {name!r}: it has {len(labels):,} values, and the limit is "
+            f"{MAX_SUBGROUPS}; merge them, or cut a number into ranges"
+        )
+    return labels + [None] * bool((codes(seen["label"], labels) < 0).any())
 
 
 def _refitted(column: Column, summaries: list[Any]) -> Column:
