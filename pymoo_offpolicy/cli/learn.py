@@ -21,6 +21,7 @@ from pymoo_offpolicy.cli.values import AddFlag, Keywords, Merge
 
 if TYPE_CHECKING:
     from pymoo_offpolicy.logs import Logs
+    from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
@@ -196,7 +197,7 @@ def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
             print(f"The recommended policy, {policy.name}, is saved as {SELECTED}.\n\n{policy}")
 
 
-def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs]:
+def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs | ScannedLogs]:
     from pymoo_offpolicy.logs import Logs
 
     return partial(Logs.scan, scratch=scratch, progress=progress) if scan else Logs.read

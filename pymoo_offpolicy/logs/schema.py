@@ -25,7 +25,10 @@ MAX_SUBGROUPS = 100
 
 
 class Truth(Protocol):
-    """What simulated logs know about the world that made them. It is for scoring only."""
+    """What simulated logs know about the world that made them. It is for scoring only.
+
+    Its methods take encoded contexts. If it has an `encoding`, the logs use that one.
+    """
 
     def matches(self, benchmark: Any) -> bool:
         """Tell whether the logs were simulated from this benchmark."""
@@ -87,14 +90,15 @@ class Schema:
         samples = storage.run(partial(_spaced_rows, step), calls, "Surveying")
         sample = Rows.stack([rows for piece in samples for rows in piece])
         contexts = sample.contexts if sample.frame is None else sample.frame
+        known = getattr(declared.truth, "encoding", None)
         with rows_at(sample.positions):
-            encoding = Encoding.fit(
+            encoding = known or Encoding.fit(
                 contexts,
                 categorical=declared.categorical,
                 costs=cost_columns(declared.actions.costs),
                 counts=np.full(len(sample), step),
             )
-        if step > 1 and sample.frame is not None:
+        if not known and step > 1 and sample.frame is not None:
             columns = [column for column, _ in encoding.layout]
             found = storage.run(partial(_column_summaries, columns, step), calls, "Encoding")
             by_column = zip(columns, *(each for piece in found for each in piece), strict=True)

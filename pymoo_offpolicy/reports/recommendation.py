@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.objectives import Objective
@@ -67,6 +68,7 @@ class Decision(EvaluationResult):
         better = verdicts.agg(lambda own: own.isin(NO_LOSS).all() and (own == "better").any())
         return better.index[better]
 
+    @strict_keywords
     def best(self, names: pd.Index, objective: str, *, maximize: bool) -> Any:
         """Give the one of these `names` that has the best pessimistic value on an `objective`.
 
@@ -83,6 +85,7 @@ class Decision(EvaluationResult):
         shares = self.shares[self.constant_action(name)]
         return next((n for n in self.policies if n in names and shares.loc[n] > 1 - 1e-9), name)
 
+    @strict_keywords
     def constant_action(self, name: Any) -> Any:
         """Give the label of the action that the constant policy of this `name` takes."""
         return self.constant_table.action[self.constant_table.policy == name].iloc[0]
@@ -101,6 +104,7 @@ class Decision(EvaluationResult):
         constants = self.constant_table[list(self.table)]
         return pd.concat([self.table, constants], ignore_index=True)
 
+    @strict_keywords
     def contrasts(self, name: Any) -> dict[str, pd.DataFrame]:
         """Give a policy's differences, with verdicts, from each alternative that fits the question.
 

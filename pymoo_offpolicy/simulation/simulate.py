@@ -111,7 +111,6 @@ def _from_table(
         names=table.names,
         bounds=None if sigma else dict.fromkeys(table.names, (0, 1)),
         action_names=table.action_names,
-        categorical=table.encoding,
         truth=bandit,
     )
 

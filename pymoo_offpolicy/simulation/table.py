@@ -123,12 +123,13 @@ class TableBandit(Simulator):
     """The truth of logs from a table. A context's outcomes are those of all rows that have it.
 
     Attributes:
+        encoding: That of the whole table, whose other rows may hold further categories.
         loggable: The indices of the rows that are not among the fresh ones, in random order.
     """
 
     def __init__(self, table: OutcomeTable, sigma: float, rng: np.random.Generator) -> None:
         order, self.table = rng.permutation(len(table.encoded)), table
-        self.noise = np.full(table.n_obj, sigma)
+        self.encoding, self.noise = table.encoding, np.full(table.n_obj, sigma)
         fresh = min(MOST_FRESH, int(np.ceil(FRESH_SHARE * len(order))))
         self._fresh, self.loggable = table.encoded[order[:fresh]], order[fresh:]
         self._codes, self._keys = pd.factorize(_keys(table.encoded))

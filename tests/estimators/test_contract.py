@@ -1,7 +1,6 @@
 """What every registered estimator must do, and each one's formula written out in NumPy."""
 
 import pickle
-from itertools import product
 
 import numpy as np
 import pytest
@@ -67,17 +66,25 @@ def cross_fitted(sample):
     return forecasts
 
 
-def ridge_forecasts(rewards):
-    """A×N: the posterior means of the Gaussian process with the highest marginal likelihood."""
-    errors, fits = rewards - rewards.mean(), []
-    logged = np.arange(A)[:, None] == ACTIONS
-    for factor, penalty in product((1, 3, 10, 100), np.logspace(-2, 7, 19)):
-        kernel = (factor**2 + SCORES @ SCORES.T) / penalty
-        covariance = kernel * logged[ACTIONS] + np.eye(N)
-        dual = np.linalg.solve(covariance, errors)
-        loss = N * np.log(errors @ dual) + np.linalg.slogdet(covariance)[1]
-        fits.append((loss, (logged * dual) @ kernel))
-    return rewards.mean() + min(fits, key=lambda fit: fit[0])[1]
+def ridge_forecasts():
+    """m×A×N: posterior means on the whole design matrix, after six of MacKay's updates."""
+    features = np.c_[np.ones(N), SCORES / np.sqrt(2)]
+    designs = np.stack([np.kron(np.r_[np.eye(A)[a], 1], features) for a in range(A)])
+    design, targets = designs[ACTIONS, np.arange(N)], (REWARDS - REWARDS.mean(0)) / REWARDS.std(0)
+    # Each action has an intercept and two slopes of its own, and the last three terms are shared.
+    kinds, groups = np.eye(4)[[0, 1, 1] * A + [2, 3, 3]], np.eye(6)[[0, 1, 2] * A + [3, 4, 5]]
+    first = np.array([0.002, 0.0005, 100, 0.01])
+    of_kinds, of_groups, noises = np.array([first, first]), np.ones(6), np.ones(2)
+    for _ in range(6):
+        ratios = (of_kinds @ kinds.T) * (groups @ of_groups) / noises[:, None]
+        covariances = np.linalg.inv([design.T @ design + np.diag(1 / each) for each in ratios])
+        weights = np.matvec(covariances, targets.T @ design)
+        determined = 1 - covariances.diagonal(0, 1, 2) / ratios
+        noises = np.square(targets - design @ weights.T).sum(0) / (N - determined.sum(1))
+        of_kinds = (weights**2 @ kinds + first) / (determined @ kinds + 1)
+        sizes = (weights**2 / (of_kinds @ kinds.T)).sum(0)
+        of_groups = (sizes @ groups + 4) / (determined.sum(0) @ groups + 4)
+    return (REWARDS.mean(0) + REWARDS.std(0) * (designs @ weights.T)).transpose(2, 0, 1)
 
 
 def by_hand(name, sample):
@@ -100,8 +107,7 @@ def by_hand(name, sample):
             errors = REWARDS - cross_fitted(sample)[np.arange(N), ACTIONS]
             return by_hand("dm", sample) + w @ errors / N
         case "ridge":
-            fits = [ridge_forecasts(y) for y in REWARDS.T]
-            return np.einsum("kta,mat->km", PROBABILITIES, fits) / N
+            return np.einsum("kta,mat->km", PROBABILITIES, ridge_forecasts()) / N
         case "pessimistic-model":
             lower = StackedModel().fit(sample.observations, sample.seed).lower(CONTEXTS).T
             return np.einsum("kta,tam->km", PROBABILITIES, lower) / N

@@ -46,7 +46,7 @@ def logs():
     )
     action, price = rng.choice(ACTIONS, n), rng.uniform(0, 2, n)
     wanted = np.where(frame.town.isin(TOWNS[:2]), "call", np.where(frame.spend > 40, *ACTIONS[::2]))
-    by_shop = frame.shop.isin(SHOPS[::2]) * (1 + 2 * (action == "call"))
+    by_shop = frame.shop.isin(SHOPS[::2]) * 2 * (1.0 * (action == "call") - (action == ACTIONS[0]))
     by_age = (action == "call") * (frame["age in years"] - 45) / 10
     y = (action == wanted) + by_shop + by_age + rng.normal(0, 0.1, n)
     return Logs.from_frame(

@@ -80,7 +80,7 @@ class _Search:
         axes = np.eye(self.values.shape[1])
         starts = np.array([axes[i] + SLOPES[:, None] * axes[j] for i, j in pairs])
         evidence = np.array([self.evidence(each) for each in starts])
-        direction, others = np.vstack(starts)[evidence.argmax()], axes[np.unique(pairs)]
+        direction, others = np.concatenate(starts)[evidence.argmax()], axes[np.unique(pairs)]
         for step in 0.6 ** np.arange(1, 2 * OCTAVES - 2):
             tried = np.vstack([direction, direction + step * others, direction - step * others])
             scores = self.evidence(tried) - LEAST_EVIDENCE * np.count_nonzero(tried, axis=1)
@@ -112,7 +112,7 @@ class _Search:
         sums, sizes = sums.reshape(-1, k, bins), np.bincount(cells, None, k * bins).reshape(k, bins)
         statistics, freedom = [], []
         for _ in range(OCTAVES + 1):
-            statistics.insert(0, (sums**2 / np.maximum(sizes, 1)).sum(2))
-            freedom.insert(0, (sizes > 0).sum(1))
+            statistics.append((sums**2 / np.maximum(sizes, 1)).sum(2))
+            freedom.append((sizes > 0).sum(1))
             sums, sizes = sums[..., ::2] + sums[..., 1::2], sizes[:, ::2] + sizes[:, 1::2]
-        return np.diff(np.stack(statistics, axis=2)), np.diff(np.stack(freedom, axis=1))
+        return np.diff(np.stack(statistics[::-1], 2)), np.diff(np.stack(freedom[::-1], 1))
