@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 
 class KeywordError(ValueError, TypeError):
@@ -62,3 +63,15 @@ def strict_keywords(function: Function) -> Function:
         return function(*arguments, **keywords)
 
     return cast(Function, checked)
+
+
+def strict_methods(cls: Class) -> Class:
+    """Apply `strict_keywords` to a class's constructor and to its public instance methods.
+
+    A method that takes `**keywords` passes them on, and is left as it is.
+    """
+    for name, method in vars(cls).items():
+        is_public = inspect.isfunction(method) and (name == "__init__" or name[0] != "_")
+        if is_public and not inspect.getfullargspec(inspect.unwrap(method)).varkw:
+            setattr(cls, name, strict_keywords(method))
+    return cls

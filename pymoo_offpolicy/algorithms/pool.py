@@ -11,12 +11,10 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pymoo_offpolicy.algorithms.ascent import coarse_ascent
-from pymoo_offpolicy.algorithms.scores import Score
+from pymoo_offpolicy.algorithms.scores import RESOLUTION, Score
 from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.problem import OffPolicyProblem
 
-# A policy lies on a limit if its slack is less than this share of the objective's spread.
-AT_THE_LIMIT = 1e-4
 # After this many bisections of the search box, single precision cannot tell the ends apart.
 MAX_HALVINGS = 24
 # The descent to a feasible policy sees only some rows, so it aims for a slack of this share of the
@@ -57,7 +55,7 @@ def best_subset(gains: Tensor, K: int, score: Score, *, sweeps: int = 0) -> np.n
     if misses.min() > 0:
         return np.array([misses.argmin()])
     feasible = np.flatnonzero(misses == 0)
-    front = feasible[_undominated(gains[feasible, : problem.n_obj].numpy())]
+    front = feasible[moocore.is_nondominated(-gains[feasible, : problem.n_obj].numpy())]
     binding = np.flatnonzero((problem.limits(gains) > 0).any(0))
     fixed = nearest_to_limits(gains[front], binding, score)
     points = gains[front, : problem.n_obj]
@@ -68,7 +66,7 @@ def nearest_to_limits(gains: Tensor, limits: Sequence[int] | np.ndarray, score: 
     """For each of these `limits`, give the best-scoring row among those that lie nearest to it."""
     alone = score(gains[:, None, : score.problem.n_obj]).numpy()
     G = score.problem.limits.scaled(gains)[:, limits]
-    return np.where(G.max(0) - 2 * AT_THE_LIMIT <= G, alone[:, None], -np.inf).argmax(0).tolist()
+    return np.where(G.max(0) - 2 * RESOLUTION <= G, alone[:, None], -np.inf).argmax(0).tolist()
 
 
 def onto_limits(problem: OffPolicyProblem, pool: Pool, K: int, evaluate: Evaluate) -> Pool:
@@ -87,7 +85,7 @@ def onto_limits(problem: OffPolicyProblem, pool: Pool, K: int, evaluate: Evaluat
     for these in [*each, np.ones(len(limits), dtype=bool)]:
         G = limits.scaled(pool.gains)
         points = pool.gains[:, :m].numpy() / problem.valuation.sample.spread[:m]
-        useful = _undominated(np.hstack([points, -G.clip(0)]))
+        useful = moocore.is_nondominated(np.hstack([-points, G.clip(0)]))
         meets = (G[:, these] <= 0).all(1)
         inside, outside = np.flatnonzero(useful & meets), np.flatnonzero(useful & ~meets)
         if len(inside) and len(outside):
@@ -106,7 +104,7 @@ def _bisect(
     crossed = these & (problem.limits.scaled(outer.gains) > 0)
     for _ in range(MAX_HALVINGS):
         slack = np.where(crossed, -problem.limits.scaled(inner.gains), np.inf).min(1)
-        (far,) = np.nonzero(slack > AT_THE_LIMIT)
+        (far,) = np.nonzero(slack > RESOLUTION)
         if len(far) == 0:
             break
         middle = evaluate((inner.X[far] + outer.X[far]) / 2)
@@ -127,7 +125,3 @@ def _descend(problem: OffPolicyProblem, X: np.ndarray) -> np.ndarray:
         return -torch.nn.functional.normalize(slope, eps=1e-300)
 
     return coarse_ascent(valuation, X, gradient)
-
-
-def _undominated(points: np.ndarray) -> np.ndarray:
-    return moocore.is_nondominated(points, maximise=True)

@@ -12,7 +12,8 @@ from pymoo_offpolicy.indicators.selection import MarginalGains, SetScore, Volume
 from pymoo_offpolicy.problem import OffPolicyProblem
 from pymoo_offpolicy.problem.reference import gain_ranges
 
-# Policies are the same if they differ by less than this share of the distance to the reference.
+# Two values count as equal if they differ by less than this share of their scale. So does a value
+# and its limit.
 RESOLUTION = 1e-4
 # A policy is needed only if some utility would lose more than this share of its range without it.
 UTILITY_RESOLUTION = 0.01

@@ -10,7 +10,8 @@ from pymoo.core.sampling import Sampling
 from pymoo_offpolicy.algorithms.ascent import COARSE_STEPS
 from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm
 from pymoo_offpolicy.algorithms.distillation import Gradient, fine_tune, imitate
-from pymoo_offpolicy.algorithms.pool import AT_THE_LIMIT, Pool, best_subset, onto_limits
+from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
+from pymoo_offpolicy.algorithms.scores import RESOLUTION
 from pymoo_offpolicy.indicators.selection import greedy_subset
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
 from pymoo_offpolicy.problem import Valuation
@@ -26,8 +27,6 @@ WIDEST_GAP, MAX_ROUNDS = 0.7, 16
 # A class without a gradient jumps between any two weights, so it gets fewer rounds, and a local
 # search fills the gaps.
 DISCRETE_ROUNDS = 6
-# Values that differ by less than this share of their spread differ only by rounding.
-LEAST_EXTENT = 1e-4
 # Under limits the logits are multiplied by this. The usual softmax would lose 0.2% of the gain that
 # a deterministic ranking by the forecasts has at a limit.
 GREEDIER = 5.0
@@ -138,14 +137,14 @@ class WarmStart(Start):
         the limit.
         """
         pool = self._scalarised(valuation, graph.weights)
-        least = LEAST_EXTENT * valuation.sample.spread
+        least = RESOLUTION * valuation.sample.spread
         for _ in range(MAX_ROUNDS if self.policy_class.differentiable else DISCRETE_ROUNDS):
             outcomes, G = pool.gains.numpy(), self.problem.limits.scaled(pool.gains)
             edges, feasible = graph.edges, (G <= 0).all(1)
             extent = np.maximum(np.ptp(outcomes[feasible], axis=0) if feasible.any() else 0, least)
             lengths = (np.ptp(outcomes[edges], axis=1) / extent).max(1) * feasible[edges].all(1)
             longest = np.argsort(-lengths.round(6), kind="stable")[: self.search.K]
-            crossing = ((G[edges].min(1) < -AT_THE_LIMIT) & (G[edges].max(1) > 0)).any(1)
+            crossing = ((G[edges].min(1) < -RESOLUTION) & (G[edges].max(1) > 0)).any(1)
             halved = np.r_[longest[lengths[longest] > widest], np.flatnonzero(crossing)]
             if len(halved) == 0:
                 break

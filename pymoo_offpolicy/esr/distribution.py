@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import number, strict_keywords
+from pymoo_offpolicy._util.arguments import number, strict_keywords, strict_methods
 from pymoo_offpolicy.esr.atoms import merge, orthant_mass
 
 Utility = Callable[[np.ndarray], ArrayLike]
 
 
+@strict_methods
 class ReturnDistribution:
     """A finite distribution over vectors of m objectives, in the user's units and signs.
 
@@ -25,7 +26,6 @@ class ReturnDistribution:
     (18.0, 19.0)
     """
 
-    @strict_keywords
     def __init__(
         self,
         outcomes: ArrayLike,
@@ -84,32 +84,26 @@ class ReturnDistribution:
         """The expected return, m."""
         return self.probabilities @ self.outcomes
 
-    @strict_keywords
     def ser(self, u: Utility) -> float:
         """The scalarised expected return u(E X): the utility of the average over many runs."""
         return float(utility_values(u, self.mean[None])[0])
 
-    @strict_keywords
     def esr(self, u: Utility) -> float:
         """The expected scalarised return E u(X): the mean utility of a single run."""
         return float(self.probabilities @ utility_values(u, self.outcomes))
 
-    @strict_keywords
     def scalarised(self, u: Utility) -> "ReturnDistribution":
         """The distribution of u(X), to compare by first-order stochastic dominance."""
         return ReturnDistribution(utility_values(u, self.outcomes), self.probabilities)
 
-    @strict_keywords
     def cdf(self, points: ArrayLike) -> np.ndarray:
         """P(X ≤ v in every objective) for …×m points v. +inf leaves an objective out."""
         return self._chance(points, signs=-1)
 
-    @strict_keywords
     def survival(self, points: ArrayLike) -> np.ndarray:
         """P(X > v in every objective) for …×m points v. −inf leaves an objective out."""
         return self._chance(points, signs=1, strict=True)
 
-    @strict_keywords
     def attainment(self, points: ArrayLike) -> np.ndarray:
         """P(X is at least as good as v in every objective), minimised or not, for …×m points v."""
         return self._chance(points, signs=self.signs)

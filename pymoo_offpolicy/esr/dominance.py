@@ -18,8 +18,8 @@ from pymoo_offpolicy.esr.flow import matched_mass
 TOLERANCE = 1e-9
 """Differences in probability up to this count as none. Outcomes are compared exactly."""
 
-MAX_PAIRS = 25_000_000
-MAX_SLICE = 25_000_000
+# A comparison is refused if it would hold a table of more cells than this, or update more in all.
+MAX_CELLS = 25_000_000
 MAX_UPDATES = 20_000_000_000
 
 
@@ -106,10 +106,10 @@ def _marginal_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
 def _monotone_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
     """Give the shortfall over upper sets: the mass of Y left over by a maximum flow along x ≥ y."""
     ours, theirs = np.flatnonzero(masses > 0), np.flatnonzero(masses < 0)
-    if len(ours) * len(theirs) > MAX_PAIRS:
+    if len(ours) * len(theirs) > MAX_CELLS:
         raise ValueError(
             f"matching {len(ours):,} outcomes with {len(theirs):,} is too large a task (the limit "
-            f"is {MAX_PAIRS:,} pairs): round the outcomes to fewer distinct values"
+            f"is {MAX_CELLS:,} pairs): round the outcomes to fewer distinct values"
         )
     rows, columns = np.nonzero(at_least(atoms[ours], atoms[theirs]))
     return max(0.0, float(masses[ours].sum()) - matched_mass(masses, ours[rows], theirs[columns]))
@@ -124,7 +124,7 @@ def _cdf_gap(atoms: np.ndarray, masses: np.ndarray) -> float:
     shape = np.array([len(axis) for axis in axes])
     along, *across = np.argsort(-shape)
     size = math.prod(shape[across].tolist())
-    if size > MAX_SLICE or size * len(atoms) > MAX_UPDATES:
+    if size > MAX_CELLS or size * len(atoms) > MAX_UPDATES:
         raise ValueError(
             f"the grid of {' × '.join(map(str, shape))} distinct values is too large: "
             "round the outcomes, or use order='monotone', which needs no grid"

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.arguments import strict_methods, whole
 
 OFFERS = ("newsletter", "none", "voucher")
 
 
+@strict_methods
 class SimulatedCampaign:
     """A shop that sends each customer a newsletter, a voucher or nothing. No customer is real.
 
@@ -26,12 +27,10 @@ class SimulatedCampaign:
     ['offer', 'propensity', 'visit', 'spend']
     """
 
-    @strict_keywords
     def __init__(self, seed: int | None = None) -> None:
         self._rng = np.random.default_rng(seed)
         self._seen = 0
 
-    @strict_keywords
     def customers(self, n: int) -> pd.DataFrame:
         """Draw n new customers.
 
@@ -50,7 +49,6 @@ class SimulatedCampaign:
             }
         )
 
-    @strict_keywords
     def means(self, customers: pd.DataFrame) -> dict[str, pd.DataFrame]:
         """Give the true mean `visit` and `spend`, by customer (rows) and offer (columns)."""
         recent, history = customers["recency"] <= 6, customers["history"]
@@ -64,7 +62,6 @@ class SimulatedCampaign:
         )
         return {"visit": visit, "spend": visit.mul(20 + history / 10, axis=0)}
 
-    @strict_keywords
     def send(
         self, customers: pd.DataFrame, offers: ArrayLike, propensities: ArrayLike
     ) -> pd.DataFrame:
@@ -86,7 +83,6 @@ class SimulatedCampaign:
         basket = self._rng.exponential(spend / chance)
         return log.assign(visit=visit, spend=(visit * basket).round(2))
 
-    @strict_keywords
     def trial(self, n: int) -> pd.DataFrame:
         """Log a randomised trial on n new customers, in which all offers are equally likely."""
         return self.send(self.customers(n), self._rng.choice(OFFERS, n), 1 / len(OFFERS))

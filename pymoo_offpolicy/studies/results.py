@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy._util.files import local_path, replacing
 from pymoo_offpolicy.studies import statistics
 from pymoo_offpolicy.studies.design import (
@@ -42,6 +42,7 @@ LEGEND = (
 )
 
 
+@strict_methods
 class Results:
     """The runs that a study has finished, and their statistics.
 
@@ -56,7 +57,6 @@ class Results:
             measures, and the `error` of a run that failed.
     """
 
-    @strict_keywords
     def __init__(
         self,
         study: Study,
@@ -111,7 +111,6 @@ class Results:
         ]
         return pd.DataFrame(records, columns=[*ARRAYS, "front"], dtype=object)
 
-    @strict_keywords
     def summary(self, measure: str = "share") -> pd.DataFrame:
         """Return the `mean`, its standard error `se` and the `runs` by grid, setting and method.
 
@@ -120,18 +119,15 @@ class Results:
         """
         return self._stack(statistics.summarise, measure)
 
-    @strict_keywords
     def differences(self, measure: str = "share") -> pd.DataFrame:
         """As `summary`, for `method` minus `baseline` on the same logs, for every such pair."""
         return self._stack(statistics.compare, measure)
 
-    @strict_keywords
     def ranks(self, measure: str = "share") -> pd.DataFrame:
         """As `summary`, for a method's rank on each log that all methods finished. 1 is best."""
         ascending = measure not in HYPERVOLUMES
         return self._stack(partial(statistics.mean_ranks, ascending=ascending), measure)
 
-    @strict_keywords
     def tests(self, measure: str = "share") -> pd.DataFrame:
         """Return two-sided Wilcoxon signed-rank tests of `method` against `baseline`, by log.
 
@@ -140,28 +136,23 @@ class Results:
         """
         return self._stack(statistics.wilcoxon_tests, measure)
 
-    @strict_keywords
     def convergence(self, measure: str = "share") -> pd.DataFrame:
         """As `summary`, for the policies after K, 2K, 4K, … `evaluations` and at the budget."""
         return self._stack(_curve_means, measure, self._curves(measure))
 
-    @strict_keywords
     def to_text(self, measure: str = "share") -> str:
         """Return an overview of the methods for each grid and setting, as `print` shows it."""
         overviews = (table for grid in self._tables(measure) for table in grid.overviews())
         return "\n\n".join([LEGEND, *map(Table.to_text, overviews)])
 
-    @strict_keywords
     def to_markdown(self, measure: str = "share") -> str:
         """Return the overviews, and tables of the measure by problem and method, in Markdown."""
         return _document(Table.to_markdown, self._tables(measure))
 
-    @strict_keywords
     def to_latex(self, measure: str = "share") -> str:
         """Return the tables of `to_markdown` in LaTeX. They need booktabs and graphicx."""
         return _document(Table.to_latex, self._tables(measure))
 
-    @strict_keywords
     def plots(self, measure: str = "share") -> dict[str, Figure]:
         """Return figures by name: for each grid, the means and the convergence curves."""
         figures = {}
@@ -175,7 +166,6 @@ class Results:
                     figures[f"{number}-{measure}-convergence"] = figure
         return figures
 
-    @strict_keywords
     def save(self, folder: str | PathLike[str], measure: str = "share") -> None:
         """Write the data frames as CSV files, tables.md, tables.tex and plots/NAME.png."""
         folder, tables = local_path(folder), self._tables(measure)
@@ -239,14 +229,10 @@ class Results:
         """Yield each grid's number and rows. Only within a grid do methods share all logs."""
         check_measure(measure, self.measures)
         rows = self._with_references if rows is None else rows
-        keys = rows[list(KEY)].astype(object).where(rows[list(KEY)].notna(), None)
-        places: dict[tuple[Any, ...], list[int]] = {}
-        for place, key in enumerate(keys.itertuples(index=False, name=None)):
-            places.setdefault(key, []).append(place)
         for number, grid in enumerate(self.study.grids, start=1):
             own = [run.key for run in grid.runs()]
             own += dict.fromkeys((*key[:-1], name) for name in REFERENCES for key in own)
-            yield number, rows.iloc[[place for key in own for place in places.get(key, [])]]
+            yield number, pd.DataFrame(own, columns=KEY).astype(rows.dtypes[[*KEY]]).merge(rows)
 
     def _stack(
         self,

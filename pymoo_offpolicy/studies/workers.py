@@ -9,9 +9,9 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from joblib.externals.loky import ProcessPoolExecutor
 
@@ -21,16 +21,8 @@ Task = Callable[[Run], dict[str, Any]]
 DIED = "the worker process died, as it does when it crashes or runs out of memory"
 CLUSTER_GONE = "the Dask scheduler is gone; the finished runs are kept"
 POLL_SECONDS = 1.0
-
-
-class Workers(Protocol):
-    """Workers that are addressed by name. `death` is what a future raises if its worker died."""
-
-    death: type[Exception]
-
-    def names(self) -> Collection[Hashable]: ...
-    def submit(self, name: Any, task: Task, run: Run) -> Future: ...
-    def close(self) -> None: ...
+Workers: TypeAlias = "Processes | Cluster"
+"""Workers that are addressed by name. Their `death` is what a future raises if its worker died."""
 
 
 def dispatch(
@@ -41,8 +33,8 @@ def dispatch(
     If a worker leaves, its current run fails and the rest of its batch goes to another worker.
     """
     waiting = deque(map(deque, batches))
-    held: dict[Hashable, deque[Run]] = {}
-    running: dict[Hashable, Future] = {}
+    held: dict[Any, deque[Run]] = {}
+    running: dict[Any, Future] = {}
     while waiting or held:
         present = workers.names()
         for name in list(held):
