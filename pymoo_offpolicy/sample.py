@@ -58,6 +58,8 @@ class Sample:
 
     Attributes:
         contexts, actions, propensities, groups: n×d, n, n (of the logged action), n or None.
+        weights: n sampling weights with a mean of 1, or None if all are equal.
+        clusters: The groups and the weights, which give weighted means over the rows.
         gains: n×e, the objectives that have to be estimated, with outliers replaced.
         logged_gains: The same with every reward as it was logged, for importance weighting.
         known: The objectives that are known for each action in any context. They come last.
@@ -94,6 +96,11 @@ class Sample:
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]
+        self.weights = None
+        if logs.weights is not None and np.ptp(logs.weights):
+            # Single precision removes the rounding errors by which the weights' scale would matter.
+            self.weights = np.float32(logs.weights / logs.weights.mean())[self.order].astype(float)
+        self.clusters = Clusters(self.n, self.groups, self.weights)
         self.allowed, self.utilities = _allowed_actions(logs, actions), utilities
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
         self._kept, self._signs = kept, logs.signs[kept]
@@ -111,9 +118,11 @@ class Sample:
         self.signs = np.r_[np.ones(len(utilities or ())), self._signs]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
-        self.known_gains = self.known.weights @ self.known.features(self.contexts).mean(1)
+        features = self.known.features(self.contexts).T
+        self.known_gains = self.known.weights @ self.clusters.means(features)
         known = self.known(self.contexts[:FILLED_ROWS])
-        scales = [centre_and_spread(values.ravel()) for values in (*self.gains.T, *known)]
+        scales = [centre_and_spread(values, self.weights) for values in self.gains.T]
+        scales += [centre_and_spread(values.ravel()) for values in known]
         self.centre, self.spread = np.transpose(scales)
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -174,6 +183,11 @@ class Sample:
         return self.tensor(self.contexts[:, self.known.columns].T)
 
     @cached_property
+    def weight_tensor(self) -> Tensor | None:
+        """n: the `weights`."""
+        return None if self.weights is None else self.tensor(self.weights)
+
+    @cached_property
     def available(self) -> Tensor | None:
         """A×n: the actions that a policy may take, or None where all always are."""
         if self.allowed.all():
@@ -200,11 +214,12 @@ class Sample:
             self.gains,
             self.propensities,
             self.signs[: self.gains.shape[1]],
-            Clusters(self.n, self.groups).codes,
+            self.clusters.codes,
             self.action_features,
             self.distribution(first) if self.has_distribution else None,
             ~self._supported[rows] & (True if self._available is None else self._available[rows]),
             self.encoding.coded,
+            self.weights,
             labels=self.labels if np.isfinite(self.labels).all() else None,
         )
 

@@ -67,7 +67,7 @@ class MostLoggedActions(ContextFreeChoice):
 
     def candidates(self) -> np.ndarray:
         sample = self.valuation.sample
-        counts = np.bincount(sample.actions, minlength=sample.n_actions)[sample.allowed]
+        counts = np.bincount(sample.actions, sample.weights, sample.n_actions)[sample.allowed]
         # An action that was never logged is taken only if no allowed action was.
         n_policies = min(self.K, np.count_nonzero(counts) or 1)
         most_logged = np.argsort(-counts, kind="stable")[:n_policies]

@@ -11,7 +11,6 @@ from pymoo_offpolicy.algorithms.gradient import GradientAscent
 from pymoo_offpolicy.estimators.ips import IPS
 from pymoo_offpolicy.problem import OffPolicyProblem, Valuation
 from pymoo_offpolicy.sample import Sample
-from pymoo_offpolicy.stats.clusters import Clusters
 
 
 class EHVI(GradientAscent):
@@ -84,10 +83,12 @@ class ResampledIPS(IPS):
     def fit(self, sample: Sample) -> None:
         super().fit(sample)
         sample.check_size("the resamples", self.n_resamples * sample.gains.shape[1])
-        rng, units = np.random.default_rng(self.seed), Clusters(sample.n, sample.groups)
+        rng, units = np.random.default_rng(self.seed), sample.clusters
         resamples = []
         for _ in range(self.n_resamples):
             drawn = rng.integers(len(units), size=len(units))
             counts = np.bincount(drawn, minlength=len(units))[units.codes]
-            resamples.append(self.gains * self.gains.new_tensor(counts / counts.mean())[:, None])
+            resamples.append(
+                self.gains * self.gains.new_tensor(counts / units.mean(counts))[:, None]
+            )
         self.gains = torch.cat(resamples, dim=1)

@@ -17,9 +17,12 @@ class Estimator(ABC):
 
     Attributes:
         batch_size: The rows that a gradient step needs. Importance weights need many.
+        takes_weights: Whether `statistics` applies sampling weights, by `choices.weighted` or
+            `choices.total`. Otherwise the estimator is refused for logs that have such weights.
     """
 
     batch_size = 2**15
+    takes_weights = False
 
     @abstractmethod
     def fit(self, sample: Sample) -> None:

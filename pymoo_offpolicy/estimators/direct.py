@@ -31,6 +31,7 @@ class DirectMethod(ModelBased, Estimator):
     """
 
     batch_size = PessimisticModel.batch_size
+    takes_weights = True
 
     @strict_keywords
     def __init__(self, regressor: RegressorMixin | None = None, *, n_folds: int = 3) -> None:

@@ -13,6 +13,8 @@ from pymoo_offpolicy.sample import Sample
 class ImportanceWeighted(Estimator):
     """The base of estimators that weigh each logged reward by w = π(A | x) / π₀(A | x)."""
 
+    takes_weights = True
+
     def fit(self, sample: Sample) -> None:
         self.n = sample.n
         self.actions = sample.tensor(sample.actions)
@@ -33,7 +35,8 @@ class IPS(ImportanceWeighted):
 
     def statistics(self, choices: Choices, rows: slice) -> Tensor:
         weights = self.weights(choices, rows)
-        return (weights if self.clip is None else weights.clamp(max=self.clip)) @ self.gains[rows]
+        clipped = weights if self.clip is None else weights.clamp(max=self.clip)
+        return choices.weighted(clipped) @ self.gains[rows]
 
 
 class PessimisticIPS(ImportanceWeighted):
@@ -75,8 +78,9 @@ class PessimisticIPS(ImportanceWeighted):
 
     def statistics(self, choices: Choices, rows: slice) -> Tensor:
         logged, peak = choices.of_and_peak(self.actions[rows], self.inverse_distribution[:, rows])
-        estimates = logged.double() @ self.weighted_gains[:, rows].T
-        return torch.cat([estimates, peak.square().sum(1, keepdim=True).double()], dim=1)
+        estimates = choices.weighted(logged).double() @ self.weighted_gains[:, rows].T
+        squares = choices.weighted(peak).square().sum(1, keepdim=True)
+        return torch.cat([estimates, squares.double()], dim=1)
 
     def values(self, means: Tensor) -> Tensor:
         return means[:, :-1] - self.beta * self.sigma * (means[:, -1:] / self.n).sqrt()

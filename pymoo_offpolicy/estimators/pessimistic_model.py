@@ -19,6 +19,7 @@ class PessimisticModel(ModelBased, Estimator):
 
     # Forecasts are free of the rewards' noise, so a step needs few rows.
     batch_size = 2**11
+    takes_weights = True
 
     def fit(self, sample: Sample) -> None:
         centre, scale = self.forecasts.centre, self.forecasts.scale

@@ -34,7 +34,8 @@ class LogSmoothing(ImportanceWeighted):
         self.worst, self.unit = torch.tensor(np.array([worst, unit]), device=sample.device)
 
     def statistics(self, choices: Choices, rows: slice) -> Tensor:
-        return (self.weights(choices, rows)[:, None] * self.gains[:, rows]).log1p().sum(2)
+        terms = (self.weights(choices, rows)[:, None] * self.gains[:, rows]).log1p()
+        return choices.weighted(terms).sum(2)
 
     def values(self, means: Tensor) -> Tensor:
         return self.worst + self.unit * means

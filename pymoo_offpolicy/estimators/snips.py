@@ -21,7 +21,7 @@ class SNIPS(ImportanceWeighted):
         self.gains = torch.nn.functional.pad(self.gains, (0, 1), value=1.0)
 
     def statistics(self, choices: Choices, rows: slice) -> Tensor:
-        return self.weights(choices, rows) @ self.gains[rows]
+        return choices.weighted(self.weights(choices, rows)) @ self.gains[rows]
 
     def values(self, means: Tensor) -> Tensor:
         return means[:, :-1] / means[:, -1:]

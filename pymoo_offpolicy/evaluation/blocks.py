@@ -52,7 +52,7 @@ class Nuisances:
 
     def sample(self, block: Logs) -> StratifiedSample:
         """Apply the models to a `block`."""
-        clusters, share = Clusters(len(block), block.groups), len(block) / self.rows
+        clusters, share = Clusters(len(block), block.groups, block.weights), len(block) / self.rows
         strata, stop = [], 0
         for name, own in block.loggers.items():
             rows, design = slice(stop, stop := stop + len(own)), Design.of(own, share)
@@ -128,7 +128,8 @@ class BlockScorer:
         sums: list[dict[Estimand, Scores]] = [{} for _ in samples]
 
         def score(candidate: Candidate, table: np.ndarray | None) -> None:
-            name, use = candidate.name, None if table is None else ContextUse(table, choices)
+            name = candidate.name
+            use = None if table is None else ContextUse(table, choices, whole.clusters)
             for k, sample in enumerate(samples):
                 policy = PolicyEstimator(table, sample, candidate.learned)
                 rivals = self.rivals[k] if self.rivals else None

@@ -22,7 +22,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pymoo_offpolicy.evaluation.design import rows_of
 from pymoo_offpolicy.evaluation.doubly_robust import Contrast
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, OutcomeData
 from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum, Terms
@@ -95,7 +94,7 @@ def _tables(
     tables, last = [], [first * rest, other * rest]
     for stratum, share in shares.items():
         own = [first * share, other * share]
-        ours, theirs = (rows_of(each, stratum.rows).sum(axis=1).mean() for each in own)
+        ours, theirs = map(stratum.mass, own)
         if abs(ours - theirs) > 1e-9:
             bridge, larger = abs(ours - theirs) * _bridge(stratum, latest), int(theirs > ours)
             own[1 - larger], last[larger] = own[1 - larger] + bridge, last[larger] + bridge
@@ -112,7 +111,7 @@ def _bridge(stratum: Stratum, latest: Stratum) -> np.ndarray:
     """
     assert stratum.imitation is not None
     table = stratum.imitation * latest.actions
-    mass = rows_of(table, stratum.rows).sum(axis=1).mean()
+    mass = stratum.mass(table)
     return table / mass if mass > 1e-9 else stratum.imitation
 
 
@@ -129,7 +128,7 @@ def _variance_against_logger(sample: StratifiedSample, table: np.ndarray) -> flo
     """Predict the variance of a `table` less the logger's, by E(w − 1)² = E w² − 2 E w + 1."""
     current = sample.strata[-1]
     weights = current.scorer(table).weights
-    pairing = (2 * weights.mass.mean() - 1) / len(current)
+    pairing = (2 * current.design.clusters.mean(weights.mass) - 1) / len(current)
     variance = weights.variances(sample.worst_case_variance).sum() - pairing
     return sample.inflation[current] * max(float(variance), 0.0)
 

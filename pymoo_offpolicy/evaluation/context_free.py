@@ -20,6 +20,7 @@ from pymoo_offpolicy.evaluation.estimator import DifferenceEstimator, PolicyEsti
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.outcomes import KnownCost, OutcomeData
 from pymoo_offpolicy.stats.bounds import sketches_of
+from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.mixtures import contenders, vertices
 from pymoo_offpolicy.stats.scores import Scores
@@ -30,17 +31,19 @@ MARGIN = 3.5
 """About how many standard errors a joint bound lies from its estimate. It only ranks vertices."""
 
 
-def marginal_policy(table: np.ndarray, choices: np.ndarray) -> np.ndarray:
+def marginal_policy(table: np.ndarray, choices: np.ndarray, clusters: Clusters) -> np.ndarray:
     """Average a policy's `table` over the rows that have the same `choices` (a table of booleans).
 
-    >>> marginal_policy(np.eye(2)[[0, 0, 0, 1]], np.ones((1, 2), bool))
+    >>> marginal_policy(np.eye(2)[[0, 0, 0, 1]], np.ones((1, 2), bool), Clusters(4))
     array([[0.75, 0.25]])
     """
     varying = choices.any(axis=0) & ~choices.all(axis=0)
     if len(table) == 1 or not varying.any():
-        return table.mean(axis=0, keepdims=True)
+        return clusters.means(table)[None]
     patterns = list(np.packbits(choices[:, varying], axis=1).T)
-    return pd.DataFrame(table, copy=False).groupby(patterns).transform("mean").to_numpy()
+    weighted = pd.DataFrame(clusters.weighted(table.T).T, copy=False)
+    totals = weighted.groupby(patterns).transform("sum").to_numpy()
+    return totals / totals.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +52,17 @@ class ContextUse:
 
     table: np.ndarray
     choices: np.ndarray
+    clusters: Clusters
 
     @cached_property
     def marginal(self) -> np.ndarray:
-        return marginal_policy(self.table, self.choices)
+        return marginal_policy(self.table, self.choices, self.clusters)
 
     @cached_property
     def share(self) -> float:
         """The share of decisions that context changes: the mean total variation from `marginal`."""
         pairs = zip(self.table.T, self.marginal.T, strict=True)
-        share = sum(np.abs(ours - theirs).mean() for ours, theirs in pairs) / 2
+        share = sum(self.clusters.mean(np.abs(ours - theirs)) for ours, theirs in pairs) / 2
         return float(share) if share > 1e-9 else 0.0
 
 
@@ -74,11 +78,11 @@ class Rivals:
     tables: np.ndarray
     values: Mapping[Objective, Sequence[MeanSummary]]
 
-    def expected(self, table: np.ndarray) -> np.ndarray:
+    def expected(self, table: np.ndarray, clusters: Clusters) -> np.ndarray:
         """Give each rival's expectation (R) of the entries of a `table`, averaged over the rows."""
         if self.tables.shape[1] == 1:
-            table = table.mean(axis=0, keepdims=True)
-        return (self.tables * table).sum(axis=2).mean(axis=1)
+            table = clusters.means(table)[None]
+        return clusters.means((self.tables * table).sum(axis=2).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +125,9 @@ class ContextFreeComparison:
     def _budget(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rivals' k×R known costs and the policy's k, both divided by the costs' k ranges."""
         ranges = np.array([np.ptp(each.objective.ends) or 1.0 for each in self._known])
-        rivals = [self.rivals.expected(each.costs) for each in self._known]
-        budget = np.array(
-            [(self.use.table * each.costs).mean(axis=0).sum() for each in self._known]
-        )
+        table, clusters = self.use.table, self.use.clusters
+        rivals = [self.rivals.expected(each.costs, clusters) for each in self._known]
+        budget = np.array([clusters.means(table * each.costs).sum() for each in self._known])
         costs = np.reshape(rivals, (len(ranges), len(self.rivals.tables)))
         return costs / ranges[:, None], budget / ranges, ranges
 
@@ -151,7 +154,7 @@ class ContextFreeComparison:
         # The gain over a mixture is the gain over the marginal policy, less the mixture's own gain
         # over that. The two are uncorrelated, which gives each mixture's standard error.
         own = sample.summary(self.difference_from_marginal(outcome)).sides[objective.sign < 0]
-        moves = mixtures - self.rivals.expected(self.use.marginal)
+        moves = mixtures - self.rivals.expected(self.use.marginal, sample.clusters)
         variances = (moves @ (sketches @ sketches.T) * moves).sum(axis=1).clip(0)
         errors = np.sqrt(variances + sample.share * own.standard_error**2)
         upper = -mixtures @ [each.mean for each in optimistic]

@@ -54,7 +54,8 @@ class Design:
             floors = _trusted(estimates, logs)
         else:
             floors, irregular = _recovered(logs)
-        supported, clusters = compact(logs.supported), Clusters(len(logs), logs.groups)
+        supported = compact(logs.supported)
+        clusters = Clusters(len(logs), logs.groups, logs.weights)
         floors, logged = compact(floors * supported), logs.logged_propensities
         return cls(
             logs.actions, logged, clusters, supported, distribution, floors, irregular, share
@@ -76,6 +77,12 @@ class Design:
     @property
     def n_actions(self) -> int:
         return self.supported.shape[1]
+
+    @property
+    def shares(self) -> np.ndarray:
+        """How often the logger took each action (A)."""
+        counts = np.bincount(self.actions, self.clusters.weights, self.n_actions)
+        return counts / counts.sum()
 
     def logged(self, table: np.ndarray) -> np.ndarray:
         """Give each row's entry (n) of a `table` for the action that it took."""

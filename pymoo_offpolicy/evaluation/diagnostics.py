@@ -10,7 +10,7 @@ from pymoo_offpolicy.stats.importance import effective_rows
 
 
 class PolicyTotals(NamedTuple):
-    """Sums for one policy, which add up across blocks.
+    """Sums for one policy, which add up across blocks. A row counts as its sampling weight.
 
     Attributes:
         rows: the number of rows in the blocks.
@@ -20,7 +20,7 @@ class PolicyTotals(NamedTuple):
         weights, squares: the sum of its importance weights in those, and that of their squares.
         unsupported: its mass, summed over those rows, on actions that the logger does not take.
         weak: the same for the other actions with weak overlap.
-        largest: its largest weight.
+        largest: its largest importance weight.
     """
 
     rows: float
@@ -36,16 +36,19 @@ class PolicyTotals(NamedTuple):
     @classmethod
     def of(cls, policy: PolicyEstimator, context_use: float) -> Self:
         """Sum over a block, in which context changes the share `context_use` of the decisions."""
-        n, by_stratum = policy.sample.clusters.rows, policy.weights
-        judged = sum(len(each) for each in by_stratum if each in policy.strata)
+        n, by_stratum = policy.sample.clusters.total_weight, policy.weights
+        judged = sum(s.design.clusters.total_weight for s in by_stratum if s in policy.strata)
         sums, largest = np.zeros(4), 0.0
         for stratum, own in by_stratum.items():
-            weights, unsupported = own.weights * (judged / len(stratum)), own.unsupported.mean()
-            weak = 0.0 if own.weak is None else own.weak.mass.mean() - unsupported
+            clusters = stratum.design.clusters
+            weights = clusters.weighted(own.weights) * (judged / len(stratum))
+            unsupported = clusters.mean(own.unsupported)
+            weak = 0.0 if own.weak is None else clusters.mean(own.weak.mass) - unsupported
             masses = judged * np.array([unsupported + own.hidden_gap, weak])
             sums += [weights.sum(), weights @ weights, *masses]
-            largest = max(largest, weights.max())
-        actions = sum(len(s) * own.shares for s, own in policy.current_weights.items())
+            largest = max(largest, own.weights.max() * (judged / clusters.total_weight))
+        current = policy.current_weights.values()
+        actions = sum(own.design.clusters.total_weight * own.shares for own in current)
         return cls._make([n, n * context_use, actions, judged, *sums, largest])
 
     @classmethod

@@ -54,7 +54,7 @@ class EarlierLoggers:
         """
         used, table = design.supported.any(axis=0), design.distribution
         if table is None or len(table) > 1:
-            table = np.bincount(design.actions, minlength=design.n_actions)[None]
+            table = design.shares[None]
             if name in self.models:
                 table = softmax(self.models[name](block.contexts).effects.astype(float), axis=1)
         table = table * used

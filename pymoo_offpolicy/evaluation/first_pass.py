@@ -24,7 +24,8 @@ MOST_CONSTANTS = 64
 class Subsample(NamedTuple):
     """Rows drawn at random, in random order but with those of a cluster next to each other.
 
-    `units` numbers the clusters, and `folds` gives each row's fold for cross-fitting.
+    `units` numbers the clusters, `folds` gives each row's fold for cross-fitting, and `weights` are
+    the sampling weights, or ones.
     """
 
     contexts: np.ndarray
@@ -35,6 +36,7 @@ class Subsample(NamedTuple):
     folds: np.ndarray
     times: np.ndarray
     loggers: np.ndarray
+    weights: np.ndarray
 
     @classmethod
     def of(cls, block: Logs, share: float) -> Self:
@@ -53,6 +55,7 @@ class Subsample(NamedTuple):
             clusters.folds()[rows],
             np.zeros(len(rows)) if block.times is None else block.times[rows],
             np.array(list(loggers), object)[stops.searchsorted(rows, "right")],
+            np.ones(len(rows)) if block.weights is None else block.weights[rows],
         )
 
     @classmethod
@@ -64,7 +67,8 @@ class Subsample(NamedTuple):
 
     def units_of(self, rows: np.ndarray) -> Clusters:
         """Give the clusters of the `rows` where the booleans are true."""
-        return Clusters(len(self.units), self.units).take(rows)
+        weights = self.weights if np.ptp(self.weights) else None
+        return Clusters(len(self.units), self.units, weights).take(rows)
 
 
 class LoggerRecord(NamedTuple):
@@ -182,7 +186,8 @@ def choices_of(block: Logs) -> np.ndarray:
 
 
 def _of_block(sampled: float, block: Logs) -> FirstPass:
-    A, choices, weights = block.n_actions, choices_of(block), 1 / block.logged_propensities
+    A, choices = block.n_actions, choices_of(block)
+    weights = (1 if block.weights is None else block.weights) / block.logged_propensities
     loggers = {
         name: LoggerRecord(
             len(own), own.provenance, np.all(own.supported, axis=0), np.isin(range(A), own.actions)

@@ -124,7 +124,7 @@ def _adjust_level(
     unexplained = values - effects[np.arange(len(values)), block.actions]
     for feature, size in block.encoding.coded.items():
         codes, residuals = block.contexts[:, feature].astype(int), unexplained - level
-        level += cross_fitted_means(codes, size, residuals, clusters) - residuals.mean()
+        level += cross_fitted_means(codes, size, residuals, clusters) - clusters.mean(residuals)
     sizes = [len(own) for own in block.loggers.values()]
     seasons = np.repeat(np.arange(len(sizes)), sizes)
     if block.times is not None:

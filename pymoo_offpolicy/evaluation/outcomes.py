@@ -41,8 +41,8 @@ class EstimatedOutcome:
         logged_effects: n, the effect of each row's logged action.
         mean_range: two arrays (n or 1), the lowest and the highest that any action's expected
             outcome is taken to be. They stand in where the log says nothing about an action.
-        tails: for the residuals, and then for the values about their mean: how far below and above
-            (2) a new row could lie, and the standard deviation.
+        tails: how far below and above 0 (2) a new row's residual could lie, and the residuals'
+            standard deviation.
     """
 
     objective: Objective
@@ -53,7 +53,7 @@ class EstimatedOutcome:
     effects: np.ndarray
     logged_effects: np.ndarray
     mean_range: tuple[np.ndarray, ...]
-    tails: list[tuple[np.ndarray, float]]
+    tails: tuple[np.ndarray, float]
 
     @classmethod
     def of(
@@ -69,7 +69,7 @@ class EstimatedOutcome:
 
         The `season` (n) is what each row's logger and time add to the forecast's level.
         """
-        common_level, effects = forecast or (values.mean(keepdims=True), np.zeros((1, 1)))
+        common_level, effects = forecast or (np.array([clusters.mean(values)]), np.zeros((1, 1)))
         logged = np.zeros(len(values))
         if forecast is not None:
             logged[:] = effects[np.arange(len(values)), actions]
@@ -81,7 +81,7 @@ class EstimatedOutcome:
             extrapolated = np.isfinite(ends) & ~np.array(objective.declared)
             own = np.minimum(distances, np.abs(extremes(Tails.of(residuals))))
             distances = np.where(extrapolated, own, distances)
-        tails = [(distances, residuals.std()), (np.abs(ends - values.mean()), values.std())]
+        tails = distances, np.sqrt(clusters.variance(residuals))
         mean_range = _mean_range(objective, values, level)
         return cls(
             objective, clusters, values, level, common_level, effects, logged, mean_range, tails
@@ -105,8 +105,8 @@ class EstimatedOutcome:
 
         It is the factor by which weights under weak overlap are noisier than the others.
         """
-        squares = np.mean([np.mean((self.values - end) ** 2) for end in self.mean_range])
-        return float(np.clip(squares / (self.residuals.var() or 1), 1, 1000))
+        squares = np.mean([self.clusters.mean((self.values - end) ** 2) for end in self.mean_range])
+        return float(np.clip(squares / (self.clusters.variance(self.residuals) or 1), 1, 1000))
 
     @cached_property
     def supports(self) -> list[np.ndarray]:
@@ -117,7 +117,8 @@ class EstimatedOutcome:
         already accounts for that. At least one standard deviation remains.
         """
         normal, supports = np.sqrt(2 * np.log(len(self.clusters))), []
-        for distances, spread in self.tails:
+        mean, variance = self.clusters.mean(self.values), self.clusters.variance(self.values)
+        for distances, spread in self.tails, (np.abs(self.objective.ends - mean), variance**0.5):
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
         return supports

@@ -5,7 +5,7 @@ built to be cheap and to add little noise: ridge regression, then target encodin
 many categories, then gradient boosting only where a single tree finds structure in the residuals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -74,14 +74,17 @@ class NuisanceModel:
         """
         location, scale = contexts.mean(axis=0), contexts.std(axis=0)
         scale[scale == 0], scale[list(coded)] = 1, np.inf
-        x, residuals = _standardised(contexts, location, scale), values - values.mean()
-        design_effect = clusters.design_effect(residuals)
+        x, residuals = _standardised(contexts, location, scale), values - clusters.mean(values)
+        # The ridge regression allows for uneven weights by itself.
+        design_effect = replace(clusters, weights=None).design_effect(values - values.mean())
+        weights = clusters.relative_weights
         terms = [np.arange(len(x)), *(np.flatnonzero(actions == a) for a in range(n_actions))]
         coefficients, boosted = np.zeros((x.shape[1], len(terms))), {}
         for term, rows in enumerate(terms):
-            coefficients[:, term] = _screened_ridge(x[rows], residuals[rows], design_effect)
+            own = None if weights is None else weights[rows]
+            coefficients[:, term] = _screened_ridge(x[rows], residuals[rows], own, design_effect)
             residuals[rows] -= x[rows] @ coefficients[:, term]
-        coefficients[-1, 0] += values.mean()
+        coefficients[-1, 0] += clusters.mean(values)
         categories = {}
         for feature, size in coded.items():
             codes = contexts[:, feature].astype(int)
@@ -89,9 +92,9 @@ class NuisanceModel:
             residuals -= categories[feature][codes]
         for term, rows in enumerate(terms):
             most, probe = min(MOST_TREES, trees // n_actions if term else trees), rows[:PROBE_ROWS]
-            if most >= 5 and _is_nonlinear(x[probe], residuals[probe], clusters.codes[probe]):
-                unit = residuals[rows].std()
-                boosted[term] = _booster(most).fit(x[rows], residuals[rows] / unit), unit
+            if most >= 5 and _is_nonlinear(x[probe], residuals[probe], clusters, probe):
+                unit, own = residuals[rows].std(), None if weights is None else weights[rows]
+                boosted[term] = _booster(most).fit(x[rows], residuals[rows] / unit, own), unit
                 residuals[rows] -= unit * boosted[term][0].predict(x[rows])
         return cls(location, scale, (values.min(), values.max()), coefficients, categories, boosted)
 
@@ -119,26 +122,35 @@ def _standardised(contexts: np.ndarray, location: np.ndarray, scale: np.ndarray)
     return x
 
 
-def _screened_ridge(x: np.ndarray, y: np.ndarray, design_effect: float) -> np.ndarray:
+def _screened_ridge(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, design_effect: float
+) -> np.ndarray:
     """Regress on the features that correlate most with `y`. The others get a coefficient of 0."""
     coefficients = np.zeros(x.shape[1])
     if len(y) >= 2 * design_effect:
-        kept = np.abs(y @ x).argsort()[-MOST_FEATURES:]
-        coefficients[kept] = ridge(x[:, kept], y, intercept=False, design_effect=design_effect)
+        kept = np.abs((y if weights is None else weights * y) @ x).argsort()[-MOST_FEATURES:]
+        coefficients[kept] = ridge(
+            x[:, kept], y, weights, intercept=False, design_effect=design_effect
+        )
     return coefficients
 
 
-def _is_nonlinear(x: np.ndarray, residuals: np.ndarray, clusters: np.ndarray) -> bool:
+def _is_nonlinear(
+    x: np.ndarray, residuals: np.ndarray, clusters: Clusters, rows: np.ndarray
+) -> bool:
     """Test whether a small tree, fitted on two thirds of the rows, predicts the other `residuals`.
 
     The covariance of predictions and residuals must exceed three cluster-robust standard errors.
+    The data are those of these `rows` of the `clusters`.
     """
     if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
         return False
     cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
     tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
-    products = tree.fit(x[:cut], y[:cut]).predict(x[cut:]) * (y[cut:] - y[cut:].mean())
-    return bool(products.sum() > 3 * np.linalg.norm(np.bincount(clusters[cut:], products)))
+    fitted, tested = clusters.take(rows[:cut]), clusters.take(rows[cut:])
+    predictions = tree.fit(x[:cut], y[:cut], fitted.relative_weights).predict(x[cut:])
+    totals = tested.totals(predictions * (y[cut:] - tested.mean(y[cut:])))
+    return bool(totals.sum() > 3 * np.linalg.norm(totals))
 
 
 def _booster(trees: int) -> HistGradientBoostingRegressor:

@@ -41,6 +41,10 @@ class Stratum:
         rows = np.arange(len(keep))[self.rows][own]
         return replace(self, rows=rows, design=self.design.within(own))
 
+    def mass(self, table: np.ndarray) -> float:
+        """Give the mean total probability, in these rows, of a `table` for the block."""
+        return self.design.clusters.mean(rows_of(table, self.rows).sum(axis=1))
+
     def scorer(self, table: np.ndarray | None) -> PolicyScorer:
         """Score, in these rows, the policy with this `table` for the block; None is the logger."""
         return PolicyScorer(None if table is None else rows_of(table, self.rows), self.design)
@@ -98,7 +102,7 @@ class StratifiedSample:
         if not terms:
             return Scores.exact(0.0, n, weight=0.0)
         scores = [(s.rows, s.design.clusters, term(self._own[s][outcome])) for s, term in terms]
-        rows = sum(len(stratum) for stratum, _ in terms)
+        rows = n * sum(own.total_weight for _, own, _ in scores) / self.clusters.total_weight
         worth = rows if variance is None else 1 / (variance + 1e-9 / rows)
         return replace(stratified_sum(scores, self.clusters), weight=worth / n)
 
@@ -117,10 +121,10 @@ class StratifiedSample:
         """
         variances = stratum.scorer(table).weights.variances(self.worst_case_variance)
         if len(table) > 1:
-            own = np.square(rows_of(table, stratum.rows)).mean(axis=0)
+            own = stratum.design.clusters.means(np.square(rows_of(table, stratum.rows)))
             unused = 1 / (np.bincount(stratum.design.actions, minlength=len(own)) + 0.5)
             relative = np.divide(variances, own, out=unused, where=own > 0)
-            variances = np.square(table).mean(axis=0) * relative
+            variances = self.clusters.means(np.square(table)) * relative
         return self.inflation[stratum] * variances
 
     @cached_property

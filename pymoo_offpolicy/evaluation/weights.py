@@ -94,8 +94,9 @@ class ImportanceWeights:
         weights = self.weights - self.bounded
         weights[design.irregular] = 0
         # Truncation keeps the lower bound below the upper. One block of many gets some slack.
-        total = (mass - self.unsupported).clip(0).sum() + SLACK * deviation * (1 - design.share)
-        return WeakOverlap(mass, truncated(weights, total), rest)
+        total = clusters.weighted((mass - self.unsupported).clip(0)).sum()
+        total += SLACK * deviation * (1 - design.share)
+        return WeakOverlap(mass, truncated(weights, total, clusters.relative_weights), rest)
 
     def expected(self, values: np.ndarray, table: np.ndarray | None = None) -> np.ndarray:
         """Give Σₐ π(a | x) values(x, a) for each row (n or 1), or that for another `table`."""
@@ -107,10 +108,7 @@ class ImportanceWeights:
     @cached_property
     def shares(self) -> np.ndarray:
         """How often the policy takes each action (A)."""
-        if self.table is None:
-            counts = np.bincount(self.design.actions, minlength=self.design.n_actions)
-            return counts / counts.sum()
-        return self.table.mean(axis=0)
+        return self.design.shares if self.table is None else self.design.clusters.means(self.table)
 
     @cached_property
     def hidden_gap(self) -> float:
@@ -136,7 +134,8 @@ class ImportanceWeights:
         """
         if self.hidden_gap or not self.mass.any():
             return 0.0
-        return min(float(np.mean((self.weights - self.mass) ** 2) / np.mean(self.mass**2)), 1.0)
+        mean = self.design.clusters.mean
+        return min(mean((self.weights - self.mass) ** 2) / mean(self.mass**2), 1.0)
 
     def variances(self, worst_case: float) -> np.ndarray:
         """Give the variance that each action (A) adds to the mean, for residuals of variance 1.
@@ -148,11 +147,11 @@ class ImportanceWeights:
         assert table is not None
 
         def moments(weights: np.ndarray) -> list[np.ndarray]:
-            powers = weights / n, (weights / n) ** 2
+            powers = map(design.clusters.weighted, [weights / n, (weights / n) ** 2])
             return [np.bincount(design.actions, each, design.n_actions) for each in powers]
 
         if (p := design.distribution) is not None:
-            variances = (table**2 / np.where(p > 0, p, np.inf)).mean(axis=0) / n
+            variances = design.clusters.means(table**2 / np.where(p > 0, p, np.inf)) / n
         else:
             means, squares = moments(self.weights)
             relative = np.divide(squares, means**2, out=np.ones_like(means), where=means > 1e-100)
@@ -160,7 +159,8 @@ class ImportanceWeights:
         if self.weak is None:
             return variances
         means, squares = moments(self.weights - self.bounded)
-        gap = self.shares - self.weak.rest.mean(axis=0) - means - SLACK * np.sqrt(squares)
+        error = np.sqrt(design.clusters.unseen_weight * squares)
+        gap = self.shares - design.clusters.means(self.weak.rest) - means - SLACK * error
         spread = (squares - means * means.sum() / n).clip(0)
         return variances + (worst_case - 1) * spread + worst_case * (2 * gap.clip(0)) ** 2
 

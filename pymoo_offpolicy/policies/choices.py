@@ -24,13 +24,19 @@ class Choices:
     Args:
         logits: K×A×rows.
         available: A×rows booleans, or None. Other actions get a probability of exactly 0.
+        weights: The rows' sampling weights, or None if all are equal.
         overwrite: Whether the logits' memory may be reused, which is faster.
     """
 
     def __init__(
-        self, logits: Tensor, available: Tensor | None = None, *, overwrite: bool = False
+        self,
+        logits: Tensor,
+        available: Tensor | None = None,
+        weights: Tensor | None = None,
+        *,
+        overwrite: bool = False,
     ) -> None:
-        self._logits = logits
+        self._logits, self._weights = logits, weights
         scores = logits.detach()
         out = scores if overwrite else None
         if available is not None:
@@ -62,8 +68,12 @@ class Choices:
         return self._attached(self._entries(actions), peak)
 
     def total(self, table: Tensor) -> Tensor:
-        """Give the K×j expectations of a j×A×rows table, summed over the rows."""
-        return (self.probabilities.transpose(0, 1) @ table.permute(1, 2, 0)).sum(0)
+        """Give the K×j expectations of a j×A×rows table, summed over the `weighted` rows."""
+        return (self.probabilities.transpose(0, 1) @ self.weighted(table).permute(1, 2, 0)).sum(0)
+
+    def weighted(self, terms: Tensor) -> Tensor:
+        """Multiply …×rows terms by the rows' sampling weights."""
+        return terms if self._weights is None else terms * self._weights
 
     def _entries(self, actions: Tensor) -> Entries:
         index = actions.expand(len(self._odds), 1, -1)

@@ -11,6 +11,7 @@ from pymoo_offpolicy.models import ModelLike
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.tree import Tree
+from pymoo_offpolicy.stats.importance import resampled
 from pymoo_offpolicy.trees.effects import EffectTests, targeting_gains
 from pymoo_offpolicy.trees.front import front
 from pymoo_offpolicy.trees.search import DEFAULT_DEPTH, TIE_WEIGHT, TreeSearch, with_fallbacks
@@ -51,7 +52,8 @@ class DecisionTree(ModelBased, PolicyClass):
 
     def fit(self, sample: Sample) -> None:
         self.n_var = len(sample.signs)
-        rows = slice(rows_needed(sample.encoding, sample.n_actions * self.n_var))
+        count = rows_needed(sample.encoding, sample.n_actions * self.n_var)
+        rows = resampled(np.arange(sample.n), sample.weights)[:count]
         tests, scores = self._scores(sample, rows)
         means, e = scores.mean(0), len(tests.effect)
         # The cheapest action comes first, so that standing in for another breaks no budget.
@@ -75,14 +77,14 @@ class DecisionTree(ModelBased, PolicyClass):
         self._splits = Splits(layout, sample.contexts[rows], scores.reshape(len(scores), -1))
         self._bins = self._splits.bins(sample.contexts)
         scores = scores[:SEARCH_ROWS]
-        search = TreeSearch(self._splits, self._bins[:, : len(scores)], scores, penalties)
+        search = TreeSearch(self._splits, self._bins.take(rows[:SEARCH_ROWS], 1), scores, penalties)
         trees = {action: search.value(action) for action in range(sample.n_actions)}
         found = trees | front(search, self.depth)
         self._trees, self._values = list(found), np.array(list(found.values()))
         extent = np.ptp(self._values, axis=0)
         self._points = (self._values - self._values.min(0)) / np.where(extent > 0, extent, 1.0)
 
-    def _scores(self, sample: Sample, rows: slice) -> tuple[EffectTests, np.ndarray]:
+    def _scores(self, sample: Sample, rows: np.ndarray) -> tuple[EffectTests, np.ndarray]:
         """Test the effects, and give the rows×A×m gains that pass those tests."""
         model, contexts, actions = (
             self.forecasts.fitted,
@@ -91,9 +93,10 @@ class DecisionTree(ModelBased, PolicyClass):
         )
         means = model.mean(contexts).T
         residuals = sample.gains[rows] - means[np.arange(len(means)), actions]
-        tests = EffectTests.of(
-            means, residuals, np.bincount(sample.actions, minlength=sample.n_actions)
-        )
+        # The rows were drawn by weight, and a row of weight w adds w times the noise to a mean.
+        residuals *= 1 if sample.weights is None else np.sqrt(sample.weights[rows, None])
+        counts = np.bincount(sample.actions, sample.weights, sample.n_actions)
+        tests = EffectTests.of(means, residuals, counts)
         gains = tests.supported(model.lower(contexts).T)
         if sample.supported is not None:
             gains[~sample.supported[:, rows].cpu().numpy().T] = sample.gains.min(0)

@@ -39,6 +39,11 @@ class Valuation:
     """
 
     def __init__(self, sample: Sample, policy_class: PolicyClass, estimator: Estimator) -> None:
+        if sample.weights is not None and not estimator.takes_weights:
+            raise ValueError(
+                f"the logs have sampling weights, but {type(estimator).__name__} does not apply "
+                "them; sum over choices.weighted(terms), and set takes_weights = True"
+            )
         self.sample, self.policy_class, self.estimator = sample, policy_class, estimator
         self.steady_rows = slice(STEADY_BATCHES * estimator.batch_size)
         self._all_rows = sample.n
@@ -94,7 +99,8 @@ class Valuation:
         """Give the softmax of K policies over the available actions of some rows."""
         available = None if self.sample.available is None else self.sample.available[:, rows]
         disposable = self.policy_class.disposable_logits
-        return Choices(self.logits(X, rows), available, overwrite=disposable)
+        weights = None if self.sample.weight_tensor is None else self.sample.weight_tensor[rows]
+        return Choices(self.logits(X, rows), available, weights, overwrite=disposable)
 
     def _chunks(self, X: Tensor, start: int, stop: int) -> list[slice]:
         per_row = max(len(X) * self.sample.n_actions, self._features_per_row, LEAST_CELLS_IN_A_ROW)
@@ -110,7 +116,8 @@ class Valuation:
                 sums = sums + checkpoint(self._sums, X, rows, use_reentrant=False)
             else:
                 sums = sums + self._sums(X, rows)
-        means = sums / (stop - start)
+        weights = self.sample.weights
+        means = sums / (stop - start if weights is None else weights[start:stop].sum())
         if len(self._known) == 0:
             return self.estimator.values(means)
         means, shares = means.tensor_split([-self._known[0].numel()], dim=1)
@@ -124,9 +131,10 @@ class Valuation:
         choices = self.choices(X, rows)
         sums = self.estimator.statistics(choices, rows)
         if len(self._known):
-            counts = choices.probabilities.sum(2, keepdim=True)
+            masses = choices.weighted(choices.probabilities)
+            counts = masses.sum(2, keepdim=True)
             if len(self.sample.known.columns):
-                priced = choices.probabilities @ self.sample.cost_columns[:, rows].T
+                priced = masses @ self.sample.cost_columns[:, rows].T
                 counts = torch.cat([counts, priced], dim=2)
             sums = torch.cat([sums, counts.flatten(1)], dim=1)
         return sums.double()

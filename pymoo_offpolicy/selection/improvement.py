@@ -44,7 +44,7 @@ class Improvement(Score):
     def __init__(self, problem: OffPolicyProblem, formula: str = "auto") -> None:
         super().__init__(problem, formula)
         sample = problem.valuation.sample
-        self.logged = torch.tensor(sample.gains.mean(0))
+        self.logged = torch.tensor(sample.clusters.means(sample.gains))
         self.errors = torch.tensor(sample.spread[: len(self.logged)] / np.sqrt(sample.n))
 
     def __call__(self, gains: Tensor) -> Tensor:
@@ -141,8 +141,10 @@ def _power(problem: OffPolicyProblem, x: np.ndarray, margins: Margins) -> float:
     table = forecasts.table[..., rows].cpu().numpy()
     own = valuation.choices(valuation.tensor(x[None]).to(sample.dtype), rows).probabilities
     chosen, logged = own[0].cpu().numpy(), (sample.actions[rows], np.arange(table.shape[2]))
-    credited = CONTEXT_CREDIT * chosen + (1 - CONTEXT_CREDIT) * chosen.mean(1, keepdims=True)
-    gains = ((table * credited).sum(1) - table[:, *logged]).mean(1) * forecasts.scale
-    noise = (sample.gains[rows].T - forecasts.scale[:, None] * table[:, *logged]).std(1)
-    shift = np.sqrt(np.mean((chosen[logged] / sample.propensities[rows] - 1) ** 2))
+    clusters = sample.clusters.take(logged[1])
+    credited = CONTEXT_CREDIT * chosen + (1 - CONTEXT_CREDIT) * clusters.means(chosen.T)[:, None]
+    gains = clusters.means(((table * credited).sum(1) - table[:, *logged]).T) * forecasts.scale
+    residuals = sample.gains[rows] - forecasts.scale * table[:, *logged].T
+    noise = clusters.weighted((residuals - clusters.means(residuals)).T).std(1)
+    shift = np.sqrt(clusters.mean((chosen[logged] / sample.propensities[rows] - 1) ** 2))
     return float(margins.power(gains, noise * shift).prod())

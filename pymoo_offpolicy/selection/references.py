@@ -58,10 +58,10 @@ def reference_policies(
 
 def _action_means(logs: Logs) -> np.ndarray:
     """Give A×m mean costs, and shrunken inverse-propensity means of the outcomes."""
-    clusters, weights = Clusters(len(logs), logs.groups), 1 / logs.logged_propensities
-    costs = logs.costs
+    clusters = Clusters(len(logs), logs.groups, logs.weights)
+    costs, weights = logs.costs, 1 / logs.logged_propensities
     means = [
-        np.atleast_2d(costs[name]).mean(0)
+        clusters.means(np.atleast_2d(costs[name]))
         if name in costs
         else shrunken_means(logs.actions, logs.n_actions, values, clusters, weights)
         for name, values in zip(logs.names, plausible_rewards(logs).T, strict=True)

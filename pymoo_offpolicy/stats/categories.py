@@ -1,7 +1,7 @@
 """Target encoding: a value's mean in each category, shrunk by a one-way random-effects model.
 
 In every function, `codes` holds each row's category (n integers below `size`), and `weights` holds
-optional sampling weights (n), whose scale does not matter.
+optional weights (n), whose scale does not matter. They multiply those of the `clusters`.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ def shrunken_means(
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Give each category's shrunken mean of the `values` (n). An empty one has the overall mean."""
-    weights = np.ones(len(codes)) if weights is None else weights / weights.mean()
+    weights = _relative(weights, clusters)
     mean = np.average(values, weights=weights)
     products = weights * (values - mean)
     counts, totals = (np.bincount(codes, each, size) for each in (weights, products))
@@ -32,7 +32,7 @@ def cross_fitted_means(
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Give each row (n) its category's shrunken mean over the rows of the other folds."""
-    weights = np.ones(len(codes)) if weights is None else weights / weights.mean()
+    weights = _relative(weights, clusters)
     mean = np.average(values, weights=weights)
     products = weights * (values - mean)
     cells = clusters.folds() * size + codes
@@ -41,6 +41,11 @@ def cross_fitted_means(
         for each in (weights, products)
     )
     return mean + totals / (counts + prior_rows(codes, products, weights, clusters))
+
+
+def _relative(weights: np.ndarray | None, clusters: Clusters) -> np.ndarray:
+    weights = clusters.weighted(np.ones(clusters.rows) if weights is None else weights)
+    return weights / weights.mean()
 
 
 def noise_within(

@@ -16,18 +16,41 @@ FEW_CLUSTERS = 10
 class Clusters:
     """A partition of n rows into N independent clusters.
 
+    With sampling weights, a row counts as its `relative_weights` in every size, total and mean. So
+    a mean is Hájek's ratio estimator, and the totals of deviations from it give its variance.
+
     Attributes:
         rows: n.
         groups: each row's cluster (n codes from 0), or None if each row is a cluster of its own.
+        weights: n sampling weights in any scale, or None if all are equal.
     """
 
     rows: int
     groups: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     @property
     def codes(self) -> np.ndarray:
         """Each row's cluster (n)."""
         return np.arange(self.rows) if self.groups is None else self.groups
+
+    @cached_property
+    def total_weight(self) -> float:
+        """The sum of the weights, in the scale in which they were given."""
+        return self.rows if self.weights is None else float(self.weights.sum())
+
+    @cached_property
+    def relative_weights(self) -> np.ndarray | None:
+        """The weights (n) divided by their mean."""
+        return None if self.weights is None else self.weights / self.weights.mean()
+
+    @cached_property
+    def unseen_weight(self) -> float:
+        """The relative weight of a row outside the sample: Kish's design effect of the weights.
+
+        It is the expected weight of the row that stands for a decision drawn from the population.
+        """
+        return 1.0 if self.relative_weights is None else self.mean(self.relative_weights)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -46,23 +69,40 @@ class Clusters:
         is measured by Kish's effective number of clusters.
         """
         effective = self.rows**2 / (self.sizes @ self.sizes)
-        return max(self.rows / len(self), self.largest * float(np.exp(-effective / FEW_CLUSTERS)))
+        dominant = self.largest * float(np.exp(-effective / FEW_CLUSTERS))
+        return max(self.unseen_weight * self.rows / len(self), dominant)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def take(self, rows: np.ndarray) -> "Clusters":
         """Give the clusters of some `rows` (indices or n booleans), numbered again from 0."""
-        codes = self.codes[rows]
-        return Clusters(len(codes), None if self.groups is None else pd.factorize(codes)[0])
+        codes, weights = self.codes[rows], None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else pd.factorize(codes)[0]
+        return Clusters(len(codes), groups, weights)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Multiply the rows' `values` (n) by their relative weights."""
+        return values if self.relative_weights is None else values * self.relative_weights
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum the rows' `values` (n) within each cluster (N)."""
+        values = self.weighted(values)
         return values if self.groups is None else np.bincount(self.groups, weights=values)
 
     def mean(self, values: np.ndarray) -> float:
         """Average `values` (n, or one for all rows) over the rows."""
-        return float(values.mean())
+        return float(self.means(values))
+
+    def means(self, table: np.ndarray) -> np.ndarray:
+        """Average each column of a `table` (n×k, or 1×k for all rows) over the rows."""
+        if self.relative_weights is None or len(table) == 1:
+            return table.mean(axis=0)
+        return self.relative_weights @ table / self.rows
+
+    def variance(self, values: np.ndarray) -> float:
+        """Give the variance of the `values` (n) among the rows."""
+        return self.mean((values - self.mean(values)) ** 2)
 
     def design_effect(self, residuals: np.ndarray) -> float:
         """Estimate the factor, at least 1, by which clustering raises the variance of a mean.
@@ -70,7 +110,7 @@ class Clusters:
         The `residuals` (n) have a mean of 0.
         """
         totals = self.totals(residuals)
-        return max(float(totals @ totals / (residuals @ residuals or 1)), 1.0)
+        return max(float(totals @ totals / (self.weighted(residuals) @ residuals or 1)), 1.0)
 
     def unseen_totals(self, support: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Give the lowest and the highest total (2) to allow for in a cluster outside the sample.
@@ -84,7 +124,7 @@ class Clusters:
             values: n. The totals are those of their deviations from the mean.
         """
         if self.groups is None:
-            return support
+            return support * self.unseen_size
         residuals = values - self.mean(values)
         size = max(self.unseen_size, self.design_effect(residuals))
         totals = np.maximum(size * np.abs(support), np.abs(self.totals(residuals)).max())

@@ -27,7 +27,7 @@ class MeanSummary:
         below: statistics for the lower bound, which is the lowest of their bounds. There is one,
             except in the results of `minimum` and `spanning`.
         above: the same for the negated scores, which give the upper bound.
-        weight: its weight in an average with other blocks, about its effective number of rows.
+        weight: its weight in an average with other blocks, in the units of the rows' weights.
         tries: the number of estimates of which the value is the lowest. The upper bound has a
             Bonferroni correction for that selection.
     """
@@ -53,7 +53,7 @@ class MeanSummary:
         below = statistic(scores.lower)
         above = -(below if scores.upper is scores.lower else statistic(scores.upper))
         below, above = below.with_support_bound(down), above.with_support_bound(-up)
-        return cls(value, (below,), (above,), limits, scores.weight * clusters.rows)
+        return cls(value, (below,), (above,), limits, scores.weight * clusters.total_weight)
 
     @classmethod
     def merged(cls, *blocks: "MeanSummary") -> "MeanSummary":

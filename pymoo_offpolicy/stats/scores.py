@@ -94,15 +94,15 @@ def stratified_sum(
         return Scores.exact(limits[0], n)
     if strata[0][1].rows == n:
         return terms[0]
-    used = sum(own.rows for _, own, _ in strata)
+    used = sum(own.total_weight for _, own, _ in strata)
 
     def embedded(columns: list[np.ndarray]) -> np.ndarray:
         means = [own.mean(each) for (_, own, _), each in zip(strata, columns, strict=True)]
         whole = np.full(n, sum(means))
         for (rows, own, _), column, mean in zip(strata, columns, means, strict=True):
-            centre = mean if len(own) > 1 else sum(means) * own.rows / used
+            centre = mean if len(own) > 1 else sum(means) * own.total_weight / used
             bessel = np.sqrt(len(own) / max(len(own) - 1, 1))
-            whole[rows] += (column - centre) * (bessel * n / own.rows)
+            whole[rows] += (column - centre) * (bessel * clusters.total_weight / own.total_weight)
         return whole
 
     lower = upper = embedded([each.lower for each in terms])

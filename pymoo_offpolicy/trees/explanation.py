@@ -9,6 +9,7 @@ import numpy as np
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.tree import Branch, Leaf, Tree, as_tree
+from pymoo_offpolicy.stats.importance import resampled
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.labels import Labels
 from pymoo_offpolicy.tables.unknown import UnknownValues
@@ -66,9 +67,10 @@ def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanatio
     """Explain a policy that gives the n×A `probabilities` in the contexts of `logs`."""
     n, A = probabilities.shape
     half_step = -(-n // (2 * rows_needed(logs.encoding, A, EFFORT)))
-    fitted, checked = slice(0, n, 2 * half_step), slice(min(half_step, n - 1), n, 2 * half_step)
+    starts = 0, min(half_step, n - 1)
+    fitted, checked = (resampled(np.arange(k, n, 2 * half_step), logs.weights) for k in starts)
     contexts, scores = logs.contexts[fitted], probabilities[fitted, :, None]
-    fallbacks = np.argsort(-probabilities.mean(0), kind="stable")
+    fallbacks = np.argsort(-np.average(probabilities, 0, logs.weights), kind="stable")
     restricted = [False] * A
     if logs.available is not None:
         restricted = [not column.all() for column in logs.available.T]
