@@ -197,8 +197,9 @@ def _check_separate(train: Logs, test: Logs) -> None:
         contexts = train.encoding.transform(test.given_contexts)
     except ValueError as error:
         raise ValueError(f"test: {error}") from None
+    logged = test.actions, test.logged_propensities, test.groups, test.weights
     if train.provenance.overlaps(test.provenance) or repeats_decisions(
-        train.contexts, taken, contexts, test.actions, test.logged_propensities, test.groups
+        train.contexts, taken, contexts, *logged
     ):
         raise ValueError("test shares rows with logs, so its intervals would not hold")
 

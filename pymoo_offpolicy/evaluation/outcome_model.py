@@ -5,7 +5,7 @@ Within each block, its level is then adjusted for categories, loggers and time b
 means. So no row's forecast depends on an outcome in its own cluster.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, KnownCost, OutcomeData
 from pymoo_offpolicy.evaluation.probabilities import action_columns
 from pymoo_offpolicy.evaluation.regression import Forecast, NuisanceModel
+from pymoo_offpolicy.evaluation.thinning import kept_events, unseen_shares
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.categories import cross_fitted_means
 from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
@@ -81,6 +82,7 @@ class OutcomeModel:
     def outcomes(self, block: Logs, clusters: Clusters) -> list[OutcomeData]:
         """Give the data of each objective in a `block`."""
         forecasts, outcomes = self._forecasts(block, clusters), list[OutcomeData]()
+        events = kept_events(block.rewards, clusters)
         for objective, measure in self.measures.items():
             values, forecast = measure(block.rewards), forecasts.get(objective)
             if objective.known:
@@ -88,9 +90,8 @@ class OutcomeModel:
                 outcomes.append(KnownCost(objective, values, costs))
                 continue
             season = 0.0 if forecast is None else _adjust_level(forecast, values, block, clusters)
-            outcomes.append(
-                EstimatedOutcome.of(objective, values, block.actions, clusters, forecast, season)
-            )
+            data = EstimatedOutcome.of(objective, values, block.actions, clusters, forecast, season)
+            outcomes.append(replace(data, unseen_shares=unseen_shares(data, events)))
         return outcomes
 
     @borrowed_threads()

@@ -43,6 +43,7 @@ class EstimatedOutcome:
             outcome is taken to be. They stand in where the log says nothing about an action.
         tails: how far below and above 0 (2) a new row's residual could lie, and the residuals'
             standard deviation.
+        unseen_shares: how heavy a new row at each end (2) could be, as in `thinning`.
     """
 
     objective: Objective
@@ -54,6 +55,7 @@ class EstimatedOutcome:
     logged_effects: np.ndarray
     mean_range: tuple[np.ndarray, ...]
     tails: tuple[np.ndarray, float]
+    unseen_shares: np.ndarray | float = 1.0
 
     @classmethod
     def of(
@@ -121,7 +123,7 @@ class EstimatedOutcome:
         for distances, spread in self.tails, (np.abs(self.objective.ends - mean), variance**0.5):
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
-        return supports
+        return [self.unseen_shares * each for each in supports]
 
 
 OutcomeData = KnownCost | EstimatedOutcome

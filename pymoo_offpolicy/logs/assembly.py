@@ -65,8 +65,8 @@ def encoded(schema: Schema, rows: Rows) -> Rows:
         checks.within(schema.bounds, pd.DataFrame(rewards, index, schema.names, copy=False))
     if propensities.awaits_estimation:
         n_actions, groups = len(schema.declared.actions), rows.clusters().groups
-        coded = schema.encoding.coded
-        propensities = estimated(contexts, coded, rows.actions, n_actions, rows.available, groups)
+        decisions = rows.actions, n_actions, rows.available, groups, rows.weights
+        propensities = estimated(contexts, schema.encoding.coded, *decisions)
     return replace(
         rows, frame=frame, contexts=contexts, rewards=rewards, propensities=propensities, table=None
     )

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pymoo_offpolicy.logs import audit
 from pymoo_offpolicy.logs.audit import headings
-from pymoo_offpolicy.logs.audit.decisions import ROUNDING, mean_exceeds, pairs_within
+from pymoo_offpolicy.logs.audit.decisions import ROUNDING, mean_exceeds, pairs_within, towards
 from pymoo_offpolicy.logs.recognition import context_hashes
 from pymoo_offpolicy.logs.rows import Rows
 from pymoo_offpolicy.logs.schema import Schema
@@ -20,7 +20,9 @@ def check(schema: Schema, rows: Rows, suspects: list[pd.Series]) -> None:
     `suspects` are the table's columns that may be undeclared ids or times.
     """
     labels, groups = schema.declared.actions.labels, rows.clusters().groups
-    decisions = audit.Decisions(rows.actions, labels, rows.propensities, groups, rows.times)
+    decisions = audit.Decisions(
+        rows.actions, labels, rows.propensities, groups, rows.times, rows.weights
+    )
     outcomes, innocent = schema.outcomes(rows), schema.declared.innocent
     contradiction = audit.contradiction(
         decisions, rows.contexts, schema.encoding, outcomes, suspects, innocent
@@ -59,9 +61,11 @@ def _copies(schema: Schema, rows: Rows) -> str | None:
     contexts = pd.factorize(context_hashes(schema.encoding, rows.contexts))[0]
     before, after = pairs_within(contexts)
     same = rows.actions[before] == rows.actions[after]
-    weights = pd.Series(same / rows.propensities.logged[after]).groupby(contexts[after]).mean()
     limit = ESTIMATION_ERROR if rows.propensities.estimated else ROUNDING
-    if not mean_exceeds(weights.to_numpy(), limit):
+    counts = None if rows.weights is None else rows.weights[after]
+    weights = towards(limit, same / rows.propensities.logged[after], counts)
+    weights = pd.Series(weights).groupby(contexts[after]).mean().to_numpy()
+    if not mean_exceeds(weights, limit):
         return None
     copied = np.flatnonzero(same & (rows.rewards[before] == rows.rewards[after]).all(axis=1))
     if 2 * len(copied) < same.sum():

@@ -35,12 +35,20 @@ class BehaviourModel:
         contexts: np.ndarray,
         actions: np.ndarray,
         n_actions: int,
+        weights: np.ndarray,
     ) -> Self:
-        """Fit on n×d `contexts` and n `actions`. Without features, only the shares are kept."""
-        shares = np.bincount(actions, minlength=n_actions) / len(actions)
+        """Fit on n×d `contexts`, n `actions` and n sampling `weights`, whose mean is about 1.
+
+        Without features, only the shares are kept.
+        """
+        shares = np.bincount(actions, weights, n_actions)
+        shares /= shares.sum()
         if classifier is None or not contexts.shape[1] or shares.max() == 1:
             return cls(shares, None)
-        return cls(shares, classifier.fit(contexts, actions))
+        # A pipeline passes a keyword on to the step whose name comes before it.
+        step = f"{classifier.steps[-1][0]}__" if hasattr(classifier, "steps") else ""
+        options = {f"{step}sample_weight": weights} if np.ptp(weights) else {}
+        return cls(shares, classifier.fit(contexts, actions, **options))
 
     def __call__(self, contexts: np.ndarray, supported: np.ndarray, floor: float) -> np.ndarray:
         """Give rows×A probabilities over the `supported` actions (rows×A).

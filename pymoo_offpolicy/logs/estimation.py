@@ -24,6 +24,7 @@ def estimated(
     n_actions: int,
     available: np.ndarray | None,
     groups: np.ndarray | None,
+    weights: np.ndarray | None,
 ) -> Propensities:
     """Estimate the logger by a mixture of `behaviour.classifiers`, and refuse a deterministic one.
 
@@ -37,8 +38,10 @@ def estimated(
         actions: n.
         available: n×A booleans, or None if every action was always on offer.
         groups: each row's cluster (n), or None.
+        weights: n sampling weights, or None. The estimates are those for the population.
     """
     n = len(actions)
+    counts = np.ones(n) if weights is None else np.float32(weights / weights.mean()).astype(float)
     if len(clusters := Clusters(n, groups)) < MIN_CLUSTERS:
         kind = "rows" if groups is None else "groups"
         raise ValueError(f'propensity: "estimate" needs at least {MIN_CLUSTERS} {kind}')
@@ -54,13 +57,14 @@ def estimated(
     for own, size in codes:
         possible &= behaviour.support_by_category(own, size, actions, n_actions, clusters)
         taken = behaviour.frequent_actions(actions).T
-        rates = [cross_fitted_means(own, size, each, clusters) for each in taken]
+        rates = [cross_fitted_means(own, size, each, clusters, counts) for each in taken]
         contexts = np.column_stack([contexts, *np.log(np.clip(rates, 1 / n, 1))])
     rng, folds, models = np.random.default_rng(0), clusters.folds(), []
     for fold in range(FOLDS):
         rows = rng.permutation(np.flatnonzero(folds != fold))[:MAX_TRAINING_ROWS]
-        kinds, x = behaviour.classifiers(len(rows), n_actions), contexts[rows]
-        models.append([BehaviourModel.fit(kind, x, actions[rows], n_actions) for kind in kinds])
+        kinds = behaviour.classifiers(len(rows), n_actions)
+        data = contexts[rows], actions[rows], n_actions, counts[rows]
+        models.append([BehaviourModel.fit(kind, *data) for kind in kinds])
 
     def predictions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield chunks of rows, each with its held-out probabilities (models×rows×A)."""
@@ -72,26 +76,29 @@ def estimated(
     likelihoods = np.empty((len(models[0]), n))
     for rows, tables in predictions():
         likelihoods[:, rows] = tables[:, np.arange(len(rows)), actions[rows]]
-    weights = _mixture_weights(likelihoods)
+    blend = _mixture_weights(likelihoods, counts)
 
-    shares = np.bincount(actions, minlength=n_actions) / n
+    shares = np.bincount(actions, counts, n_actions) / n
     mixture = np.empty((n, n_actions), dtype=np.float32)
     for rows, tables in predictions():
-        mixture[rows] = np.tensordot(weights, tables, 1)
+        mixture[rows] = np.tensordot(blend, tables, 1)
     supported = (mixture > UNSUPPORTED * shares) & (shares > 0)
     favourite, confidence = mixture.argmax(axis=1), mixture.max(axis=1)
     supported[np.arange(n), actions] = True
     choice = np.full(n, True) if available is None else available.sum(axis=1) > 1
     _refuse_determinism(actions[choice], favourite[choice], confidence[choice])
-    logged = np.minimum(weights @ likelihoods, 1)
+    logged = np.minimum(blend @ likelihoods, 1)
     return Propensities(logged, logged, supported, estimated=True, estimates=mixture)
 
 
-def _mixture_weights(likelihoods: np.ndarray) -> np.ndarray:
-    """Give the weights (models) that maximise a mixture of `likelihoods` (models×n), by EM."""
+def _mixture_weights(likelihoods: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Give the weights (models) that maximise a mixture of `likelihoods` (models×n), by EM.
+
+    Each row occurs `counts` (n) times.
+    """
     weights = np.full(len(likelihoods), 1 / len(likelihoods))
     for _ in range(500):
-        weights *= likelihoods @ (1 / (weights @ likelihoods)) / likelihoods.shape[1]
+        weights *= likelihoods @ (counts / (weights @ likelihoods)) / counts.sum()
     return weights
 
 

@@ -30,7 +30,9 @@ class OrthantBounds:
     ) -> None:
         log_corners = sum(math.log(len(np.unique(column)) + 1) for column in logs.rewards.T)
         log_claims = log_corners + math.log(_CLAIMS_PER_CORNER * (1 if ceilings is None else 3))
-        self._bets = Bets(len(logs), logs.groups, confidence=confidence, log_claims=log_claims)
+        self._bets = Bets(
+            len(logs), logs.groups, logs.weights, confidence=confidence, log_claims=log_claims
+        )
         self._against = np.empty(0) if ceilings is None else self._bets.capped(ceilings)
         stakes, seen = [*self._bets.stakes, *-self._against], weights > 0
         credits = [self._bets.credits(weights, stake)[seen] for stake in stakes]

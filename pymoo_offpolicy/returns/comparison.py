@@ -49,7 +49,9 @@ def shortfall_bounds(
     K, logs = len(policies), current_rows(logs)
     # Each ordered pair has one `_open_bounds` bet, and two more if the distribution is known.
     claims = max(1, K * (K - 1)) * (1 if logs.distribution is None else 3)
-    bets = Bets(len(logs), logs.groups, confidence=confidence, log_claims=math.log(claims))
+    bets = Bets(
+        len(logs), logs.groups, logs.weights, confidence=confidence, log_claims=math.log(claims)
+    )
     lattice = Lattice(logs.rewards * logs.signs)
     table = np.zeros((K, K))
     for a, b in combinations(range(K), 2):
@@ -58,7 +60,8 @@ def shortfall_bounds(
         gaps = np.abs(difference)
         distance = gaps.sum(axis=1, dtype=float) / 2
         if logs.propensities_estimated:
-            d = truncated(d.clip(0), distance.sum()) - truncated((-d).clip(0), distance.sum())
+            total = np.sum(distance * (1 if logs.weights is None else logs.weights))
+            d = np.subtract(*(truncated(side.clip(0), total, logs.weights) for side in (d, -d)))
         bounds = _open_bounds(d, distance, bets, lattice)
         if (ceilings := weight_ceilings(gaps, logs)) is not None:
             bounds = np.minimum(bounds, _pivoted_bounds(d, ceilings, bets, lattice))

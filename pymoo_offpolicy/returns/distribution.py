@@ -15,6 +15,7 @@ from pymoo_offpolicy.evaluation.probabilities import (
 )
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.band import OrthantBounds
+from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.importance import effective_rows, truncated
 
 
@@ -87,11 +88,13 @@ def estimate_returns(policy: Any, logs: Logs, *, confidence: float = 0.95) -> Re
     logs.check_propensities()
     probabilities, logs = current_probabilities(policy, logs), current_rows(logs)
     weights = probabilities[np.arange(len(logs)), logs.actions] / logs.logged_propensities
-    unsupported = min(1.0, float(probabilities.sum(where=~logs.supported)) / len(logs))
+    clusters = Clusters(len(logs), logs.groups, logs.weights)
+    unsupported = min(1.0, clusters.mean(probabilities.sum(axis=1, where=~logs.supported)))
     if logs.propensities_estimated:
-        weights = truncated(weights, (1 - unsupported) * len(logs))
+        weights = truncated(weights, (1 - unsupported) * len(logs), clusters.relative_weights)
     bounds = OrthantBounds(logs, weights, weight_ceilings(probabilities, logs), confidence)
 
+    weights = clusters.weighted(weights)
     outcomes, total = np.vstack([logs.rewards, _worst(logs)]), weights.sum()
     # If the policy agrees with no logged action, all its mass goes to the worst outcome.
     masses = weights * (1 - unsupported) / total if total else weights

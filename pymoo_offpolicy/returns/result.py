@@ -84,6 +84,7 @@ def measure_returns(
     each_error = error / 6 if config.joint else error
     band_error = each_error / len(asked) if config.joint else error
     estimated = logs.propensities_estimated
+    chances = None if current.weights is None else current.weights / current.weights.sum()
     return ESRResult(
         **vars(tabulation.result()),
         utilities=utilities,
@@ -94,7 +95,7 @@ def measure_returns(
             name: estimate_returns(each, logs, confidence=1 - band_error)
             for name, each in asked.items()
         },
-        logged=ReturnDistribution(current.rewards, maximize=logs.maximize),
+        logged=ReturnDistribution(current.rewards, chances, maximize=logs.maximize),
         _weighted=WeightedRewards(
             sample,
             logs.rewards,

@@ -26,15 +26,26 @@ class Bets:
 
     Z is a row's value or, with `groups` (n codes), a cluster's total over the mean cluster size.
     The bounds of exp(`log_claims`) different means hold together with probability `confidence`.
+
+    Sampling `weights` (n) are divided by their mean, and multiply the values. That mean is itself
+    an estimate, so every bound allows for a normal confidence bound on its relative error.
     """
 
     def __init__(
-        self, rows: int, groups: np.ndarray | None, *, confidence: float, log_claims: float
+        self,
+        rows: int,
+        groups: np.ndarray | None,
+        weights: np.ndarray | None = None,
+        *,
+        confidence: float,
+        log_claims: float,
     ) -> None:
-        self._clusters = Clusters(rows, groups)
+        self._clusters = Clusters(rows, groups, weights)
         self._size = rows / len(self._clusters)
         self._penalty = log_claims + math.log(len(_MULTIPLES) / error_chance(confidence))
         self.stakes = math.sqrt(2 * self._penalty / len(self._clusters)) * _MULTIPLES
+        excess = self._clusters.sizes - Clusters(rows, groups).sizes
+        self._scale_error = 1 + math.sqrt(2 * self._penalty * (excess @ excess)) / rows
 
     def lower_bound(self, values: np.ndarray) -> float:
         """Bound the mean of n non-negative `values` from below, at the best of the stakes."""
@@ -69,7 +80,7 @@ class Bets:
         if self._clusters.groups is None:
             return gains
         rates = np.divide(gains, totals, out=np.zeros_like(gains), where=totals > 0)
-        return values / self._size * rates[self._clusters.groups]
+        return self._clusters.weighted(values) / self._size * rates[self._clusters.groups]
 
     def lower(
         self, log_wealth: np.ndarray, stake: np.ndarray | float, against: np.ndarray | float = 0.0
@@ -80,6 +91,7 @@ class Bets:
         `against` Z′ must then be one of the `capped` ones.
         """
         growth = np.expm1((log_wealth - self._penalty) / len(self._clusters))
+        growth = np.minimum(growth * self._scale_error, growth / self._scale_error)
         return (growth + against) / (stake + against)
 
     def _totals(self, values: np.ndarray) -> np.ndarray:

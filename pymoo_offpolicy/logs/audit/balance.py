@@ -42,17 +42,22 @@ class _BalanceTest:
 
     If the whole distribution is known, the test is a binomial tail, which is conservative for
     unequal probabilities (Hoeffding 1956). Otherwise it bets on the action's importance weights,
-    and sees only an excess of the action, because a deficit may be a gap in support.
+    and sees only an excess of the action, because a deficit may be a gap in support. It also bets
+    if the sampling weights are uneven, with each row's stake in proportion to its weight.
     """
 
     def __init__(self, decisions: Decisions) -> None:
         claimed, rows = decisions.propensities, decisions.rows
         self.actions, self.n_actions = decisions.actions[rows], len(decisions.action_names)
-        self.distribution = claimed.implied(decisions.actions)
+        self.counts = decisions.counts[rows] / decisions.counts[rows].max()
+        self.distribution = None if np.ptp(self.counts) else claimed.implied(decisions.actions)
         if self.distribution is None:
             weights = 1 / claimed.logged[rows] / (MODEL_ERROR if claimed.estimated else ROUNDING)
             self.stakes = Bets(len(rows), None, confidence=1 - LEVEL, log_claims=0).stakes
-            self.log_wealth = np.log1p(np.outer(weights, self.stakes))
+            # A row's factor is `base` for each action that it did not take.
+            base = 1 + np.outer(1 - self.counts, self.stakes)
+            self.log_wealth = np.log1p(np.outer(self.counts * weights, self.stakes) / base)
+            self.log_base = np.log(base) if np.ptp(self.counts) else None
         elif len(self.distribution) > 1:
             self.distribution = self.distribution[rows]
 
@@ -64,6 +69,8 @@ class _BalanceTest:
         sizes, pairs = parts(np.bincount(cells))[:, None], cells * A + self.actions
         if self.distribution is None:
             log_wealth = parts(_totals(pairs, B * A, self.log_wealth).reshape(B, A, -1))
+            if self.log_base is not None:
+                log_wealth += parts(_totals(cells, B, self.log_base))[:, None]
             log_p = sizes[..., None] * np.log1p(self.stakes) - log_wealth
         else:
             counts = parts(np.bincount(pairs, minlength=B * A).reshape(B, A))

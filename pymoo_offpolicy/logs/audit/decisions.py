@@ -3,6 +3,9 @@
 If p is the logged action's true probability, then for any policy π the importance weight
 π(a | x) / p has a mean of at most 1. A lower confidence bound above 1 therefore refutes the
 propensities. The betting bound is used because it holds however heavy the weights' tail is.
+
+With sampling weights this holds for weighted means. A log that was thinned by outcome has too many
+rows of an action that works, and only its weights restore the logger's shares.
 """
 
 import math
@@ -26,13 +29,19 @@ MAX_ROWS, MAX_CELLS = 200_000, 2**24
 
 @dataclass(frozen=True)
 class Decisions:
-    """The n logged `actions`, the `propensities` claimed for them, and their groups and times."""
+    """The n logged `actions`, the `propensities` claimed for them, and other fields of `Rows`."""
 
     actions: np.ndarray
     action_names: Sequence[Hashable]
     propensities: Propensities
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How much each row counts (n): its sampling weight, on a scale where the mean is 1."""
+        return Clusters(len(self.actions), None, self.weights).weighted(np.ones(len(self.actions)))
 
     @cached_property
     def clusters(self) -> Clusters:
@@ -54,7 +63,7 @@ class Decisions:
         if self.groups is not None:
             before, after = pairs_within(self.groups)
             copied = (self.actions[before] == self.actions[after]) / self.propensities.logged[after]
-            if mean_exceeds(copied, 1, level=0.5):
+            if mean_exceeds(copied, 1, None, self.counts[after], level=0.5):
                 rows = rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
         return np.sort(rows[: min(MAX_ROWS, MAX_CELLS // len(self.action_names))])
 
@@ -63,15 +72,27 @@ def mean_exceeds(
     values: np.ndarray,
     limit: float,
     groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
     *,
     tests: int = 1,
     level: float = LEVEL,
 ) -> bool:
     """Test whether n non-negative `values` have a mean above `limit`, as one of several `tests`."""
+    values = towards(limit, values, weights)
     if values.sum() <= limit * len(values):
         return False
     bets = Bets(len(values), groups, confidence=1 - level, log_claims=math.log(tests))
     return bets.lower_bound(values) > limit
+
+
+def towards(limit: float, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Scale each of n values' distance from `limit` by its share of the largest sampling weight.
+
+    The results are not negative, and their mean exceeds the limit just if the weighted mean does.
+    """
+    if weights is None or not len(weights):
+        return values
+    return limit + weights / weights.max() * (values - limit)
 
 
 def pairs_within(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

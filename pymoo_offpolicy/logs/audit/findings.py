@@ -139,7 +139,8 @@ def _chance_of_treatment(decisions: Decisions, tested: list[Covariate]) -> str |
     control = int(np.argmin(misfit))
     treated = 1 * (actions != control)
     logged = table[np.arange(len(e)), treated]
-    reread = Decisions(treated, [0, 1], Propensities(table, logged, table > 0, table))
+    known = Propensities(table, logged, table > 0, table)
+    reread = Decisions(treated, [0, 1], known, weights=decisions.counts[rows])
     if not logged.all() or unbalanced(reread, [*tested, Covariate(None, e)]):
         return None
     what, remedy = f"any action but {names[control]!r}", "each action's own propensity in every row"

@@ -6,6 +6,7 @@ Each test gives the cause of a failure in words, or None.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,13 +24,14 @@ POLICIES = 4
 def too_small(decisions: Decisions) -> str | None:
     """Test whether one action, or all of them, were logged more often than claimed."""
     actions, names, p = decisions.actions, decisions.action_names, decisions.propensities.logged
-    supported, groups = decisions.supported, decisions.groups
-    possible = supported.sum(axis=0)
-    sums, squares = (np.bincount(actions, p**-k, len(names)) for k in (1, 2))
+    supported, counts = decisions.supported, decisions.counts
+    possible = np.einsum("n,na->a", counts, supported)
+    sums, squares = (np.bincount(actions, (counts / p) ** k, len(names)) for k in (1, 2))
+    exceeds = partial(mean_exceeds, limit=ROUNDING, groups=decisions.groups, weights=counts)
     # Only the action with the largest z-score is tested, with Bonferroni's correction for all.
     a = int(((sums - possible) / np.sqrt(squares.clip(min=1))).argmax())
     constant = (actions == a) / p + ~supported[:, a]
-    if mean_exceeds(constant, ROUNDING, groups, tests=POLICIES * len(names)):
+    if exceeds(constant, tests=POLICIES * len(names)):
         return (
             f"{names[a]!r} was logged {sums[a] / possible[a]:.3g} times as often as they allow "
             f"({np.count_nonzero(actions == a)} of {len(p)} rows)"
@@ -38,9 +40,9 @@ def too_small(decisions: Decisions) -> str | None:
     # An action may count as supported only because it was logged, so its largest weight is dropped.
     trimmed = uniform.copy()
     trimmed[pd.Series(uniform).groupby(actions).idxmax()] = 0
-    if mean_exceeds(trimmed, ROUNDING, groups, tests=POLICIES):
-        return f"they are too small, by a factor of about {uniform.mean():.3g}"
-    if mean_exceeds((p > ROUNDING / 2) / p, ROUNDING, groups, tests=POLICIES):
+    if exceeds(trimmed, tests=POLICIES):
+        return f"they are too small, by a factor of about {np.mean(counts * uniform):.3g}"
+    if exceeds((p > ROUNDING / 2) / p, tests=POLICIES):
         return "they are above one half too often, for only one action in a row can be"
     return None
 
@@ -56,9 +58,11 @@ def against_imitation(
     p, supported = decisions.propensities.logged, decisions.supported
     rows, imitation = _imitation(decisions, contexts)
     weights, groups = imitation / p[rows], decisions.clusters.take(rows).groups
-    if mean_exceeds(weights, ROUNDING, groups, tests=POLICIES):
+    counts = decisions.counts[rows]
+    mean = np.average(weights, weights=counts)
+    if mean_exceeds(weights, ROUNDING, groups, counts, tests=POLICIES):
         return (
-            f"the context predicts the action {weights.mean():.3g} times as well as they allow; "
+            f"the context predicts the action {mean:.3g} times as well as they allow; "
             "either the logger used the context, or a context was recorded after the decision"
         )
     # A low mean proves nothing by itself: a huge weight may be yet to come, or some actions were
@@ -67,12 +71,12 @@ def against_imitation(
     ceiling = 0.9 + 2 * weights.max()
     if (
         decisions.propensities.distribution is None
-        and mean_exceeds(1 - weights / ceiling, 1 - 0.9 / ceiling, groups, tests=POLICIES)
-        and 1 - weights.mean() > 0.7 * (1 - np.mean(1 / (p * supported.sum(axis=1))))
+        and mean_exceeds(1 - weights / ceiling, 1 - 0.9 / ceiling, groups, counts, tests=POLICIES)
+        and 1 - mean > 0.7 * (1 - np.mean(decisions.counts / (p * supported.sum(axis=1))))
         and (not _shows_gaps(decisions, contexts) or misread())
     ):
         return (
-            f"they account for only {weights.mean():.0%} of the probability; either they are too "
+            f"they account for only {mean:.0%} of the probability; either they are too "
             "large, or some actions were impossible in some rows for a reason that the context "
             "does not show (then give available, or the whole distribution)"
         )
@@ -86,6 +90,7 @@ def repeats_decisions(
     actions: np.ndarray,
     propensities: np.ndarray,
     groups: np.ndarray | None,
+    sampling_weights: np.ndarray | None,
 ) -> bool:
     """Tell whether n logged decisions repeat those of another log more often than chance allows.
 
@@ -100,7 +105,7 @@ def repeats_decisions(
     )
     replayed = now.map(pd.Series(known_actions, before)[~before.duplicated(keep=False).to_numpy()])
     weights = np.where(replayed.isna(), 1, (replayed == actions) / propensities / ROUNDING)
-    return mean_exceeds(weights, 1, groups)
+    return mean_exceeds(weights, 1, groups, sampling_weights)
 
 
 def miscalibrated(decisions: Decisions) -> str | None:
@@ -115,7 +120,7 @@ def miscalibrated(decisions: Decisions) -> str | None:
     distance, residuals = abs(p - 0.5), np.where(p < 0.5, 1 - p, p - 1) - (ROUNDING - 1) / 2
     scores = distance / (distance.max() or 1) * residuals
     # No score is below −ROUNDING / 2, so the shifted scores are not negative.
-    if mean_exceeds(ROUNDING / 2 + scores, ROUNDING / 2, decisions.groups):
+    if mean_exceeds(ROUNDING / 2 + scores, ROUNDING / 2, decisions.groups, decisions.weights):
         return "the less likely action was logged more often than they allow"
     return None
 
@@ -132,8 +137,11 @@ def _shows_gaps(decisions: Decisions, contexts: np.ndarray) -> bool:
     feature's range, or leave uniform propensities over a number of actions that varies.
     """
     actions, p, A = decisions.actions, decisions.propensities.logged, len(decisions.action_names)
-    possible = decisions.supported.sum(axis=0)
-    sums, squares = (np.bincount(actions, p**-k, A)[possible > 0] for k in (1, 2))
+    possible, weights = (
+        np.einsum("n,na->a", decisions.counts, decisions.supported),
+        decisions.counts / p,
+    )
+    sums, squares = (np.bincount(actions, weights**k, A)[possible > 0] for k in (1, 2))
     expected = possible[possible > 0] * sums.sum() / possible.sum()
     uneven = chdtrc(len(sums) - 1, ((sums - expected) ** 2 / squares.clip(min=1)).sum()) < 0.01
     varying = len(np.unique(np.column_stack([actions, p]), axis=0)) > A
@@ -150,6 +158,6 @@ def _imitation(decisions: Decisions, contexts: np.ndarray) -> tuple[np.ndarray, 
     train, test = train[:FOREST_ROWS], test[: 4 * FOREST_ROWS]
     learnable = contexts.shape[1] > 0 and len(train) > 2 * A + 20
     forest = extra_trees(A, leaf=10, trees=10) if learnable else None
-    model = BehaviourModel.fit(forest, contexts[train], actions[train], A)
+    model = BehaviourModel.fit(forest, contexts[train], actions[train], A, decisions.counts[train])
     table = model(contexts[test], decisions.supported[test], 1e-9)
     return test, table[np.arange(len(test)), actions[test]]

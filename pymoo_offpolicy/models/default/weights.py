@@ -9,12 +9,17 @@ from pymoo_offpolicy.models.observations import Observations
 def row_weights(rows: Observations, targets: np.ndarray) -> np.ndarray:
     """Give the number of independent rows that each of the n rows is worth (Kish 1965).
 
-    Sampling weights are scaled to add up to their effective sample size. The k rows in which one
-    cluster took one action are divided by their design effect 1 + (k − 1)ρ, where ρ is the largest
-    intraclass correlation among the n×m targets.
+    Sampling weights are divided by their design effect on a mean, the largest among the n×m centred
+    targets. If they are unrelated to the targets, they then add up to Kish's effective sample size.
+    If they undo a thinning of the non-events, they add up to far more.
+
+    The k rows in which one cluster took one action are divided by their design effect 1 + (k − 1)ρ,
+    where ρ is the largest intraclass correlation among the targets.
     """
-    weights = np.ones(len(targets)) if rows.weights is None else rows.weights / rows.weights.max()
-    weights = weights * (weights.sum() / (weights @ weights))
+    weights = np.ones(len(targets))
+    if rows.weights is not None:
+        weights, squares = rows.weights / rows.weights.max(), np.square(targets) + 1e-12
+        weights = weights * (weights @ squares / (weights**2 @ squares)).min()
     if np.bincount(rows.units).max() == 1:
         return weights
     cells = rows.units * rows.n_actions + rows.actions
