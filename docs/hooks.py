@@ -2,7 +2,6 @@
 
 import re
 from argparse import ArgumentParser
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,9 @@ class FenceDoctests(griffe.Extension):
 
 def commands() -> str:
     """Each command's own help."""
-    parsers = ArgumentParser(prog=cli.PROGRAM).add_subparsers()
-    for module in cli.COMMANDS:
-        import_module(f"{cli.__name__}.{module}").add_parser(parsers)
+    parsers = cli.add_commands(ArgumentParser(prog=cli.PROGRAM))
     return "\n".join(
-        f"## {name}\n\n```text\n{parser.format_help()}```\n"
-        for name, parser in parsers.choices.items()
+        f"## {name}\n\n```text\n{parser.format_help()}```\n" for name, parser in parsers.items()
     )
 
 

@@ -1,8 +1,8 @@
 """The command line, `pymoo-offpolicy`.
 
-A command is a module with `add_parser(subparsers)`, which sets the default `run` of its parser to
-a function of the parsed arguments. It imports the library only when it runs, so that `--help` is
-immediate, and it reports bad input by raising `ValueError` or `OSError`.
+A command is a module with the texts of its help (`SUMMARY`, `USAGE`, `DESCRIPTION` and `EXAMPLE`),
+and the functions `add_arguments(parser)` and `run(arguments)`. It imports the library only when it
+runs, so that `--help` is immediate, and it reports bad input by raising `ValueError` or `OSError`.
 """
 
 import argparse
@@ -14,14 +14,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 from typing import NoReturn
 
 from pymoo_offpolicy._util.files import local_path
+from pymoo_offpolicy.cli import bench, export, learn, listing, predict
 
-COMMANDS: tuple[str, ...] = ("learn", "predict", "export", "bench", "listing")
+COMMANDS = {"learn": learn, "predict": predict, "export": export, "bench": bench, "list": listing}
 PROGRAM = "pymoo-offpolicy"
 
 
@@ -53,12 +53,27 @@ def _interruptible() -> Iterator[None]:
         yield
 
 
+def add_commands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
+    """Add a subparser for each command, and return these by name."""
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
+        own = subparsers.add_parser(
+            name,
+            help=command.SUMMARY,
+            usage=command.USAGE,
+            description=command.DESCRIPTION,
+            epilog=command.EXAMPLE,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        own.set_defaults(run=command.run)
+        command.add_arguments(own)
+    return subparsers.choices
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on standard error."""
     parser = _Parser(prog=PROGRAM, description="Learn policies for several objectives from logs.")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        import_module(f"{__name__}.{command}").add_parser(subparsers)
+    add_commands(parser)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

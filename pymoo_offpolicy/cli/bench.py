@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import re
 import sys
-from argparse import (
-    ArgumentTypeError,
-    BooleanOptionalAction,
-    Namespace,
-    RawDescriptionHelpFormatter,
-)
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pymoo_offpolicy.cli import values
+from pymoo_offpolicy.cli.values import AddFlag, Keywords
 
 if TYPE_CHECKING:
     from pymoo_offpolicy.studies import Results, Study
 
+SUMMARY = "compare methods on simulated logs"
+USAGE = "%(prog)s (PRESET | --problems NAMES --methods METHODS | --report) --out FOLDER"
 DESCRIPTION = """\
 Compare methods on logs that are simulated from benchmark problems. All methods
 see the same logs, and get the same K and the same budget of evaluations.
@@ -40,25 +38,14 @@ examples:
   pymoo-offpolicy bench --problems zdt1,wfg4 -n 500,5000 \\
       --methods default,pessHVI,mine=dr/bilinear/nsga2 --out results/mine
   pymoo-offpolicy bench --report --measure igd_plus --out results/mine"""
-DESIGN = (
-    *("problems", "methods", "n", "K", "epsilon", "sigma", "n_actions", "m", "n_var"),
-    *("split", "logger", "seeds", "generations", "all_policies", "paper_divisor"),
-)
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "bench",
-        help="compare methods on simulated logs",
-        usage="%(prog)s (PRESET | --problems NAMES --methods METHODS | --report) --out FOLDER",
-        description=DESCRIPTION,
-        epilog=EXAMPLE,
-        formatter_class=RawDescriptionHelpFormatter,
-    )
-    parser.set_defaults(run=run)
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("preset", nargs="?", metavar="PRESET", help="one of the studies above")
     grid = parser.add_argument_group("the grid", "Lists take commas, and replace the preset's.")
-    _add_grid(grid.add_argument)
+    parser.set_defaults(design=(design := Keywords()))
+    _add_problems(design.within(grid.add_mutually_exclusive_group().add_argument))
+    _add_grid(design.within(grid.add_argument))
     add = parser.add_argument_group("running").add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="new, or this study's own")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
@@ -74,16 +61,13 @@ def add_parser(subparsers: Any) -> None:
     )
     add(
         "--indicators",
-        type=_list_of(values.imported),
-        default=[],
+        type=_imported_by_name,
         metavar="FUNCTIONS",
         help="further measures, each MODULE:NAME, of the true F and front, such as moocore:igd",
     )
 
 
-def _add_grid(add: Any) -> None:
-    names: dict[str, Any] = {"type": values.names, "metavar": "NAMES"}
-    counts: dict[str, Any] = {"type": _list_of(_count), "metavar": "COUNTS"}
+def _add_problems(add: AddFlag) -> None:
     add(
         "--problems",
         type=_specifications,
@@ -93,10 +77,16 @@ def _add_grid(add: Any) -> None:
     )
     add(
         "--problem-objects",
-        type=_problem_objects,
+        dest="problems",
+        type=_imported_by_name,
         metavar="OBJECTS",
         help="in place of --problems: pymoo problems or OutcomeTables, each MODULE:NAME",
     )
+
+
+def _add_grid(add: AddFlag) -> None:
+    names = {"type": values.names, "metavar": "NAMES"}
+    counts = {"type": _list_of(_count), "metavar": "COUNTS"}
     add(
         "--methods",
         type=_specifications,
@@ -152,11 +142,10 @@ def _specifications(text: str) -> list[str]:
     return [item.replace("\0", ",") for item in values.names(protected)]
 
 
-def _problem_objects(text: str) -> dict[str, Any]:
-    """Import each MODULE:NAME, and label it with its NAME."""
-    return values.once(
-        (name.rpartition(":")[2], values.imported(name)) for name in values.names(text)
-    )
+def _imported_by_name(text: str) -> dict[str, Any]:
+    """Import each MODULE:NAME, and label it with the last part of its NAME."""
+    items = values.names(text)
+    return values.once((re.split("[:.]", item)[-1], values.imported(item)) for item in items)
 
 
 def _count(text: str) -> int:
@@ -182,9 +171,8 @@ def run(arguments: Namespace) -> int:
     study = _study(arguments)
     from pymoo_offpolicy.studies import load_results, run_study
 
-    indicators = values.once((getattr(f, "__name__", repr(f)), f) for f in arguments.indicators)
     if study is None:
-        results = load_results(arguments.out, indicators=indicators)
+        results = load_results(arguments.out, indicators=arguments.indicators)
         results.save(arguments.out, arguments.measure)
     else:
         results = run_study(
@@ -195,7 +183,7 @@ def run(arguments: Namespace) -> int:
             retry_failed=arguments.retry_failed,
             progress=not arguments.quiet,
             measure=arguments.measure,
-            indicators=indicators,
+            indicators=arguments.indicators,
         )
     if not arguments.quiet:
         done = f"{len(results.table):,} of {len(results.study.runs()):,} runs are finished"
@@ -207,11 +195,7 @@ def run(arguments: Namespace) -> int:
 
 def _study(arguments: Namespace) -> Study | None:
     """Return the study to run, or None for `--report`."""
-    given = {name: value for name in DESIGN if (value := getattr(arguments, name)) is not None}
-    if arguments.problem_objects is not None:
-        if "problems" in given:
-            raise ValueError("give --problems or --problem-objects, not both")
-        given["problems"] = arguments.problem_objects
+    given = {k: value for k, value in arguments.design.of(arguments).items() if value is not None}
     if arguments.report:
         if given or arguments.preset:
             raise ValueError("--report reads the study from its folder, so give no preset or grid")

@@ -1,12 +1,13 @@
 """`export`: a saved policy in a form that runs without Python."""
 
-from argparse import Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.cli import values
 
+SUMMARY = "write a saved policy as ONNX or SQL"
+USAGE = "%(prog)s POLICY [options]"
 DESCRIPTION = """\
 Write a policy that 'learn' saved as an ONNX model, or a tree as a SQL query.
 
@@ -17,16 +18,7 @@ examples:
   pymoo-offpolicy export tree.npz --table customers --dialect postgres"""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "export",
-        help="write a saved policy as ONNX or SQL",
-        usage="%(prog)s POLICY [options]",
-        description=DESCRIPTION,
-        epilog=EXAMPLE,
-        formatter_class=RawDescriptionHelpFormatter,
-    )
-    parser.set_defaults(run=run)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", type=Path, metavar="POLICY", help="a policy's .npz file")
     add(

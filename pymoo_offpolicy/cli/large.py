@@ -5,13 +5,14 @@ from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+from pymoo_offpolicy.cli.values import AddFlag
 
 # Up to here, a table that is read whole takes about as much memory as one that is scanned.
 MOST_ROWS, MOST_CELLS = 2_000_000, 50_000_000
 
 
-def add_options(add: Any) -> None:
+def add_options(add: AddFlag) -> None:
     add(
         "--scan",
         action=BooleanOptionalAction,
@@ -22,7 +23,7 @@ def add_options(add: Any) -> None:
     add("--scheduler", metavar="ADDRESS", help="scan and evaluate on this Dask cluster")
 
 
-def make_room() -> None:
+def limit_address_reservation() -> None:
     """Keep Arrow from reserving 1 GiB of addresses, which a limit such as `ulimit -v` counts."""
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
 

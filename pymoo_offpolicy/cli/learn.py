@@ -4,25 +4,22 @@ A flag that is added through `read` is passed to `Logs.read` or `Logs.scan` as t
 same name, and one that is added through `learn` is passed to `learn`. So a new option is one call.
 """
 
-from __future__ import annotations
-
 import sys
 import warnings
-from argparse import BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Callable
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy.cli import large, results, values
 from pymoo_offpolicy.cli.results import SELECTED
 from pymoo_offpolicy.cli.values import AddFlag, Keywords, Merge
 
-if TYPE_CHECKING:
-    from pymoo_offpolicy.logs import Logs
-    from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
-
+SUMMARY = "learn policies from a log, and report on them"
+USAGE = """\
+%(prog)s LOGS... --context COLUMNS --action COLUMN --propensity P
+         (--maximize COLUMNS | --minimize COLUMNS)... --out FOLDER [options]"""
 DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
@@ -40,18 +37,9 @@ example:
 Lists take commas. Put double quotes around an item that has a comma of its own."""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "learn",
-        help="learn policies from a log, and report on them",
-        usage="%(prog)s LOGS... --context COLUMNS --action COLUMN --propensity P\n"
-        "         (--maximize COLUMNS | --minimize COLUMNS)... --out FOLDER [options]",
-        description=DESCRIPTION,
-        epilog=EXAMPLE,
-        formatter_class=RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: ArgumentParser) -> None:
     reading, learning = Keywords(), Keywords()
-    parser.set_defaults(run=partial(run, reading=reading, learning=learning))
+    parser.set_defaults(reading=reading, learning=learning)
     parser.add_argument(
         "logs",
         type=Path,
@@ -168,24 +156,26 @@ def _add_search(learn: AddFlag) -> None:
     learn("--termination", type=values.termination, metavar="n_gen=N", help="or n_eval=N")
 
 
-def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
+def run(arguments: Namespace) -> None:
     """Read the logs with the `reading` flags, learn with the others, and write the results."""
     results.check(out := arguments.out, overwrite=arguments.overwrite)
-    large.make_room()
+    large.limit_address_reservation()
 
     from pymoo_offpolicy.learning import learn
     from pymoo_offpolicy.loading import load_policy
+    from pymoo_offpolicy.logs import Logs
 
-    options, scan = learning.of(arguments) | {"sample": arguments.sample}, large.scans(arguments)
+    options, scan = arguments.learning.of(arguments), large.scans(arguments)
     if arguments.baseline.endswith(".npz"):
         options["baseline"] = load_policy(local_path(arguments.baseline))
     progress = scan or sys.stdout.isatty() if arguments.progress is None else arguments.progress
     if progress := progress and not arguments.quiet:
         print("Scanning" if scan else "Reading", *arguments.logs, flush=True)
+    scanner: Any = partial(Logs.scan, scratch=arguments.scratch, progress=progress)
     with large.cluster(arguments.scheduler):
-        read = partial(_reader(scan, arguments.scratch, progress), **reading.of(arguments))
+        read = partial(scanner if scan else Logs.read, **arguments.reading.of(arguments))
         logs, options["test"] = read(arguments.logs), arguments.test and read(arguments.test)
-        report = learn(logs, progress=progress, **options)
+        report = learn(logs, sample=arguments.sample, progress=progress, **options)
     with results.replacing(out, overwrite=arguments.overwrite) as folder:
         results.write(report, folder)
     if report.limits and report.recommended is None:
@@ -195,9 +185,3 @@ def run(arguments: Namespace, reading: Keywords, learning: Keywords) -> None:
         print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
         if (policy := report.recommended) is not None:
             print(f"The recommended policy, {policy.name}, is saved as {SELECTED}.\n\n{policy}")
-
-
-def _reader(scan: bool, scratch: Path | None, progress: bool) -> Callable[..., Logs | ScannedLogs]:
-    from pymoo_offpolicy.logs import Logs
-
-    return partial(Logs.scan, scratch=scratch, progress=progress) if scan else Logs.read

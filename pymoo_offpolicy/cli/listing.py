@@ -1,21 +1,18 @@
 """`list`: the registered algorithms, estimators, models, policy classes and problems."""
 
 import inspect
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from importlib.metadata import EntryPoint
-from typing import Any
 
 from pymoo_offpolicy._util import registry
 
+SUMMARY = "list the algorithms, estimators, models, policy classes and problems"
+USAGE = "%(prog)s [GROUP]"
+DESCRIPTION = "Show what this package and its plugins register, and check that each one loads."
+EXAMPLE = "example:\n  pymoo-offpolicy list estimators"
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "list",
-        help="list the algorithms, estimators, models, policy classes and problems",
-        description="Show what is registered, by this package and by plugins, and load each to "
-        "check that it works.",
-    )
-    parser.set_defaults(run=run)
+
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "group", nargs="?", choices=registry.GROUPS, help="only this group (default: all)"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
-from argparse import Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import repeat
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
     from pymoo_offpolicy.serving.policy import Policy
 
+SUMMARY = "apply a saved policy to new rows"
+USAGE = "%(prog)s POLICY TABLE [options]"
 DESCRIPTION = """\
 Draw an action for each row of a table, from a policy that 'learn' saved.
 
@@ -35,16 +37,7 @@ example:
 ROWS_PER_LINE = 500_000
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "predict",
-        help="apply a saved policy to new rows",
-        usage="%(prog)s POLICY TABLE [options]",
-        description=DESCRIPTION,
-        epilog=EXAMPLE,
-        formatter_class=RawDescriptionHelpFormatter,
-    )
-    parser.set_defaults(run=run)
+def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", type=Path, metavar="POLICY", help="a policy's .npz file")
     add("table", type=Path, metavar="TABLE", help=f"the context columns, in {values.FORMATS}")
