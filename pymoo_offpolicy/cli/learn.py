@@ -89,6 +89,9 @@ def _add_table(read: AddFlag) -> None:
         help="numbers that describe each action, with spaces between them",
     )
     read("--innocent", help="columns not to test against the propensities", **values.COLUMNS)
+    read("--request", metavar="COLUMN", help="an id, if the table has a row for each candidate")
+    read("--slot", metavar="COLUMN", help="with --request: 1, 2, … if shown, else empty or 0")
+    read("--features", help="with --request: what describes a candidate", **values.COLUMNS)
     values.add_file_options(read)
 
 
@@ -102,7 +105,7 @@ def _add_objectives(read: AddFlag, learn: AddFlag) -> None:
         type=values.cost,
         metavar="NAME:ACTION=COST,…",
         help="a cost to decrease that is known for each action, as a number or a column; "
-        "may be repeated",
+        "with --request, NAME:COLUMN; may be repeated",
         **repeated,
     )
     read(

@@ -91,16 +91,16 @@ def _number_or_name(text: str) -> float | str:
         return text
 
 
-def cost(text: str) -> dict[str, dict[str, float | str]]:
-    """Parse a cost's name, and its number or column for each action.
+def cost(text: str) -> dict[str, dict[str, float | str] | str]:
+    """Parse a cost's name, and its number or column for each action, or its column of candidates.
 
     >>> cost("price:small=0,large=tokens")
     {'price': {'small': 0.0, 'large': 'tokens'}}
     """
     name, _, values = text.partition(":")
     if not name or not values:
-        raise ArgumentTypeError(f"{text!r} is not of the form NAME:ACTION=COST,ACTION=COST")
-    return {name.strip(): mapping(values, _number_or_name)}
+        raise ArgumentTypeError(f"{text!r} is not of the form NAME:ACTION=COST,… or NAME:COLUMN")
+    return {name.strip(): mapping(values, _number_or_name) if "=" in values else values.strip()}
 
 
 def bounds(text: str) -> dict[str, tuple[float, float]]:

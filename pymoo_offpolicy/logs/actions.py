@@ -20,8 +20,8 @@ MAX_ACTIONS = 100_000
 class Actions:
     """What is known about the A positions of a log's action axis.
 
-    Each position is the same action in every row. Where it may be taken is a field of the rows,
-    `Rows.available`. Labels are matched to positions only in this module.
+    Each position is the same action in every row; in a log of requests, the same slot. Where it may
+    be taken is a field of the rows, `Rows.available`. Only this module finds labels' positions.
 
     Attributes:
         labels: A labels.
@@ -36,9 +36,11 @@ class Actions:
     available_columns: list[Any]
 
     @classmethod
-    def of(cls, labels: list[Any], features: Any, costs: Any, available: Any) -> "Actions":
+    def of(
+        cls, labels: list[Any], features: Any, costs: Any, available: Any, *, least: int = 2
+    ) -> "Actions":
         """Check the arguments of `Logs` that describe the actions with these `labels`."""
-        if len(labels) < 2:
+        if len(labels) < least:
             raise ValueError(
                 f"the logs have a single action, {labels[0]!r}, so there is nothing to choose"
             )
@@ -77,7 +79,8 @@ class Actions:
 
         costs = {name: latest([part.costs[name] for part in parts]) for name in parts[-1].costs}
         features = latest([part.features for part in parts]) or None
-        return cls.of(labels, features, costs, latest([part.available_columns for part in parts]))
+        available = latest([part.available_columns for part in parts])
+        return cls.of(labels, features, costs, available, least=1)
 
     def positions_in(self, labels: list[Any]) -> np.ndarray:
         """Give the position of each of these actions (A) in a longer list of `labels`."""

@@ -14,6 +14,7 @@ from pymoo_offpolicy.logs.estimation import estimated
 from pymoo_offpolicy.logs.rows import Rows, merged
 from pymoo_offpolicy.logs.schema import Pieces, Schema
 from pymoo_offpolicy.tables.cells import numbers, rows_at
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 
 @contextmanager
@@ -29,8 +30,7 @@ def blaming(name: str, among: Sequence | Mapping) -> Iterator[None]:
 
 def assembled(schema: Schema, storage: Storage, pieces: Pieces) -> tuple[BlockHandle, ...]:
     """Shuffle the `pieces` into blocks, each a random sample of whole groups, and encode them."""
-    width = len(schema.declared.actions) + schema.encoding.width
-    count = storage.count_blocks(sum(schema.declared.loggers.values()), width)
+    count = storage.count_blocks(sum(schema.declared.loggers.values()), schema.width)
     parts = storage.shuffled(pieces, count)
     blocks = storage.run(partial(_block, schema, storage), [(p,) for p in parts], "Making blocks")
     storage.discard(handle for own in parts for handle in own)
@@ -58,7 +58,13 @@ def encoded(schema: Schema, rows: Rows) -> Rows:
     with rows_at(rows.positions):
         if frame is not None and contexts.shape[1] < schema.encoding.width:
             contexts = schema.encoding.transform(frame)
-            frame = _with_numbers(frame, schema) if schema.declared.from_file else frame
+            frame = _with_numbers(frame, schema)
+            if (own := rows.candidates) is not None:
+                assert isinstance(schema.encoding, RequestEncoding)
+                own = own.encoded(schema.encoding)
+                rows = replace(
+                    rows, candidates=replace(own, table=_with_numbers(own.table, schema))
+                )
         costs = [cost.logged(contexts, rows.actions) for cost in schema.costs.values()]
         rewards = np.column_stack([schema.outcomes(rows), *costs])
         index = None if frame is None else frame.index
@@ -75,7 +81,7 @@ def encoded(schema: Schema, rows: Rows) -> Rows:
 def _with_numbers(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """Convert the numeric contexts that a file spells as text, so that policies get numbers."""
     frame = frame.copy(deep=False)
-    for name in schema.encoding.numeric_columns:
+    for name in schema.encoding.numeric_columns if schema.declared.from_file else ():
         if frame[name].dtype.kind not in "iuf":
             frame[name] = numbers(frame[name], "context")
     return frame

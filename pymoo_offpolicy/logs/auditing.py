@@ -19,6 +19,8 @@ def check(schema: Schema, rows: Rows, suspects: list[pd.Series]) -> None:
 
     `suspects` are the table's columns that may be undeclared ids or times.
     """
+    if rows.candidates is not None:
+        return _check_slots(rows, rows.candidates.sizes)
     labels, groups = schema.declared.actions.labels, rows.clusters().groups
     decisions = audit.Decisions(
         rows.actions, labels, rows.propensities, groups, rows.times, rows.weights
@@ -29,6 +31,26 @@ def check(schema: Schema, rows: Rows, suspects: list[pd.Series]) -> None:
     )
     if causes := [cause for cause in (contradiction, _copies(schema, rows)) if cause]:
         raise ValueError(". Also, ".join(causes))
+
+
+def _check_slots(rows: Rows, sizes: np.ndarray) -> None:
+    """Test in each slot that the weights of a uniformly random ranking have a mean of at most 1."""
+    p, slots = rows.propensities.logged, np.unique(rows.actions)
+    if p.min() > 0.999:
+        raise ValueError(
+            "propensities: all are 1, or nearly: the logger is deterministic, "
+            "so the logs say nothing of what other candidates would have done"
+        )
+    for slot in slots:
+        own = rows.actions == slot
+        weights = 1 / (p * sizes)[own]
+        if mean_exceeds(weights, ROUNDING, rows.clusters().take(own).groups, tests=len(slots)):
+            raise ValueError(
+                f"the propensities contradict what was shown in slot {slot + 1}: they are too "
+                f"small, by a factor of about {weights.mean():.3g}. Give each shown candidate's "
+                "own chance in its slot, not that of the whole ranking, and a row for every "
+                "candidate that could have been shown"
+            )
 
 
 def check_ids(rows: Rows, suspects: list[pd.Series]) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy.logs import auditing, blocks
 from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Result, Storage
+from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.columns import flat_columns
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.recognition import provenance_of, sketches_of, split_provenance
@@ -118,6 +119,20 @@ class BaseLogs:
         return len(self._schema.declared.actions)
 
     @property
+    def n_slots(self) -> int | None:
+        """The number of slots if requests bring their own candidates, and otherwise None.
+
+        A row of such logs is one shown slot. Its action is the slot, and its contexts describe the
+        request and the candidate that was shown.
+        """
+        return self.n_actions if self._schema.declared.requests else None
+
+    @property
+    def candidates(self) -> Candidates | None:
+        """The candidates of each decision, or None for fixed actions."""
+        return self._rows.candidates
+
+    @property
     def action_features(self) -> np.ndarray | None:
         """A×q numbers that describe the actions, if they were given."""
         return _read_only(self._schema.declared.actions.features)
@@ -151,7 +166,12 @@ class BaseLogs:
 
     @property
     def given_contexts(self) -> Any:
-        """The contexts before encoding: a copy of the frame, in its library, or the n×d array."""
+        """The contexts before encoding: a copy of the frame, in its library, or the n×d array.
+
+        For requests, the frame has a row for each candidate, as a ranking policy takes it.
+        """
+        if self.candidates is not None:
+            return in_library(self.candidates.compact().as_given(), self._schema.declared.library)
         if (frame := self._rows.frame) is None:
             return self.contexts
         if self._schema.several and not frame.index.is_unique:
@@ -306,7 +326,7 @@ class BaseLogs:
     @strict_keywords
     def map_blocks(self, function: Callable[[Any], Result]) -> list[Result]:
         """Call `function` on blocks of the rows, which are fair samples that keep groups whole."""
-        count = blocks.count_blocks(len(self), self.n_actions + self.encoding.width)
+        count = blocks.count_blocks(len(self), self._schema.width)
         if count == 1:
             return [function(self)]
         numbers = self._rows.keys() % count
@@ -355,9 +375,10 @@ class BaseLogs:
             f"{'maximize' if up else 'minimize'} {name}"
             for name, up in zip(self.names, self.maximize, strict=True)
         )
+        rows, actions = ("decisions", "slots") if self.n_slots else ("rows", "actions")
         return (
-            f"Logs({len(self)} rows{' on disk' * self.on_disk}, "
-            f"{self.encoding.width} features, {self.n_actions} actions; "
+            f"Logs({len(self)} {rows}{' on disk' * self.on_disk}, {self.encoding.width} features, "
+            f"{self.n_actions} {actions if self.n_actions > 1 else 'slot'}; "
             f"{goals}{'; estimated propensities' * self.propensities_estimated})"
         )
 

@@ -44,7 +44,7 @@ def rows(
     index = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
     rewards, dated = matrix(rewards, "rewards", yes_no=True), False
     if groups is not None:
-        groups = _group_hashes(_column(groups, "groups"))
+        groups = group_hashes(_column(groups, "groups"))
     if times is not None:
         times, dated = dates.times(_column(times, "time"), "time", date_format)
     if weights is not None:
@@ -64,11 +64,11 @@ def _column(given: Any, what: str) -> pd.Series:
     return simplified(pd.Series(given), what)
 
 
-def _group_hashes(cells: pd.Series) -> np.ndarray:
+def group_hashes(cells: pd.Series, what: str = "groups") -> np.ndarray:
     """Hash n labels, so that 7, 7.0 and "7" agree in whichever piece or log they stand."""
     labels = cells if cells.dtype.kind in "biufM" else as_text(cells).replace("", None)
     codes, values = pd.factorize(labels)
-    refuse(codes < 0, cells, "groups", "is missing: every row needs a group")
+    refuse(codes < 0, cells, what, f"is missing: every row needs a {what.removesuffix('s')}")
     text = as_text(pd.Series(values).convert_dtypes())
     text = text.str.replace(r"(\.0| 00:00:00)$", "", regex=True)
     return pd.util.hash_array(text.to_numpy(object), categorize=False)[codes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from pymoo_offpolicy._util.arguments import KeywordError
 from pymoo_offpolicy.logs import checks
 from pymoo_offpolicy.logs.actions import Actions
-from pymoo_offpolicy.logs.costs import cost_columns
+from pymoo_offpolicy.logs.costs import cost_columns, is_name
 from pymoo_offpolicy.tables.frames import column, simplified
 from pymoo_offpolicy.tables.labels import folded, listed, several
 
@@ -37,16 +38,65 @@ class Roles:
     action_names: Sequence[Any] | None = None
     categorical: Any = ()
     innocent: Any = ()
+    request: Any = None
+    slot: Any = None
+    features: Any = ()
 
     def __post_init__(self) -> None:
         for name in "context", "action", "propensity":
             if getattr(self, name) is None:
                 raise KeywordError(f"{name} is required, and is never assumed")
+        if self.request is not None:
+            self._check_requests()
+        elif self.slot is not None or several(self.features):
+            raise KeywordError("slot and features describe candidates, so they need request too")
+
+    def _check_requests(self) -> None:
+        """Refuse the options that a table with a row for each candidate cannot have."""
+        if self.slot is None:
+            raise KeywordError("request needs slot, the column that says which rows were shown")
+        for name in "available", "action_features", "action_names":
+            if getattr(self, name) is not None:
+                raise KeywordError(
+                    f"{name} is for fixed actions. With request, the rows are the available "
+                    "candidates, and the columns in features describe them"
+                )
+        if not isinstance(self.propensity, str | Real) or self.propensity == "estimate":
+            raise ValueError(
+                "propensity: with request, give a column or a number: the chance that the shown "
+                "candidate had in its slot. It cannot be estimated for rankings"
+            )
+        costs = self.costs or {}
+        if not (isinstance(costs, Mapping) and all(map(is_name, costs.values()))):
+            raise ValueError("costs: with request, give a column for each, as in {'fee': 'fee'}")
+        names = [*map(folded, (self.request, self.action, *self.describing))]
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(
+                f"{listed(twice)} is named twice among request, action, context and features"
+            )
+
+    @property
+    def describing(self) -> list[Any]:
+        """The columns that describe a candidate: the contexts, the features, and other costs."""
+        names = [*several(self.context), *several(self.features)]
+        costs = dict.fromkeys((self.costs or {}).values())
+        return names + [name for name in costs if folded(name) not in map(folded, names)]
+
+    def candidates(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give the columns that a ranking policy reads, with the request first and the item last."""
+        roles = dict.fromkeys(several(self.features), "features")
+        roles |= dict.fromkeys(several(self.context), "context")
+        roles |= {self.request: "request", self.action: "action"}
+        names = self.request, *self.describing, self.action
+        # A feature is read as a context is, so that it may hold vectors.
+        for name in names:
+            column(frame[:0], name, roles.get(name, "costs"))
+        return _picked(frame, names, "context")
 
     @property
     def labels(self) -> list[Any]:
         """The columns whose numbers are labels, which a reader must not convert."""
-        singles = self.action, self.group, self.logger
+        singles = self.action, self.group, self.logger, self.request
         return [*singles, *several(self.categorical), *several(self.subgroups)]
 
     @property
@@ -113,7 +163,7 @@ class Roles:
         """Refuse a misspelt name of the most common columns, before a long table is read."""
         _picked(frame, self.context, "context")
         self.rewards(frame), self.propensities(frame), self.subgroup_columns(frame)
-        for role in "action", "group", "time", "logger", "weight":
+        for role in "action", "group", "time", "logger", "weight", "request", "slot":
             self.optional(frame, role)
 
     def suspects(self, frame: pd.DataFrame) -> list[pd.Series]:

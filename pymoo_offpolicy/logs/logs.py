@@ -169,6 +169,9 @@ class Logs(BaseLogs):
         action_names: Sequence[Any] | None = None,
         categorical: Columns = (),
         innocent: Columns = (),
+        request: Hashable = None,
+        slot: Hashable = None,
+        features: Columns = (),
     ) -> "Logs":
         """Take logs from a table, and check their propensities against the logged actions.
 
@@ -197,6 +200,12 @@ class Logs(BaseLogs):
             categorical: the context columns whose numbers are labels.
             innocent: columns that the check of the propensities leaves untested, since you know
                 them to be no id, no time of the decision, and no context recorded after it.
+            request: a column of ids, if each request brings its own candidates. The table then has
+                a row for each candidate, `action` is its item, and each of the `costs` is a column.
+                Only the shown rows need outcomes and a `propensity`: the chance in that slot.
+            slot: with `request`, a column: 1, 2, … for what was shown, and empty or 0 for the rest.
+                If it has both zeros and empty cells, 0 is the first slot.
+            features: with `request`, the columns that differ between a request's candidates.
         """
         options = {name: value for name, value in locals().items() if name not in ("cls", "frame")}
         if not isinstance(table := as_frame(frame), pd.DataFrame):

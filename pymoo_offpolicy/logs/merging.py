@@ -18,6 +18,7 @@ from pymoo_offpolicy.logs.rows import Rows, RowsByLogger
 from pymoo_offpolicy.logs.schema import Schema
 from pymoo_offpolicy.tables.frames import column
 from pymoo_offpolicy.tables.labels import folded, listed
+from pymoo_offpolicy.tables.parts import joined
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class _Layout:
     outcomes: list[str]
     columns: list[Any]
     fields: set[str]
+    request: Any
 
 
 def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
@@ -46,7 +48,8 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
             known[own] = provenance
 
     current, actions = schemas[-1], Actions.union([each.declared.actions for each in schemas])
-    layout = _Layout(actions, list(current.declared.outcomes), current.encoding.columns, fields)
+    outcomes, request = list(current.declared.outcomes), getattr(current.encoding, "request", None)
+    layout = _Layout(actions, outcomes, current.encoding.columns, fields, request)
     calls = [
         (each.schema, {inner: own for (outer, inner), own in names.items() if outer == name}, block)
         for name, each in contents.items()
@@ -56,13 +59,19 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
     sizes = {name: sum(own.get(name, 0) for _, own in found) for name in known}
 
     labelled = {folded(c.name) for s in schemas for c, _ in s.encoding.layout if c.categories}
+    items = {folded(s.declared.requests.item) for s in schemas if s.declared.requests}
     truths = [each.declared.truth for each in schemas]
+    if requests := current.declared.requests:
+        described = [s.declared.requests for s in schemas if s.declared.requests]
+        shown, size = joined([each.shown for each in described]), max(s.size for s in schemas)
+        requests = requests._replace(shown=shown, size=size)
     declared = replace(
         current.declared,
         actions=actions,
+        requests=requests,
         bounds=[{k: v for k, v in s.bounds.items() if k in layout.outcomes} for s in schemas],
         loggers=sizes,
-        categorical=[name for name in layout.columns if folded(name) in labelled],
+        categorical=[name for name in layout.columns if folded(name) in labelled - items],
         truth=truths[-1] if all(truth is truths[-1] for truth in truths) else None,
     )
     pieces = [piece for piece, _ in found]
@@ -100,7 +109,11 @@ def _objectives(schema: Schema) -> list[str]:
 
 
 def _columns(schema: Schema) -> list[str]:
-    return sorted(map(folded, schema.encoding.columns))
+    names = sorted(map(folded, schema.encoding.columns))
+    if own := schema.declared.requests:
+        names = [name if name in own.context else f"{name} (of a candidate)" for name in names]
+        names += [f"{folded(own.request)} (the request)", f"{folded(own.item)} (the action)"]
+    return names
 
 
 def _subgroups(schema: Schema) -> list[str]:
@@ -128,6 +141,10 @@ def _in_layout(layout: _Layout, schema: Schema, name: str, rows: Rows) -> Rows:
             given = pd.DataFrame(rows.contexts, rows.positions, schema.encoding.columns)
         columns = {each: column(given, each, "context").array for each in layout.columns}
         changes |= {"frame": pd.DataFrame(columns, given.index), "contexts": rows.contexts[:, :0]}
+    if (candidates := rows.candidates) is not None:
+        names = layout.request, *layout.columns
+        table = pd.concat([column(candidates.table, each, "context") for each in names], axis=1)
+        changes["candidates"] = replace(candidates, table=table)
     if "available" in layout.fields:
         mask = np.ones((len(rows), len(own)), bool) if rows.available is None else rows.available
         changes["available"] = widened(mask, positions, n_actions, fill=True)

@@ -5,6 +5,8 @@
 3. `Schema.infer` fits the encoding and finds the bounds.
 4. Each logger's propensities are audited, on as many of its rows as a block holds.
 5. The rows are shuffled into blocks, and their provenance is recorded.
+
+A table with a row for each candidate is first reduced to its decisions, by `requests`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,6 +27,7 @@ from pymoo_offpolicy.logs.columns import Roles
 from pymoo_offpolicy.logs.digests import column_digests
 from pymoo_offpolicy.logs.loggers import in_order
 from pymoo_offpolicy.logs.recognition import provenance_of
+from pymoo_offpolicy.logs.requests import ShownRows, decisions_of
 from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, collected
 from pymoo_offpolicy.logs.schema import Declaration, Schema
 from pymoo_offpolicy.tables import dates
@@ -82,13 +85,19 @@ class _Parsed(NamedTuple):
     dated: bool
 
 
-def read(pieces: Sequence[Piece], roles: Roles, storage: Storage, **declared: Any) -> Contents:
+def read(
+    pieces: Sequence[Piece | ShownRows], roles: Roles, storage: Storage, **declared: Any
+) -> Contents:
     """Make a log from the `pieces` of its tables. `declared` holds fields of `Declaration`."""
+    least, size = 2, 1
+    if roles.request is not None:
+        pieces, roles, declared["requests"] = decisions_of(pieces, roles, storage)
+        least, size = 1, declared["requests"].size
     sources, calls = list(dict.fromkeys(p.source for p in pieces)), [(p,) for p in pieces]
     found = storage.run(partial(_census, roles, sources), calls, "Counting")
     census = joined([pairs for pairs, _ in found])
     labels = action_labels(census["action"], roles.action_names, census["rows"].to_numpy())
-    actions = Actions.of(labels, roles.action_features, roles.costs, roles.available)
+    actions = Actions.of(labels, roles.action_features, roles.costs, roles.available, least=least)
     outcomes = roles.outcomes(actions)
     bounds = checks.bounds(roles.bounds, [*outcomes, *actions.costs])
     loggers = {
@@ -97,7 +106,7 @@ def read(pieces: Sequence[Piece], roles: Roles, storage: Storage, **declared: An
     }
 
     date_format = reduce(or_, (each for _, each in found))
-    parse = partial(_parse, roles, actions, loggers, date_format, storage)
+    parse = partial(_parse, roles, actions, loggers, date_format, storage, size)
     parsed = storage.run(parse, calls, "Checking")
     storage.discard(piece.frame for piece in pieces)
 
@@ -119,7 +128,7 @@ def read(pieces: Sequence[Piece], roles: Roles, storage: Storage, **declared: An
 
 
 def _census(
-    roles: Roles, sources: list[str], piece: Piece
+    roles: Roles, sources: list[str], piece: Piece | ShownRows
 ) -> tuple[pd.DataFrame, dates.DateFormat]:
     """Tabulate the pairs of a logger and an action in a piece, and the format of its dates."""
     frame, positions = piece.load()
@@ -135,7 +144,7 @@ def _census(
     spellings = pd.factorize(action)[0]
     kinds = pairs * (spellings.max() + 1) + spellings
     census = pd.Series(positions).groupby(kinds).agg(rows="size", first="min", last="max")
-    first = census["first"].to_numpy() - piece.start
+    first = positions.searchsorted(census["first"].to_numpy())
     census["source"], census["action"] = piece.source, action.iloc[first].array
     census["logger"] = piece.source if logger is None else logger.iloc[first].array
     return census, dates.DateFormat() if times is None else dates.DateFormat.of(times)
@@ -160,7 +169,8 @@ def _parse(
     loggers: Mapping[str, list[_Logger]],
     date_format: dates.DateFormat,
     storage: Storage,
-    piece: Piece,
+    size: int,
+    piece: Piece | ShownRows,
 ) -> _Parsed:
     """Check every cell of a piece, and store its rows with the columns that are in use."""
     (whole, positions), own = piece.load(), loggers[piece.source]
@@ -168,6 +178,7 @@ def _parse(
     if (cells := roles.optional(whole, "logger")) is not None:
         members = pd.Series(positions).groupby(codes(cells, [each.label for each in own])).indices
     by_logger, samples, dated = {}, {}, False
+    candidates = piece.candidates.load() if isinstance(piece, ShownRows) else None
     for number, index in members.items():
         logger, frame = own[number], whole.iloc[index]
         with blaming(logger.name, own if len(own) > 1 else loggers), rows_at(positions[index]):
@@ -185,8 +196,8 @@ def _parse(
                 date_format=date_format,
                 counts=logger.counts,
             )
-        by_logger[logger.name] = rows
-        count = storage.count_blocks(logger.counts.sum(), len(actions) + frame.shape[1])
+        by_logger[logger.name] = rows = replace(rows, candidates=candidates and candidates[index])
+        count = storage.count_blocks(logger.counts.sum(), size * (len(actions) + frame.shape[1]))
         samples[logger.name] = _thinned(replace(rows, table=frame), count)
     handles = dict(zip(samples, storage.put(*samples.values()), strict=True))
     times = {name: rows.times.sum() for name, rows in by_logger.items() if rows.times is not None}
@@ -225,7 +236,7 @@ def _audit(
     sizes = schema.declared.loggers
     rows = Rows.stack([sample.load() for sample in samples])
     assert rows.table is not None
-    width = len(schema.declared.actions) + schema.encoding.width + rows.table.shape[1]
+    width = schema.width + schema.size * rows.table.shape[1]
     if not len(rows := _thinned(rows, storage.count_blocks(sizes[name], width))):
         return None, Provenance()  # The logger has a few large groups, and none was drawn.
     table = rows.table
@@ -238,4 +249,4 @@ def _audit(
         auditing.check(schema, rows := encoded(schema, rows), suspects)
     if not complete:
         return None, Provenance()
-    return storage.put({name: rows})[0], Provenance(column_digests(rows.actions, table))
+    return storage.put({name: rows})[0], Provenance(column_digests(rows.taken, table))

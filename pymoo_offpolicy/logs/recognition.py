@@ -103,10 +103,24 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
 
     The rows of a group share a bucket, since their actions may depend on each other.
     """
-    hashes = context_hashes(schema.encoding, rows.contexts)
+    hashes = context_hashes(getattr(schema.encoding, "context", schema.encoding), rows.contexts)
     if rows.groups is not None:
         hashes = pd.util.hash_array(hashes + rows.groups)
     buckets = (hashes if rows.groups is None else rows.groups) % BUCKETS
+    weights = 1 if rows.weights is None else rows.weights  # They restore a score's mean of 0.
+    if rows.candidates is not None:
+        own = rows.candidates.compact()
+        index, labels = own.labels()
+        items, hashes = (
+            _text_hashes(map(key, labels))[index],
+            hashes + rows.actions.astype(np.uint64),
+        )
+        each = hashes.repeat(own.sizes) ^ items[own.requests.rows_of(own.owners)]
+        taken, offered = (
+            1 - 2.0 * (pd.util.hash_array(h) & 1) for h in (hashes ^ items[own.shown], each)
+        )
+        total = np.add.reduceat(offered, own.sizes.cumsum() - own.sizes)
+        return buckets.astype(np.intp), taken, weights * (taken / rows.propensities.logged - total)
     multipliers = _text_hashes(map(key, schema.declared.actions.labels)) | np.uint64(1)
 
     def signs(multiplier: Any) -> np.ndarray:
@@ -116,7 +130,6 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
     distribution = known.estimates if known.estimated else known.implied(rows.actions)
     table = known.supported if distribution is None else distribution
     total = sum(share * signs(m) for share, m in zip(table.T, multipliers, strict=True))
-    weights = 1 if rows.weights is None else rows.weights  # They restore a score's mean of 0.
     if distribution is None:
         return buckets.astype(np.intp), taken, weights * (taken / known.logged - total)
     return buckets.astype(np.intp), taken - total, weights * (taken - total)
@@ -152,14 +165,19 @@ def _digested_parts(schema: Schema, block: Block) -> dict[str | None, Rows]:
     return dict([(None, block.rows), *block.by_logger.items()][: None if schema.several else 1])
 
 
+def _digested(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Give the contexts and the outcomes. The code of a shown item stands for the action."""
+    return rows.contexts[:, : None if rows.candidates is None else -2], schema.outcomes(rows)
+
+
 def _column_sums(schema: Schema, block: BlockHandle) -> dict[str | None, np.ndarray]:
     parts = _digested_parts(schema, block.load())
-    return {k: digests.column_sums(p.contexts, schema.outcomes(p)) for k, p in parts.items()}
+    return {k: digests.column_sums(*_digested(schema, p)) for k, p in parts.items()}
 
 
 def _views(schema: Schema, block: Block, sums: Mapping[Any, np.ndarray]) -> dict[str | None, Any]:
     return {
-        name: digests.views(rows.actions, rows.contexts, schema.outcomes(rows), sums.get(name))
+        name: digests.views(rows.taken, *_digested(schema, rows), sums.get(name))
         for name, rows in _digested_parts(schema, block).items()
     }
 

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.parts import joined
@@ -30,6 +31,8 @@ class Rows:
         times: n numbers. Dates are seconds since 1970.
         weights: n sampling weights, in the scale in which they were given.
         subgroups: the columns to report by, as they were given.
+        candidates: those of each decision, where requests bring their own. The action is then the
+            slot, and the contexts describe the request and the candidate that it showed there.
         table: all columns of the user's table, which are kept only until they have been audited.
     """
 
@@ -44,10 +47,17 @@ class Rows:
     times: np.ndarray | None = None
     weights: np.ndarray | None = None
     subgroups: pd.DataFrame | None = None
+    candidates: Candidates | None = None
     table: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
+
+    @property
+    def taken(self) -> np.ndarray:
+        """What each of the encoded rows chose (n): its action, or the code of the item shown."""
+        own = self.candidates
+        return self.actions if own is None else own.requests.items[own.shown]
 
     def given_fields(self) -> set[str]:
         """Name the fields that are not None."""
@@ -60,6 +70,10 @@ class Rows:
     def keys(self) -> np.ndarray:
         """Give n uniform 64-bit hashes, equal within a group, by which rows are sampled."""
         return pd.util.hash_array(self.positions) if self.groups is None else self.groups
+
+    def spaced(self, step: int) -> np.ndarray:
+        """Mark one in `step` rows (n). Shown candidates may have any pattern of positions."""
+        return (self.positions if self.candidates is None else self.keys()) % step == 0
 
     def take(self, rows: np.ndarray | slice, **changes: Any) -> Self:
         """Select `rows` by their indices or by a slice, and replace the fields in `changes`."""
@@ -109,6 +123,6 @@ def _taken(value: Any, rows: np.ndarray | slice) -> Any:
 def _stacked(values: list[Any]) -> Any:
     if len(values) == 1 or values[0] is None:
         return values[0]
-    if isinstance(values[0], Propensities):
-        return Propensities.stack(values)
+    if isinstance(values[0], Propensities | Candidates):
+        return type(values[0]).stack(values)
     return joined(values) if isinstance(values[0], pd.DataFrame) else np.concatenate(values)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,10 @@ from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, collected
 from pymoo_offpolicy.tables.cells import codes, distinct, numbers, rows_at
 from pymoo_offpolicy.tables.column import Column, spacing
 from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.kinds import MAX_CATEGORIES
+from pymoo_offpolicy.tables.labels import folded
 from pymoo_offpolicy.tables.parts import joined
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 Bounds: TypeAlias = dict[str, tuple[float, float]]
 Pieces: TypeAlias = Sequence[Handle[RowsByLogger]]
@@ -40,6 +43,36 @@ class Truth(Protocol):
         """Give a fixed sample of contexts that are not in the logs: rows×d."""
 
 
+class RequestColumns(NamedTuple):
+    """What describes a log whose requests bring their own candidates.
+
+    Attributes:
+        request, item: the names of those columns.
+        context: the folded names of the columns that are the same throughout a request.
+        shown: the `count` of decisions that showed each `label`, which may come more than once.
+        size: the number of candidate rows for each decision, on average.
+    """
+
+    request: Any
+    item: Any
+    context: frozenset[str]
+    shown: pd.DataFrame
+    size: int
+
+    def encoding(self, fitted: Encoding) -> RequestEncoding:
+        """Divide the `fitted` columns into contexts and features, and add the most shown items."""
+        context, features = (
+            Encoding(
+                [c for c, _ in fitted.layout if (folded(c.name) in self.context) is own],
+                by_name=True,
+            )
+            for own in (True, False)
+        )
+        counts = self.shown.groupby("label", sort=False)["count"].sum().nlargest(MAX_CATEGORIES)
+        items = distinct(counts.index.to_series(), counts.to_numpy())
+        return RequestEncoding(self.request, context, features, self.item, items)
+
+
 @dataclass(frozen=True)
 class Declaration:
     """The part of a schema that is known before the contexts and rewards have been surveyed.
@@ -52,6 +85,7 @@ class Declaration:
         dated: whether the times are dates.
         library: that of the user's table, unless it is pandas.
         from_file: whether the table was read here, so that its text may become numbers.
+        requests: None for fixed actions. With it, the `actions` are the slots.
     """
 
     actions: Actions
@@ -64,6 +98,7 @@ class Declaration:
     library: str | None = None
     from_file: bool = False
     truth: Truth | None = None
+    requests: RequestColumns | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +125,8 @@ class Schema:
         samples = storage.run(partial(_spaced_rows, step), calls, "Surveying")
         sample = Rows.stack([rows for piece in samples for rows in piece])
         contexts = sample.contexts if sample.frame is None else sample.frame
+        if declared.requests:
+            contexts = contexts.iloc[:, :-1]  # The items are known already.
         known = getattr(declared.truth, "encoding", None)
         with rows_at(sample.positions):
             encoding = known or Encoding.fit(
@@ -103,7 +140,10 @@ class Schema:
             found = storage.run(partial(_column_summaries, columns, step), calls, "Encoding")
             by_column = zip(columns, *(each for piece in found for each in piece), strict=True)
             encoding = Encoding([_refitted(c, each) for c, *each in by_column], by_name=True)
-        subgroups = {}
+        encoding, subgroups = (
+            declared.requests.encoding(encoding) if declared.requests else encoding,
+            {},
+        )
         if sample.subgroups is not None:
             counts = storage.run(_subgroup_counts, calls, "Finding subgroups")
             by_name = collected(each for piece in counts for each in piece)
@@ -123,6 +163,16 @@ class Schema:
         return (*self.declared.outcomes, *self.declared.actions.costs)
 
     @property
+    def size(self) -> int:
+        """The number of rows in the user's table for each decision."""
+        return self.declared.requests.size if self.declared.requests else 1
+
+    @property
+    def width(self) -> int:
+        """The numbers that the work on a block holds for each decision."""
+        return self.size * (len(self.declared.actions) + self.encoding.width)
+
+    @property
     def several(self) -> bool:
         """Whether the log has several loggers."""
         return len(self.declared.loggers) > 1
@@ -136,7 +186,7 @@ def _spaced_rows(step: int, piece: Handle[RowsByLogger]) -> list[Rows]:
     """Give every `step`-th row, and the single rows that can decide a column's kind or range."""
     found = []
     for rows in piece.load().values():
-        shown = rows.positions % step == 0
+        shown = rows.spaced(step)
         for y in rows.rewards.T:
             shown[[y.argmin(), y.argmax(), ((y != 0) & (y != 1)).argmax()]] = True
         for _, cells in () if rows.frame is None or step == 1 else rows.frame.items():
@@ -145,7 +195,8 @@ def _spaced_rows(step: int, piece: Handle[RowsByLogger]) -> list[Rows]:
                 # One code such as 007 makes a column categorical.
                 text = cells.astype("string[pyarrow]")
                 shown[text.str.match("0[0-9]", na=False).to_numpy(bool).argmax()] = True
-        found.append(rows.take(np.flatnonzero(shown), propensities=None, table=None))
+        unused: dict[str, Any] = dict.fromkeys(("propensities", "candidates", "table"))
+        found.append(rows.take(np.flatnonzero(shown), **unused))
     return found
 
 
@@ -165,7 +216,7 @@ def _summary(column: Column, step: int, rows: Rows) -> Any:
         return np.empty(0), cells.isna().any()
     with rows_at(rows.positions):
         values = numbers(cells, "context")
-    return values[rows.positions % step == 0], np.isnan(values).any()
+    return values[rows.spaced(step)], np.isnan(values).any()
 
 
 def _counted(cells: pd.Series) -> pd.DataFrame:

@@ -13,7 +13,7 @@ SAMPLE_ROWS, SAMPLE_CELLS = 1_000_000, 50_000_000
 
 def rows_to_fit(logs: BaseLogs, asked: int | None) -> int:
     """Give the number `asked` for, or else all rows in memory, or else the default sample."""
-    width = logs.encoding.width + logs.n_actions * len(logs.names)
+    width = logs._schema.size * (logs.encoding.width + logs.n_actions * len(logs.names))
     default = min(SAMPLE_ROWS, SAMPLE_CELLS // width) if logs.on_disk else len(logs)
     if (rows := min(asked or default, len(logs))) * width > MAX_CELLS:
         raise ValueError(

@@ -1,0 +1,115 @@
+"""The candidates among which logged decisions were made, where each request brings its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pymoo_offpolicy.tables.cells import rows_at, spellings
+from pymoo_offpolicy.tables.parts import joined
+from pymoo_offpolicy.tables.requests import RequestEncoding, Requests
+from pymoo_offpolicy.tables.unknown import UnknownValues
+
+CHUNK = 2**17
+"""About so many candidates are encoded or forecast at a time, which bounds the extra memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The candidates of n decisions. A selection of the decisions shares them, and copies nothing.
+
+    Attributes:
+        table: the user's columns for the request, the contexts, the features and, last, the item.
+        rows: R, the row of the table that holds each candidate of the `requests`.
+        requests: their layout, and once they have been `encoded`, their contexts and features.
+        shown: n, which of the R candidates each decision showed.
+    """
+
+    table: pd.DataFrame
+    rows: np.ndarray
+    requests: Requests
+    shown: np.ndarray
+
+    def __getitem__(self, decisions: np.ndarray | slice) -> Self:
+        return replace(self, shown=self.shown[decisions])
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The request of each decision (n)."""
+        return self.requests.offsets.searchsorted(self.shown, "right") - 1
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of candidates of each decision (n)."""
+        return self.requests.sizes[self.owners]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The R candidates as the user gave them."""
+        return self.table.iloc[self.rows]
+
+    def as_given(self) -> pd.DataFrame:
+        """Give the `frame`, with the requests numbered afresh if several loggers share an id."""
+        frame = self.frame.reset_index(drop=True)
+        if not frame.iloc[self.requests.offsets[:-1], 0].is_unique:
+            frame.isetitem(0, self.requests.owners)
+        return frame
+
+    def labels(self) -> tuple[np.ndarray, list[Any]]:
+        """Factorise the items: R positions in a list of labels, new items' included."""
+        return spellings(self.table.iloc[:, -1].iloc[self.rows])
+
+    def compact(self) -> Self:
+        """Leave out the requests that none of these decisions belongs to."""
+        used = np.unique(self.owners)
+        if len(used) == len(self.requests):
+            return self
+        kept = self.requests.rows_of(used)
+        requests, shown = self.requests.take(used), kept.searchsorted(self.shown)
+        return replace(self, rows=self.rows[kept], requests=requests, shown=shown)
+
+    def chunks(self) -> list[np.ndarray]:
+        """Divide the decisions into runs of whole requests, each with about `CHUNK` candidates."""
+        used, inverse = np.unique(self.owners, return_inverse=True)
+        numbers = (self.requests.sizes[used].cumsum() // CHUNK)[inverse]
+        return list(pd.Series(numbers).groupby(numbers).indices.values())
+
+    def encoded(self, encoding: RequestEncoding) -> Self:
+        """Encode the candidates of one logger, and refuse a context that varies in a request."""
+        own = self.compact()
+        requests, parts = own.requests, []
+        features = np.empty((len(own.rows), encoding.features.width))
+        starts = np.unique(requests.offsets[requests.owners[::CHUNK]])
+        for start, stop in pairwise([*starts, len(own.rows)]):
+            with rows_at(rows := own.rows[start:stop]):
+                part = encoding.group(own.table.iloc[rows], UnknownValues())[0]
+            features[start:stop] = part.features
+            parts.append((part.contexts, part.items))
+        contexts, items = map(np.concatenate, zip(*parts, strict=True))
+        requests = Requests(contexts, requests.offsets, features, items, part.n_known)
+        return replace(own, requests=requests)
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """Put `parts` end to end."""
+        parts = [part.compact() for part in parts]
+        starts = np.cumsum([0, *(len(part.rows) for part in parts)])
+        contexts, sizes, features, items = (
+            np.concatenate([getattr(part.requests, name) for part in parts])
+            for name in ("contexts", "sizes", "features", "items")
+        )
+        offsets, n_known = np.r_[0, sizes.cumsum()], parts[0].requests.n_known
+        return cls(
+            joined([part.frame for part in parts]),
+            np.arange(starts[-1]),
+            Requests(contexts, offsets, features, items, n_known),
+            np.concatenate([p.shown + start for p, start in zip(parts, starts, strict=False)]),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = self.compact()
+        return type(self), (own.frame, np.arange(len(own.rows)), replace(own.requests), own.shown)
