@@ -12,6 +12,7 @@ from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed.model import MixedModel
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.shortlists import Shortlists
 
 Part = TypeVar("Part", bound=Any)
 
@@ -56,8 +57,16 @@ class Forecasts:
 
     @cached_property
     @standard_modes()
+    def shortlists(self) -> Shortlists:
+        """The candidates that take the place of the A actions, in a sample of requests."""
+        return Shortlists.of(self.sample, self.standardised)
+
+    @cached_property
+    @standard_modes()
     def table(self) -> Tensor:
         """The lower forecasts of the sample's rows (e×A×n)."""
+        if self.sample.candidates is not None:
+            return self.shortlists.forecasts
         contexts, dtype = self.sample.contexts, self.sample.dtype
         return self.sample.table(
             "the reward forecasts", lambda rows: self.standardised(contexts[rows]).to(dtype)

@@ -12,11 +12,13 @@ from torch import Tensor
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.outliers import plausible_rewards
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
+from pymoo_offpolicy.tables.cells import codes, distinct
 from pymoo_offpolicy.tables.labels import Labels, listed, several
 
 # A table with this many cells takes 4 GB in single precision.
@@ -67,6 +69,8 @@ class Sample:
         names, signs: m. A gain is the user's objective times its sign. A utility has no name.
         centre, spread: m. Each gain's mean and standard deviation, both winsorised.
         allowed: A booleans. The `actions` that a policy may take; `available` includes them.
+        candidates, items: None for fixed actions. For requests, whose actions are their slots, the
+            candidates of each row, and the labels that a policy may show unless it may show any.
         order: n. The row of the log that each row here came from.
     """
 
@@ -101,6 +105,10 @@ class Sample:
             # Single precision removes the rounding errors by which the weights' scale would matter.
             self.weights = np.float32(logs.weights / logs.weights.mean())[self.order].astype(float)
         self.clusters = Clusters(self.n, self.groups, self.weights)
+        self.candidates, self.items = logs.candidates and logs.candidates[self.order], None
+        if logs.candidates is not None:
+            self.items, actions = _allowed_items(logs.candidates, actions), None
+            self._supported, self.labels = np.ones_like(self._supported), np.array([np.nan])
         self.allowed, self.utilities = _allowed_actions(logs, actions), utilities
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
         self._kept, self._signs = kept, logs.signs[kept]
@@ -221,6 +229,7 @@ class Sample:
             self.encoding.coded,
             self.weights,
             labels=self.labels if np.isfinite(self.labels).all() else None,
+            context_width=self.candidates and self.candidates.requests.contexts.shape[1],
         )
 
 
@@ -240,6 +249,16 @@ def _allowed_actions(logs: Logs, actions: Iterable[Hashable] | None) -> np.ndarr
     if logs.available is not None and not (kept := logs.available[:, allowed].any(1)).all():
         raise ValueError(f"actions: none of them is available in {logs.place(int(kept.argmin()))}")
     return allowed
+
+
+def _allowed_items(candidates: Candidates, actions: Iterable[Hashable] | None) -> list | None:
+    """List the labels in `actions`. They may include items that no log has seen yet."""
+    if actions is None:
+        return None
+    labels = distinct(pd.Series(several(actions), dtype=object))
+    if (codes(candidates.items, labels) < 0).all():
+        raise ValueError(f"actions: none of [{listed(labels)}] is a candidate in the logs")
+    return labels
 
 
 def _utility_columns(utilities: Sequence[Utility], rewards: np.ndarray) -> np.ndarray:

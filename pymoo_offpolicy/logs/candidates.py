@@ -9,13 +9,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.cells import rows_at, spellings
+from pymoo_offpolicy.tables.cells import rows_at
 from pymoo_offpolicy.tables.parts import joined
 from pymoo_offpolicy.tables.requests import RequestEncoding, Requests
 from pymoo_offpolicy.tables.unknown import UnknownValues
 
 CHUNK = 2**17
 """About so many candidates are encoded or forecast at a time, which bounds the extra memory."""
+
+NO_UTILITIES = (
+    "ESR and utilities need the whole return of a request, but the item-position model describes "
+    "one slot at a time. Put a slot's utility in a column of its own, and maximize that"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +64,10 @@ class Candidates:
             frame.isetitem(0, self.requests.owners)
         return frame
 
-    def labels(self) -> tuple[np.ndarray, list[Any]]:
-        """Factorise the items: R positions in a list of labels, new items' included."""
-        return spellings(self.table.iloc[:, -1].iloc[self.rows])
+    @property
+    def items(self) -> pd.Series:
+        """The labels of the R candidates."""
+        return self.table.iloc[:, -1].iloc[self.rows]
 
     def compact(self) -> Self:
         """Leave out the requests that none of these decisions belongs to."""

@@ -83,7 +83,7 @@ class Roles:
         return names + [name for name in costs if folded(name) not in map(folded, names)]
 
     def candidates(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Give the columns that a ranking policy reads, with the request first and the item last."""
+        """Give the columns that a ranking reads, with the request first and the item last."""
         roles = dict.fromkeys(several(self.features), "features")
         roles |= dict.fromkeys(several(self.context), "context")
         roles |= {self.request: "request", self.action: "action"}

@@ -12,6 +12,7 @@ from pymoo_offpolicy.logs import digests
 from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Storage
 from pymoo_offpolicy.logs.rows import Rows, collected
 from pymoo_offpolicy.logs.schema import Schema
+from pymoo_offpolicy.tables.cells import spellings
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.labels import folded, key
 from pymoo_offpolicy.tables.provenance import BUCKETS, Provenance, Sketch
@@ -110,7 +111,7 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
     weights = 1 if rows.weights is None else rows.weights  # They restore a score's mean of 0.
     if rows.candidates is not None:
         own = rows.candidates.compact()
-        index, labels = own.labels()
+        index, labels = spellings(own.items)
         items, hashes = (
             _text_hashes(map(key, labels))[index],
             hashes + rows.actions.astype(np.uint64),

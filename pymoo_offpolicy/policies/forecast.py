@@ -43,7 +43,7 @@ class ForecastSoftmax(ModelBased, PolicyClass):
         probed, e = sample.contexts[:PROBED_ROWS], len(self.forecasts.scale)
         known = self.known_weights @ self.known.features(probed) / sample.spread[e:, None, None]
         gains = np.concatenate([self.forecasts.standardised(probed).numpy(), known])
-        self.spread = _scales(gains[:, sample.allowed])
+        self.spread = objective_scales(gains[:, sample.allowed])
         self.spread[e:] *= sample.spread[e:]
         self.n_var = len(self.spread) + sample.n_actions
 
@@ -102,7 +102,7 @@ def _stacked(forecasts: Tensor, costs: Tensor) -> Tensor:
     return torch.cat([forecasts, costs[:, None].expand(-1, forecasts.shape[1], -1)])
 
 
-def _scales(gains: np.ndarray) -> np.ndarray:
+def objective_scales(gains: np.ndarray) -> np.ndarray:
     """Estimate how much each of m objectives differs between actions, from m×A×rows gains.
 
     The scale is the median gap to the best action, which is robust to the few actions that are

@@ -1,8 +1,8 @@
 """Off-policy multi-objective optimisation as a pymoo problem."""
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,15 @@ from pymoo_offpolicy._util.limits import ByObjective, Limit, as_limits
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
+from pymoo_offpolicy.estimators.ips import ImportanceWeighted
+from pymoo_offpolicy.estimators.pessimistic_model import PessimisticModel
 from pymoo_offpolicy.forecasts import Forecasts, ModelBased
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.candidates import NO_UTILITIES
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
+from pymoo_offpolicy.policies.forecast import ForecastSoftmax
+from pymoo_offpolicy.policies.ranking import ForecastRanking
 from pymoo_offpolicy.policies.recoded import WithCategoryScores
 from pymoo_offpolicy.problem.display import show_true_scores
 from pymoo_offpolicy.problem.limits import Limits
@@ -28,10 +33,13 @@ from pymoo_offpolicy.problem.truth import Goal, TrueValues
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.ranking import RankingPolicy
 from pymoo_offpolicy.serving.summary import Summary
 from pymoo_offpolicy.simulation import OutcomeTable
 from pymoo_offpolicy.simulation.bandit import VIOLATION
+from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.frames import record
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 PolicySet = ArrayLike | Policy | Iterable[Policy] | Mapping[str, Policy]
 """Rows of X, or policies that can act."""
@@ -106,6 +114,8 @@ class OffPolicyProblem(Problem):
             _check_benchmark(benchmark, logs)
         estimator = _as_estimator("pessimistic-model" if estimator is None else estimator)
         policy_class = as_policy_class("forecast" if policy is None else policy)
+        if logs.n_slots:
+            policy_class = _ranking(policy_class, estimator, utilities)
         if logs.encoding.coded and not isinstance(policy_class, ModelBased):
             policy_class = WithCategoryScores(policy_class)
         limits = as_limits(logs.names, at_most, at_least)
@@ -192,18 +202,23 @@ class OffPolicyProblem(Problem):
     def policies(self, X: ArrayLike) -> list[Policy]:
         """Turn each row of X into a policy that can act and be saved."""
         logs, policy_class = self.logs, self.valuation.policy_class
-        summary, allowed = Summary.of(logs.contexts, logs.encoding), self.valuation.sample.allowed
+        summary, sample = Summary.of(logs.contexts, logs.encoding), self.valuation.sample
+        kind: Callable[..., Policy] = Policy
+        labels, allowed = logs.action_names, None if sample.allowed.all() else sample.allowed
+        if isinstance(logs.encoding, RequestEncoding):
+            kind = partial(RankingPolicy, n_slots=logs.n_actions)
+            labels, allowed = _items(logs.encoding.item, sample.items)
         return [
-            Policy(
+            kind(
                 f"policy-{k}",
-                list(logs.action_names),
+                list(labels),
                 policy_class.rule(x),
                 logs.encoding,
                 logs.provenance,
                 x,
                 summary,
-                available_columns=logs.available_columns,
-                allowed=None if allowed.all() else allowed,
+                available_columns={} if logs.n_slots else logs.available_columns,
+                allowed=allowed,
             )
             for k, x in enumerate(self.checked(X), start=1)
         ]
@@ -270,6 +285,36 @@ class OffPolicyProblem(Problem):
         if not np.isfinite(rows).all():
             raise ValueError(f"X is not finite in row {np.isfinite(rows).all(1).argmin()}")
         return rows
+
+
+def _ranking(policy_class: object, estimator: Estimator, utilities: object) -> ForecastRanking:
+    """Give the policy class for requests, and refuse the parts that need fixed actions."""
+    if utilities is not None:
+        raise ValueError(NO_UTILITIES)
+    if type(policy_class) is not ForecastSoftmax or policy_class.model is not None:
+        raise ValueError(
+            "policy: a tree or any other class chooses among fixed actions, but these requests "
+            "bring their own candidates. Leave policy out, and give model= to change the forecasts"
+        )
+    if not isinstance(estimator, PessimisticModel | ImportanceWeighted) or getattr(
+        estimator, "model", None
+    ):
+        raise ValueError(
+            "estimator: requests with their own candidates take the default estimator, which uses "
+            "the problem's model, or one that weighs the shown candidates, such as 'ips'"
+        )
+    return ForecastRanking()
+
+
+def _items(column: Column, allowed: list | None) -> tuple[list, np.ndarray | None]:
+    """List the known items and any others that are `allowed`, and mark the allowed ones."""
+    labels = list(column.categories or ())
+    if allowed is None:
+        return labels, None
+    found = [column.labels.find(label) for label in allowed]
+    new = [label for label, code in zip(allowed, found, strict=True) if code is None]
+    known = np.isin(np.arange(len(labels)), [code for code in found if code is not None])
+    return labels + new, np.r_[known, np.ones(len(new), bool)]
 
 
 def _check_benchmark(benchmark: Problem | OutcomeTable, logs: Logs) -> None:

@@ -6,6 +6,7 @@ from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.estimators.pessimistic_model import PessimisticModel
 from pymoo_offpolicy.forecasts import Forecasts
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
+from pymoo_offpolicy.policies.ranking import ForecastRanking
 from pymoo_offpolicy.problem.valuation import Valuation
 
 # This many rows estimate a range to about 1%, which is precise enough.
@@ -15,7 +16,8 @@ PROBE_ROWS = 2**15
 def default_valuation(forecasts: Forecasts, estimator: Estimator | None = None) -> Valuation:
     """Value the default policy class by a fitted `estimator`, or else by the default one."""
     estimator = estimator or forecasts.prepare(PessimisticModel())
-    return Valuation(forecasts.sample, forecasts.prepare(ForecastSoftmax()), estimator)
+    policy_class = ForecastSoftmax() if forecasts.sample.candidates is None else ForecastRanking()
+    return Valuation(forecasts.sample, forecasts.prepare(policy_class), estimator)
 
 
 def gain_ranges(

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from pymoo_offpolicy._util.cores import keep_freed_memory
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.policies import Choices, PolicyClass
+from pymoo_offpolicy.policies.ranking import ForecastRanking
 from pymoo_offpolicy.sample import Sample
 
 # More policies in a chunk would leave it too few rows to vectorise over.
@@ -48,6 +49,10 @@ class Valuation:
         self.steady_rows = slice(STEADY_BATCHES * estimator.batch_size)
         self._all_rows = sample.n
         self._known = torch.tensor(sample.known.weights, device=sample.device)
+        self._shortlists = None
+        if isinstance(policy_class, ForecastRanking):
+            self._shortlists = policy_class.forecasts.shortlists
+        self._width = len(self._shortlists.filled) if self._shortlists else sample.n_actions
         self._features_per_row = policy_class.logged_features(sample, slice(0, 1)).numel()
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -81,12 +86,21 @@ class Valuation:
         )
 
     def probabilities(self, x: np.ndarray) -> np.ndarray:
-        """Give the n×A action probabilities of one row of X, in the order of the log."""
+        """Give the n×A action probabilities of one row of X, in the order of the log.
+
+        For requests, the result has one column, and a row for each candidate of each decision.
+        """
         sample = self.sample
-        X, table = self.tensor(x[None]).to(sample.dtype), np.empty((sample.n, sample.n_actions))
+        X, table = self.tensor(x[None]).to(sample.dtype), np.empty((sample.n, self._width))
         for rows in self._chunks(X, 0, sample.n):
             table[sample.order[rows]] = self.choices(X, rows).probabilities[0].T.cpu().numpy()
-        return table / table.sum(1, keepdims=True)
+        if self._shortlists is None or sample.candidates is None:
+            return table / table.sum(1, keepdims=True)
+        own, rows = self._shortlists, sample.order.argsort()
+        places, filled = (each.cpu().numpy().T[rows] for each in (own.places, own.filled))
+        sizes = sample.candidates.sizes[rows]
+        places = places + (sizes.cumsum() - sizes)[:, None]
+        return np.bincount(places[filled], table[filled], sizes.sum())[:, None]
 
     def disagreement(self, X: np.ndarray) -> Tensor:
         """Give the K×K mean total variation distances between policies, on one chunk of rows."""
@@ -100,10 +114,12 @@ class Valuation:
         available = None if self.sample.available is None else self.sample.available[:, rows]
         disposable = self.policy_class.disposable_logits
         weights = None if self.sample.weight_tensor is None else self.sample.weight_tensor[rows]
+        if isinstance(self.policy_class, ForecastRanking):
+            return self.policy_class.choices(self.logits(X, rows), rows, weights)
         return Choices(self.logits(X, rows), available, weights, overwrite=disposable)
 
     def _chunks(self, X: Tensor, start: int, stop: int) -> list[slice]:
-        per_row = max(len(X) * self.sample.n_actions, self._features_per_row, LEAST_CELLS_IN_A_ROW)
+        per_row = max(len(X) * self._width, self._features_per_row, LEAST_CELLS_IN_A_ROW)
         chunk_rows = max(1, CHUNK_CELLS["cpu" if X.is_cpu else "other"] // per_row)
         n_chunks = -(-(stop - start) // chunk_rows)
         edges = [start + (stop - start) * i // n_chunks for i in range(n_chunks + 1)]
@@ -120,6 +136,9 @@ class Valuation:
         means = sums / (stop - start if weights is None else weights[start:stop].sum())
         if len(self._known) == 0:
             return self.estimator.values(means)
+        if self._shortlists:
+            means, known = means.tensor_split([-len(self._known)], dim=1)
+            return torch.cat([self.estimator.values(means), known], dim=1)
         means, shares = means.tensor_split([-self._known[0].numel()], dim=1)
         # Each action's own share comes first among its features, and these shares must sum to 1.
         total = shares[:, :: self._known.shape[2]].sum(1, keepdim=True)
@@ -130,7 +149,9 @@ class Valuation:
         """Sum the estimator's statistics, and then each action's `known.features`, as doubles."""
         choices = self.choices(X, rows)
         sums = self.estimator.statistics(choices, rows)
-        if len(self._known):
+        if self._shortlists:
+            sums = torch.cat([sums, choices.total(self._shortlists.costs[..., rows])], dim=1)
+        elif len(self._known):
             masses = choices.weighted(choices.probabilities)
             counts = masses.sum(2, keepdim=True)
             if len(self.sample.known.columns):

@@ -99,7 +99,7 @@ def _greedy(problem: OffPolicyProblem, seed: int | None) -> np.ndarray | None:
 
 def _softness(problem: OffPolicyProblem, greedy: np.ndarray, margins: Margins) -> float | None:
     """Give the largest of `SOFTER` that has about the best power, or None to stay `greedy`."""
-    if not isinstance(problem.valuation.policy_class, ForecastSoftmax):
+    if problem.logs.n_slots or not isinstance(problem.valuation.policy_class, ForecastSoftmax):
         return None
     if (needed := _power(problem, greedy, margins) + WORTH_SOFTENING) >= 1:
         return None
