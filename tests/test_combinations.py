@@ -205,9 +205,7 @@ def check_intervals(world, report, fresh):
         assert row.lower - slack <= value <= row.upper + slack, row
         assert row.diff_lower - slack <= value - today[row.objective] <= row.diff_upper + slack, row
         assert row.lower <= row.estimate <= row.upper, row
-        assert row.objective == "cost" or report.weights_unlimited or row.upper - row.lower < 0.5, (
-            row
-        )
+        assert row.objective == "cost" or row.upper - row.lower < 0.5, row
 
 
 def check_presentation(report, folder):
