@@ -24,7 +24,7 @@ class Design:
         supported: n×A or 1×A, the actions that the logger could take.
         distribution: n×A or 1×A, its probabilities, or None if they are unknown or estimated.
         floors: n×A or 1×A, a lower bound on each propensity; 0 where nothing is known of it.
-        irregular: the rows whose propensity contradicts that model. Bounds do not use their weights.
+        irregular: the rows whose propensity contradicts the floors. Bounds ignore their weights.
         share: the share of the log's rows that are in the block to which these rows belong.
     """
 

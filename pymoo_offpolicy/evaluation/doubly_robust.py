@@ -22,6 +22,9 @@ from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, KnownCost, Out
 from pymoo_offpolicy.evaluation.weights import ImportanceWeights
 from pymoo_offpolicy.stats.scores import Scores, hull
 
+REACH = 2
+"""The ratio of a new record to the largest value seen, in a Pareto tail with barely a variance."""
+
 
 class PolicyScorer:
     """Gives one policy's scores on any outcome. The arguments are those of `ImportanceWeights`."""
@@ -40,14 +43,22 @@ class PolicyScorer:
 
 
 def _cost_scores(policy: ImportanceWeights, cost: KnownCost) -> Scores:
-    """Score each row by its expected cost. That is exact if no context changes it."""
+    """Score each row by its expected cost. That is exact if no context changes it.
+
+    A new row may lie `REACH` times as far from the mean as any that was seen, so a policy is not
+    charged a high price that it never pays. It may always lie one `step` away, because a policy
+    that takes one action in all the rows could still take another in a rare context.
+    """
     rows = cost.values if policy.table is None else policy.expected(cost.costs)
     context_free = policy.table is not None and len(policy.table) == 1
     if len(rows) == 1 or (context_free and cost.objective.by_row.isdisjoint(policy.used)):
         return Scores.exact(float(rows[0]), len(cost.values))
     ends = cost.objective.ends
     value = float(np.clip(policy.design.clusters.mean(rows), *ends))
-    return Scores(value, rows, rows, ends - value, ends)
+    support = hull(
+        REACH * (rows.min() - value), REACH * (rows.max() - value), -cost.step, cost.step
+    )
+    return Scores(value, rows, rows, support.clip(*ends - value), ends)
 
 
 def _outcome_scores(policy: ImportanceWeights, outcome: EstimatedOutcome) -> Scores:
@@ -78,8 +89,9 @@ def _outcome_scores(policy: ImportanceWeights, outcome: EstimatedOutcome) -> Sco
         assert policy.table is not None
         supported, mass = policy.table * policy.design.supported, policy.mass - policy.unsupported
         central = aipw(supported, mass, policy.bounded + weak.weights) + policy.unsupported * y
+    spread = _spread(policy.weights - policy.mass, outcome)
     support = hull(
-        _scaled(policy.ranges.max(), residual_support),
+        _scaled(spread * policy.ranges.max(), residual_support),
         _scaled(policy.mass.max(), value_support),
         _scaled(_weak_mass(policy), ends - mean(y)),
     )
@@ -109,7 +121,7 @@ class Contrast:
         paired = whole if first is self.first else first(outcome) - second(outcome)
         ours, theirs = first.weights, second.weights
         # A new row's score is the difference of the two weights, times its residual.
-        residual_support = outcome.supports[0]
+        residual_support = _spread(ours.weights - theirs.weights, outcome) * outcome.supports[0]
         least, largest = ours.ranges - theirs.ranges[::-1]
         floor, ceiling = outcome.mean_range
         span = (ceiling - floor).max() if np.isfinite(outcome.objective.ends).all() else np.inf
@@ -137,6 +149,14 @@ class Contrast:
         assert theirs.table is not None
         excess, design = np.asfortranarray(ours.table - theirs.table), ours.design
         return PolicyScorer(excess.clip(0), design), PolicyScorer((-excess).clip(0), design)
+
+
+def _spread(weights: np.ndarray, outcome: EstimatedOutcome) -> float:
+    """Give the factor by which a new cluster's mean weight varies less than a single row's.
+
+    It is 1 if a cluster's rows share their action, and 1/√s if its s rows are randomised singly.
+    """
+    return np.sqrt(outcome.clusters.dependence(weights))
 
 
 def _weak_mass(policy: ImportanceWeights) -> float:

@@ -25,6 +25,11 @@ class KnownCost:
         """Keep only some `rows`."""
         return replace(self, values=self.values[rows], costs=rows_of(self.costs, rows))
 
+    @cached_property
+    def step(self) -> float:
+        """How far the second cheapest action's median cost lies above the cheapest one's."""
+        return float(np.ptp(np.unique(np.median(self.costs, axis=0))[:2]))
+
 
 @dataclass(frozen=True, eq=False)
 class EstimatedOutcome:

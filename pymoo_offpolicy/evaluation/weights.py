@@ -75,9 +75,13 @@ class ImportanceWeights:
         whole log, about as much as its standard deviation.
         """
         design, clusters = self.design, self.design.clusters
-        deviation = np.linalg.norm(clusters.totals(self.weights + self.unsupported - self.mass))
-        overall = deviation / np.sqrt(design.share)
-        limit = self.mass.max() * (1 + 1e-9) + overall / (INFLUENCE * clusters.unseen_size)
+        noise = self.weights + self.unsupported - self.mass
+        # Actions that are balanced within clusters would make the clusters' totals seem exact.
+        deviation = max(map(np.linalg.norm, [clusters.totals(noise), clusters.weighted(noise)]))
+        rows = clusters.unseen_size * clusters.dependence(noise)
+        limit = self.mass.max() * (1 + 1e-9) + deviation / (
+            np.sqrt(design.share) * INFLUENCE * rows
+        )
         rest, self.ranges = table, np.zeros_like(self.ranges)
         for action in self.used:
             column, floor = table[:, action], design.floors[:, action]

@@ -8,8 +8,8 @@ import pandas as pd
 
 FOLDS = 4
 """The number of folds for cross-fitting."""
-FEW_CLUSTERS = 10
-"""For every so many effective clusters, the allowance for the largest one falls by a factor e."""
+FEW_CLUSTERS = 5
+"""With fewer dominant clusters than about this, bounds allow for one more of the largest size."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,12 @@ class Clusters:
     def unseen_size(self) -> float:
         """The rows in the cluster outside the sample that a bound takes to be wholly at its worst.
 
-        That is the mean size, but it approaches the largest size as a few clusters dominate, which
-        is measured by Kish's effective number of clusters.
+        That is the mean size, but it approaches the largest size as a few clusters dominate. They
+        are counted by Kish's effective number, divided once more by 1 + CV² of the sizes, so that
+        many tiny clusters cannot hide that most rows lie in a few large ones.
         """
-        effective = self.rows**2 / (self.sizes @ self.sizes)
-        dominant = self.largest * float(np.exp(-effective / FEW_CLUSTERS))
+        kish = self.rows**2 / (self.sizes @ self.sizes)
+        dominant = self.largest * float(np.exp(-((kish**2 / len(self) / FEW_CLUSTERS) ** 2)))
         return max(self.unseen_weight * self.rows / len(self), dominant)
 
     def __len__(self) -> int:
@@ -111,6 +112,15 @@ class Clusters:
         """
         totals = self.totals(residuals)
         return max(float(totals @ totals / (self.weighted(residuals) @ residuals or 1)), 1.0)
+
+    def dependence(self, residuals: np.ndarray) -> float:
+        """Give the share of `unseen_size` rows whose `residuals` (n) move together, at most 1.
+
+        It is 1 if the rows of a cluster are copies, and one row's share if they are independent.
+        """
+        if self.groups is None:
+            return 1.0
+        return min(max(self.design_effect(residuals), self.unseen_weight) / self.unseen_size, 1.0)
 
     def unseen_totals(self, support: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Give the lowest and the highest total (2) to allow for in a cluster outside the sample.

@@ -40,7 +40,8 @@ def alternating(groups):
 def test_an_unseen_cluster_is_of_the_mean_size_unless_a_few_dominate():
     assert unseen([10] * 50, alternating).tolist() == [-10, 20]
     assert unseen([10] * 190 + [50] * 10, alternating).tolist() == [-12, 24]
-    assert unseen([2] * 50 + [1000], alternating) == pytest.approx([-886, 1772], abs=1)
+    assert unseen([2] * 50 + [1000], alternating) == pytest.approx([-1000, 2000], abs=1)
+    assert unseen([1] * 500 + [100] * 5, alternating) == pytest.approx([-100, 200], rel=0.05)
 
 
 def test_an_unseen_cluster_of_copies_is_as_extreme_as_any_that_was_seen():
