@@ -96,7 +96,8 @@ def allow_for_drift(
     """Test each window, and revise the `overall` summaries of every objective that has changed.
 
     The values of an estimated outcome then become the inner window's alone. Otherwise the level of
-    earlier rows would decide which policy has the best bound.
+    earlier rows would decide which policy has the best bound. The value of a known cost is revised
+    only for the policies whose own cost has changed, which `margins` can foresee.
 
     Args:
         overall: the summaries on all rows.
@@ -121,8 +122,10 @@ def allow_for_drift(
         ]
         objectives = {each.objective for each in changed}
         for estimand in outer:
-            if estimand.objective in objectives and (latest := inner[estimand]).weight:
-                alone = isinstance(estimand, Value) and not estimand.objective.known
+            value, known = isinstance(estimand, Value), estimand.objective.known
+            revised = estimand in changed if value and known else estimand.objective in objectives
+            if revised and (latest := inner[estimand]).weight:
+                alone = value and not known
                 summaries[estimand] = latest if alone else summaries[estimand].spanning(latest)
     return summaries, shifts
 

@@ -13,6 +13,8 @@ from pymoo_offpolicy.evaluation.blocks import Nuisances
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.design import logging_distribution
+from pymoo_offpolicy.evaluation.drift import allow_for_drift, latest_windows
+from pymoo_offpolicy.evaluation.estimands import Summaries, Value
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.objectives import measures_from
@@ -56,7 +58,8 @@ class Margins:
         share: float = 1.0,
     ) -> None:
         test = config.logs.sample(HELD_OUT_ROWS) if config.logs.on_disk else config.logs
-        self._train, self._test = _QuickEstimates(fitted), _QuickEstimates(test)
+        self._train = _QuickEstimates(fitted)
+        self._test = _QuickEstimates(test, self._train if config.split else None)
         self._whole, self._rows = config.logs, len(config.logs)
         self.known = fitted.cost_terms.keys() & config.logs.cost_terms.keys()
         # Each row of the table has a value and one or two differences, each with two sides.
@@ -68,7 +71,7 @@ class Margins:
     def of_cost(self, policy: Any, name: str, side: int) -> tuple[float, float]:
         """Compute the report's estimate of a known cost, and its margin, from held-out contexts."""
         table = action_probabilities(policy, self._test.logs)
-        summary = self._test.summary(name, table)
+        summary = self._test.revised_cost(name, table)
         estimate, lower, upper = summary.interval(self._alpha)
         margin = upper - estimate if side > 0 else estimate - lower
         # If this was a sample, all the rows give a narrower margin and a slightly different mean.
@@ -129,16 +132,31 @@ def _logging_costs(names: list[str], current: str, block: Logs) -> tuple[list[fl
 
 
 class _QuickEstimates:
-    """Estimates on the training or the held-out logs, with linear models fitted on first use."""
+    """Estimates on the training or the held-out logs, with linear models fitted on first use.
 
-    def __init__(self, logs: Logs) -> None:
-        self.logs, self._samples = logs, dict[str, StratifiedSample]()
+    As in the report, the objectives' ranges cover the `other` part of the same log too.
+    """
+
+    def __init__(self, logs: Logs, other: "_QuickEstimates | None" = None) -> None:
+        self.logs, self._other, self._samples = logs, other, dict[str, StratifiedSample]()
 
     def summary(self, name: str, table: np.ndarray | None, *, change: bool = False) -> MeanSummary:
         """Summarise a policy's value on one objective, or its `change` from the logger."""
         sample = self._sample(name)
         policy = PolicyEstimator(None if table is None else np.asfortranarray(table), sample)
         return sample.summary((policy.change if change else policy.value)(sample.outcomes[0]))
+
+    def revised_cost(self, name: str, table: np.ndarray) -> MeanSummary:
+        """Summarise a policy's known cost, widened as in the report if the latest rows differ."""
+        whole, windows = self._sample(name), latest_windows(self.logs, self.first_pass)
+        samples = [whole, *(whole.within(each.select(self.logs)) for each in windows)]
+        cost = whole.outcomes[0]
+        value = Value(None, cost.objective)
+        nested: list[Summaries] = [
+            {value: each.summary(PolicyEstimator(table, each).value(cost))} for each in samples
+        ]
+        steps = [(nested[k], nested[k + 1], each.label) for k, each in enumerate(windows)]
+        return allow_for_drift(nested[0], steps, [value], timed=False)[0][value]
 
     def logging(self, name: str) -> float:
         return self.summary(name, None).value
@@ -150,7 +168,8 @@ class _QuickEstimates:
     def _sample(self, name: str) -> StratifiedSample:
         if name not in self._samples:
             logs, first = self.logs, self.first_pass
-            measures = {o: f for o, f in measures_from(logs, first.tails).items() if o.name == name}
+            tails = first.tails + (self._other.first_pass.tails if self._other else [])
+            measures = {o: f for o, f in measures_from(logs, tails).items() if o.name == name}
             model = OutcomeModel.fit(logs, measures, logs, first.subsample, linear=True)
             nuisances = Nuisances(len(logs), model, first.current, len(first.loggers) > 1)
             self._samples[name] = nuisances.sample(logs)
