@@ -12,10 +12,16 @@ def blas_threads():
     return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
 
-def test_threads_are_lent_once_and_come_back_after_an_error():
+def borrowed_count(_):
+    with borrowed_threads() as threads:
+        return threads
+
+
+def test_threads_are_lent_to_one_thread_and_come_back_after_an_error():
     with threadpool_limits(2, "blas"):
         with borrowed_threads() as outer, borrowed_threads() as inner:
-            assert (outer, inner, blas_threads()) == (2, 1, {1})
+            assert (outer, inner, blas_threads()) == (2, 2, {1})
+            assert mapped(borrowed_count, range(2)) == [1, 1]
         with pytest.raises(ZeroDivisionError):
             mapped(lambda x: 1 / x, [1, 0])
         assert blas_threads() == {2}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,14 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 THREADS = 3  # Further threads mostly wait for the interpreter's lock, and use more memory.
-_BORROWED = Lock()
+CACHED_CELLS = 2**15  # So many cells, and a few temporary copies, fit in the processor's cache.
+_BORROWED, _COUNTS = RLock(), list[int]()
+
+
+def slices(rows: int, width: int) -> list[slice]:
+    """Cut so many `rows`, each of `width` cells, into slices that fit in cache."""
+    step = max(1, CACHED_CELLS // max(1, width))
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 @cache
@@ -28,7 +35,7 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def borrowed_threads() -> Iterator[int]:
-    """Limit BLAS to one thread, and yield the number that it had. A nested call yields 1.
+    """Limit BLAS to one thread, and yield the number that it had. Other threads then get 1.
 
     Idle BLAS threads busy-wait, and so take the cores from all other threads.
     """
@@ -37,10 +44,11 @@ def borrowed_threads() -> Iterator[int]:
         return
     try:
         blas = _blas(len(sys.modules))
-        threads = min((each["num_threads"] for each in blas.info()), default=1)
+        _COUNTS.append(min((each["num_threads"] for each in blas.info()), default=1))
         with blas.limit(limits=1):
-            yield threads
+            yield _COUNTS[0]
     finally:
+        del _COUNTS[-1:]
         _BORROWED.release()
 
 
@@ -52,5 +60,6 @@ def _blas(_modules: int) -> ThreadpoolController:
 
 def mapped(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """Call `function` on each of the `items`, in as many threads as BLAS would have used."""
+    keep_freed_memory()
     with borrowed_threads() as threads, ThreadPoolExecutor(min(threads, THREADS)) as pool:
-        return list((pool.map if threads > 1 else map)(function, items))
+        return list((pool.map if min(threads, len(items)) > 1 else map)(function, items))

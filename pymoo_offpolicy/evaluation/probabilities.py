@@ -10,6 +10,7 @@ import pandas as pd
 
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
 
@@ -33,7 +34,7 @@ def action_probabilities(
         contexts, options = logs.given_contexts, {}
         if isinstance(policy, Policy) and policy.encoding == logs.encoding:
             # These rows were encoded with its training rows, so their units need no check.
-            policy = replace(policy, summary=None)
+            policy = replace(policy, summary=None, encoding=_EncodingOf(logs))
         if logs.available is not None and "available" in signature(policy.predict_proba).parameters:
             options["available"] = logs.available[:, columns]
         rows = contexts.index if isinstance(contexts, pd.DataFrame) else pd.RangeIndex(len(logs))
@@ -55,6 +56,17 @@ def action_probabilities(
         )
     probabilities /= totals
     return probabilities
+
+
+class _EncodingOf(Encoding):
+    """The encoding of some logs, for their own contexts alone, which are already encoded."""
+
+    def __init__(self, logs: Logs) -> None:
+        vars(self).update(vars(logs.encoding))
+        self._encoded = logs.contexts
+
+    def transform(self, contexts: Any, unknown: Any = None) -> np.ndarray:
+        return self._encoded.copy()
 
 
 def current_rows(logs: Logs) -> Logs:

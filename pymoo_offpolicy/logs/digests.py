@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.tables.provenance import digest
 
-COLUMNS = 4
+COLUMNS = 8
 """The columns that are converted together. A single column of a wide table is slow to fetch."""
 
 
@@ -26,9 +27,12 @@ class View(NamedTuple):
 
 def column_digests(actions: np.ndarray, table: pd.DataFrame) -> frozenset[str]:
     """Digest the distinctive views of each numeric column in a `table` of n rows."""
-    columns = (cells for _, cells in table.items() if cells.dtype.kind in "iuf")
-    hashes = (number_hashes(cells.to_numpy(float, na_value=np.nan)) for cells in columns)
-    return frozenset(digests([[_view(actions, each) for each in hashes]]))
+    columns = [cells for _, cells in table.items() if cells.dtype.kind in "iuf"]
+
+    def view(cells: pd.Series) -> View:
+        return _view(actions, number_hashes(cells.to_numpy(float, na_value=np.nan)))
+
+    return frozenset(digests([mapped(view, columns)]))
 
 
 def views(
@@ -39,22 +43,30 @@ def views(
     They are those of whole rows, of the contexts with each reward, of the contexts, and of each
     column. For a block of a longer log, `sums` is the total of all blocks' `column_sums`.
     """
-    alone, marks, context = [], [], np.ones(len(actions), np.uint64)
-    for j, (hashes, rows) in enumerate(_hashed_columns(contexts, rewards)):
-        alone.append(_view(actions, view := hashes[rows]))
-        # A column is identified by its sum, and not by its position.
-        marked = pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
-        if j < contexts.shape[1]:
-            context += marked
-        else:
-            marks.append(marked)
-    context, one = pd.util.hash_array(context), np.ones(len(actions), np.uint64)
+    d, m = contexts.shape[1], rewards.shape[1]
+
+    def marked(start: int) -> tuple[list[View], np.ndarray]:
+        """Give the views of one reward or of a few contexts, and the sum of their marked hashes."""
+        columns = contexts[:, start : start + COLUMNS] if start < d else rewards[:, [start - d]]
+        alone, total = [], np.zeros(len(actions), np.uint64)
+        for j, (hashes, rows) in enumerate(_hashed_columns(columns), start):
+            alone.append(_view(actions, view := hashes[rows]))
+            # A column is identified by its sum, and not by its position.
+            total += pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
+        return alone, total
+
+    found = mapped(marked, [*range(0, d, COLUMNS), *range(d, d + m)])
+    totals, one = [total for _, total in found], np.ones(len(actions), np.uint64)
+    context, marks = (
+        pd.util.hash_array(sum(totals[: len(found) - m], one)),
+        totals[len(found) - m :],
+    )
     outcomes = [sum(marks, one), *(one + each for each in marks if contexts.size)]
     rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
     return [
         *(_view(actions, view, always=True) for view in rows),
         _view(actions, context),
-        *alone,
+        *(view for alone, _ in found for view in alone),
     ]
 
 
@@ -105,7 +117,12 @@ def _hashed_columns(*tables: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
 
 
 def number_hashes(values: np.ndarray) -> np.ndarray:
-    """Hash n numbers in single precision, which survives being written to a file."""
+    """Hash n numbers by their `number_bits`."""
+    return pd.util.hash_array(~number_bits(values))
+
+
+def number_bits(values: np.ndarray) -> np.ndarray:
+    """Give the bits of numbers in single precision, which survives being written to a file."""
     with np.errstate(over="ignore"):
-        single = values.astype(np.float32) + np.float32(0)  # -0.0 becomes 0.0
-    return pd.util.hash_array(~single.view(np.uint32).astype(np.uint64))
+        single = np.add(values, 0, dtype=np.float32)  # -0.0 becomes 0.0
+    return single.view(np.uint32).astype(np.uint64)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.cores import slices
 from pymoo_offpolicy.logs import digests
 from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Storage
 from pymoo_offpolicy.logs.rows import Rows, collected
@@ -140,20 +141,23 @@ def context_hashes(encoding: Encoding, contexts: np.ndarray) -> np.ndarray:
     """Hash each of n×d encoded contexts, by its columns' names and their values as given.
 
     The hash does not depend on the order of the columns, on the other categories that a log has,
-    or on the median that stands for a missing number.
+    or on the median that stands for a missing number. It sums the bits of each number times an odd
+    multiplier, as in multilinear hashing, and a term for each category or missing value.
     """
-    total = np.ones(len(contexts), np.uint64)
+    total, multipliers = np.ones(len(contexts), np.uint64), np.zeros(encoding.width, np.uint64)
     names = _text_hashes(map(folded, encoding.columns))
     for name, (column, own) in zip(names, encoding.layout, strict=True):
-        features = contexts[:, own]
         if column.categories is not None:
-            values = [_text_hashes([*map(key, column.categories), ""])[column.positions(features)]]
-        else:
-            missing = column.missing & (features[:, -1] == 1)
-            numbers = features.T[: features.shape[1] - column.missing]
-            values = [digests.number_hashes(np.where(missing, np.nan, x)) for x in numbers]
-        for j, each in enumerate(values):
-            total += pd.util.hash_array(each + name + np.uint64(j))
+            terms = pd.util.hash_array(name + _text_hashes([*map(key, column.categories), ""]))
+            total += terms[column.positions(contexts[:, own])]
+            continue
+        numbers = multipliers[own][: column.length or 1]
+        numbers[:] = pd.util.hash_array(name + np.arange(len(numbers), dtype=np.uint64)) | 1
+        if column.missing:
+            term = name - digests.number_bits(np.array([column.fill])) * numbers.sum()
+            total[contexts[:, own.stop - 1] == 1] += term
+    for rows in slices(*contexts.shape):
+        total[rows] += np.einsum("nd,d", digests.number_bits(contexts[rows]), multipliers)
     return pd.util.hash_array(total)
 
 

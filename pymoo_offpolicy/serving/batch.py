@@ -7,11 +7,12 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import number
+from pymoo_offpolicy._util.cores import CACHED_CELLS
 from pymoo_offpolicy.serving import draws
 from pymoo_offpolicy.serving.availability import Availability
 from pymoo_offpolicy.serving.rules import Rule
 from pymoo_offpolicy.serving.summary import RangeCheck, Summary, distinct_contexts
-from pymoo_offpolicy.tables.encoding import CACHED_CELLS, Encoding
+from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.unknown import UnknownValues
 
 # Under one seed, this many different requests keep the explored share within about one point.

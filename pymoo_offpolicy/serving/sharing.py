@@ -1,6 +1,5 @@
 """Caching the forecasts of the reward model that the policies of one search have in common."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,14 +27,13 @@ def sharing_forecasts(policies: Mapping[str, Any]) -> dict[str, Any]:
 
 class _CachedModel:
     def __init__(self, model: FittedModel) -> None:
-        self.model, self.known = model, dict[bytes, np.ndarray]()
+        self.model, self.known = model, dict[tuple, tuple[np.ndarray, np.ndarray]]()
 
     def mean(self, contexts: np.ndarray) -> np.ndarray:
         return self.model.mean(contexts)
 
     def lower(self, contexts: np.ndarray) -> np.ndarray:
-        # Without columns, batches of any length have the same bytes, so the length counts too.
-        digest = hashlib.sha256(len(contexts).to_bytes(8) + contexts.tobytes()).digest()
-        if digest not in self.known:
-            self.known[digest] = self.model.lower(contexts)
-        return self.known[digest]
+        key = len(contexts), contexts[:1].tobytes(), contexts[-1:].tobytes()
+        if key not in self.known or not np.array_equal(self.known[key][0], contexts):
+            self.known[key] = contexts, self.model.lower(contexts)
+        return self.known[key][1]

@@ -42,9 +42,10 @@ class Summary:
         if len(rows) > SUMMARISED_ROWS:
             rows = rows[np.random.default_rng(0).choice(len(rows), SUMMARISED_ROWS, replace=False)]
         low, high, cut = np.zeros(encoding.width), np.ones(encoding.width), int(TAIL * len(rows))
+        ends = np.partition(rows.T.copy(), [cut, -1 - cut])[:, [cut, -1 - cut]]
         for column, own in encoding.layout:
             for j in range(own.start, own.stop - column.missing) if not column.categories else ():
-                low[j], high[j] = np.sort(rows[:, j])[[cut, -1 - cut]]
+                low[j], high[j] = ends[j]
                 if low[j] == high[j]:
                     low[j], high[j] = contexts[:, j].min(), contexts[:, j].max()
         high[list(encoding.coded)] = list(encoding.coded.values())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import slices
 from pymoo_offpolicy.tables.column import Column, spacing
 from pymoo_offpolicy.tables.labels import folded, listed, several
 from pymoo_offpolicy.tables.unknown import UnknownValues
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
 # Up to this many rows, a loop over the cells is faster than pandas' work on each column.
 FEW_ROWS = 16
-# Arrays are processed in chunks of this many cells, which fit in the processor's cache.
-CACHED_CELLS = 2**15
 
 
 class Encoding:
@@ -139,9 +138,8 @@ class Encoding:
             cells = column(table, c.name, "context")
             if (strange := c.read(cells, encoded[:, features])).any():
                 new[c.name] = strange, cells.iloc[strange.argmax()]
-        step = 1 + CACHED_CELLS // (1 + self.width)
-        for chunk in np.split(encoded, range(step, len(encoded), step)):
-            chunk[:] = self.encode(chunk)
+        for rows in slices(*encoded.shape):
+            encoded[rows] = self.encode(encoded[rows])
         (counted := unknown or UnknownValues()).add(new)
         if new and unknown is None:
             warnings.warn(str(counted.warning(len(table), self.columns)), stacklevel=3)

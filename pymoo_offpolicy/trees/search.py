@@ -36,7 +36,7 @@ class TreeSearch:
         self, splits: Splits, bins: np.ndarray, scores: np.ndarray, penalties: np.ndarray
     ) -> None:
         self.splits, self.bins = splits, bins
-        self.scores = (scores - scores[:, :1]) / len(scores)
+        self.scores = (scores - scores.min(1, keepdims=True)) / len(scores)
         self.ranges = np.array([self.scores.min(1).sum(0), self.scores.max(1).sum(0)])
         self.penalties = penalties + ROUNDING * np.abs(self.scores).sum(0).max(0)
         self._by_bin, self._members = splits.factors(bins)
@@ -65,7 +65,7 @@ class TreeSearch:
         return tree
 
     def value(self, tree: Node) -> np.ndarray:
-        """Give a tree's m mean scores less its penalties, relative to always taking action 0."""
+        """Give a tree's m mean scores less its penalties, relative to the worst actions."""
         return self.earned(tree).sum(0) - self.penalties * self.splits.cost(tree)
 
     def earned(self, tree: Node) -> np.ndarray:
@@ -140,12 +140,13 @@ def with_fallbacks(scores: np.ndarray, available: np.ndarray, fallbacks: np.ndar
 
 
 def _pair_sums(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Sum rows×… scores over the rows that answer both of two splits with yes (…×S×S)."""
+    """Sum rows×… scores of at least 0 over the rows that answer two splits with yes (…×S×S)."""
     S = len(answers)
     sums = np.zeros((*scores.shape[1:], S, S), dtype=np.float32)
     for index in np.ndindex(scores.shape[1:]):
-        if (column := scores[:, *index].astype(np.float32)).any():
-            sums[index] = (answers * column) @ answers.T
+        column = scores[:, *index].astype(np.float32)
+        own = answers[:, rows := np.flatnonzero(column > ROUNDING * column.max(initial=0))]
+        sums[index] = (own * column[rows]) @ own.T
     return sums
 
 

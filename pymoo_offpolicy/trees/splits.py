@@ -10,7 +10,6 @@ from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.trees.candidates import (
     LEAST_ROWS,
-    SplitCandidates,
     category_candidates,
     numeric_candidates,
 )
@@ -44,7 +43,7 @@ class Splits:
     Args:
         layout: The columns to split on, each with its slice of the `contexts`.
         contexts, scores: rows×d and rows×c. Thresholds and sets of categories are fitted to them.
-        effort: A factor on the numbers of paired splits and of fine thresholds.
+        effort: A factor on the numbers of columns, of paired splits and of fine thresholds.
 
     Attributes:
         owners: For each split, the index of its column in `candidates`.
@@ -59,8 +58,15 @@ class Splits:
         effort: float = 1.0,
     ) -> None:
         parts = [(c, own, j) for c, own in layout for j in _components(c, contexts[:, own], scores)]
+        if len(parts) > (room := int(effort * MOST_COLUMNS)):
+            each = _relevance(contexts, scores)
+            relevance = [
+                np.inf if c.coded else each[own][[j] if c.length else ...].max()
+                for c, own, j in parts
+            ]
+            parts = [parts[k] for k in np.sort(np.argsort(relevance)[-room:])]
         paired = min(effort * MOST_PAIRED, (MOST_CELLS / scores.shape[1]) ** 0.5)
-        n_coarse = np.clip(paired // np.clip(len(parts), 1, MOST_COLUMNS), 1, COARSE_THRESHOLDS)
+        n_coarse = np.clip(paired // max(len(parts), 1), 1, COARSE_THRESHOLDS)
         most = int(n_coarse), int(effort * FINE_THRESHOLDS)
         found = [
             numeric_candidates(column, features, component, contexts, most)
@@ -69,9 +75,6 @@ class Splits:
             for column, features, component in parts
         ]
         found = [each for each in found if each.conditions]
-        if len(found) > MOST_COLUMNS:
-            relevance = [_relevance(each, contexts, scores) for each in found]
-            found = [found[j] for j in np.sort(np.argsort(relevance)[-MOST_COLUMNS:])]
         self.candidates = found
         self.conditions = [None, *(condition for each in found for condition in each.conditions)]
         self.owners = np.array([0, *(j for j, each in enumerate(found) for _ in each.conditions)])
@@ -158,8 +161,8 @@ def _components(column: Column, features: np.ndarray, scores: np.ndarray) -> lis
     return np.sort(np.argsort(relevance)[-COARSE_THRESHOLDS:]).tolist()
 
 
-def _relevance(candidates: SplitCandidates, contexts: np.ndarray, scores: np.ndarray) -> float:
-    """Give the largest squared covariance between one of a column's splits and the scores."""
-    sums = np.zeros((candidates.answers.shape[1], scores.shape[1]))
-    np.add.at(sums, candidates.bins(contexts), scores - scores.mean(0))
-    return float(np.square(candidates.answers @ sums).sum(1).max())
+def _relevance(contexts: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Give each feature's largest squared covariance between a coarse split and the scores (d)."""
+    centred, probed = np.float32(scores - scores.mean(0)), contexts[:: 1 + len(contexts) // 256]
+    thresholds = np.quantile(probed, np.arange(8) / 8, axis=0, method="lower")
+    return np.max([np.square(centred.T @ (contexts > t)).sum(0) for t in thresholds], axis=0)

@@ -26,7 +26,7 @@ def test_the_block_solution_is_the_dense_posterior():
     frequencies, rows = rng.dirichlet(np.ones(A)), actions == 2
     averaged = (frequencies[:, None] * features[:, None]).reshape(n, -1)
     expected = [np.diag(each @ gain)[rows] for each in (design, averaged)]
-    found = posterior.leverages(2, features[rows], frequencies)
+    found = np.vecdot(features[rows] @ posterior.leverages(2, frequencies), features[rows])
     np.testing.assert_allclose(found, expected, atol=1e-10)
 
 

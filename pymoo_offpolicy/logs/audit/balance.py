@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import bdtr, bdtrc
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.logs.audit.decisions import LEVEL, ROUNDING, Decisions
 from pymoo_offpolicy.stats.betting import Bets
 
@@ -33,8 +34,8 @@ def unbalanced(decisions: Decisions, covariates: Sequence[Covariate]) -> list[Ha
     if not covariates:
         return []
     test, threshold = _BalanceTest(decisions), math.log(LEVEL / len(covariates))
-    found = sorted(((test(each), each.name) for each in covariates), key=lambda pair: pair[0])
-    return list(dict.fromkeys(name for log_p, name in found if log_p < threshold))
+    found = sorted(zip(mapped(test, covariates), covariates, strict=True), key=lambda pair: pair[0])
+    return list(dict.fromkeys(each.name for log_p, each in found if log_p < threshold))
 
 
 class _BalanceTest:
@@ -78,7 +79,10 @@ class _BalanceTest:
             if len(chances) > 1:
                 chances = parts(_totals(cells, B, chances)) / sizes.clip(min=1)
             high, low = (chances * ROUNDING).clip(1e-9, 1), (chances / ROUNDING).clip(0, 1)
-            tails = np.stack([bdtrc(counts - 1, sizes, high), bdtr(counts, sizes, low)])
+            # The exact tails are slow, and none within two standard deviations could be small.
+            tails, far = np.ones((2, *counts.shape)), 2 * np.sqrt(sizes * high * (1 - low))
+            bdtrc(counts - 1, sizes, high, out=tails[0], where=counts > sizes * high + far)
+            bdtr(counts, sizes, low, out=tails[1], where=counts < sizes * low - far)
             log_p = np.log(tails.clip(min=1e-300))
         return float(log_p.min() + np.log(log_p.size))
 

@@ -94,23 +94,19 @@ class Posterior:
         errors = squares - np.vdot(self.weights, 2 * cross - np.matvec(gram, self.weights))
         self.noise = max(errors / max(n - self.determined.sum(), 1), 1e-6)
 
-    def leverages(
-        self, action: int, features: np.ndarray, frequencies: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the derivatives of two forecasts with respect to each row's own weighted target.
+    def leverages(self, action: int, frequencies: np.ndarray) -> np.ndarray:
+        """Give two quadratic forms (2×F×F) in all F features of a row that took the `action`.
 
-        The first forecast is that for the `action`, which all the rows took. The second is the
-        mean over the actions, under the A `frequencies`, for the same `features`.
+        They are the derivatives of two forecasts with respect to the row's own weighted target:
+        that for the `action`, and the mean over the actions under the A `frequencies`.
         """
-        own, shared = features[:, : self.absorbed.shape[1]], features[:, self.prior.columns]
-        of_own = np.vecdot(own @ self.own_covariance[action], own)
-        left = shared * self.prior.loadings[action] - own @ self.absorbed[action]
-        mean = shared * (frequencies @ self.prior.loadings)
-        mean -= own @ np.tensordot(frequencies, self.absorbed, 1)
-        solved = left @ self.shared_covariance
-        return of_own + np.vecdot(solved, left), frequencies[action] * of_own + np.vecdot(
-            solved, mean
-        )
+        D, loadings = self.absorbed.shape[1], self.prior.loadings
+        shared = np.arange(self.weights.shape[1])[:, None] == self.prior.columns
+        sides = shared * np.array([loadings[action], frequencies @ loadings])[:, None]
+        sides[:, :D] -= self.absorbed[action], np.tensordot(frequencies, self.absorbed, 1)
+        forms = sides[0] @ self.shared_covariance @ sides.mT
+        forms[:, :D, :D] += np.multiply.outer([1, frequencies[action]], self.own_covariance[action])
+        return forms
 
 
 def fit_posteriors(moments: Moments, prior: Prior) -> list[Posterior]:

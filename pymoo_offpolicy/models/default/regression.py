@@ -1,10 +1,12 @@
 """The smooth regression: its features, its terms, and its leave-one-out forecasts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.models.default.basis import ADDITIVE_RANK, PROBED_ROWS, Expansion
 from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_posteriors
 from pymoo_offpolicy.models.default.prior import ROWS_PER_TERM, Columns, Prior
@@ -91,11 +93,15 @@ def posteriors(stack: Stack) -> list[Posterior]:
 def _moments(stack: Stack, D: int) -> Moments:
     A = stack.rows.n_actions
     gram, cross = np.zeros((A, D, D)), np.zeros((stack.targets.shape[1], A, D))
-    for action, index, features in _blocks(stack, np.arange(len(stack.targets))):
-        roots = np.sqrt(stack.weights[index, None])
-        features *= roots
-        gram[action] += features.T @ features
-        cross[:, action] += (roots * stack.targets[index]).T @ features
+
+    def add(action: int, rows: np.ndarray) -> None:
+        for index, _, features in _blocks(stack, action, rows):
+            roots = np.sqrt(stack.weights[rows[index], None])
+            features *= roots
+            gram[action] += features.T @ features
+            cross[:, action] += (roots * stack.targets[rows[index]]).T @ features
+
+    _for_each_action(add, stack.rows.actions)
     return Moments(gram, cross, stack.weights @ np.square(stack.targets))
 
 
@@ -111,16 +117,22 @@ def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
     ]
     common = frequencies @ weights[..., :D]
     held_out, of_context, of_others = np.empty((3, *targets.shape))
-    for action, index, features in _blocks(stack, stack.validated):
-        context, scores = features[:, :D], stack.scores[stack.validated[index]]
-        each = [fit.leverages(action, features, frequencies) for fit in fits]
-        leverage, on_mean = np.transpose(each, (1, 2, 0)) * own[index]
-        errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clip(1e-6)
-        held_out[index] = targets[index] - errors
-        of_context[index] = context @ common.T - on_mean * errors
-        of_others[index] = (stack.propensity(context).T * frequencies) @ weights[..., D].T
-        for ridge in ridges:
-            of_others[index] += (frequencies @ ridge.at(scores, ridge.descriptions[:, None])).T
+
+    def leave_out(action: int, positions: np.ndarray) -> None:
+        forms = np.array([fit.leverages(action, frequencies) for fit in fits])
+        for part, scores, features in _blocks(stack, action, stack.validated[positions]):
+            index, context = positions[part], features[:, :D]
+            leverage, on_mean = (
+                np.vecdot(features @ forms, features).transpose(1, 2, 0) * own[index]
+            )
+            errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clip(1e-6)
+            held_out[index] = targets[index] - errors
+            of_context[index] = context @ common.T - on_mean * errors
+            of_others[index] = (stack.propensity(context).T * frequencies) @ weights[..., D].T
+            for ridge in ridges:
+                of_others[index] += (frequencies @ ridge.at(scores, ridge.descriptions[:, None])).T
+
+    _for_each_action(leave_out, stack.rows.actions[stack.validated])
     if stack.baseline:
         # The baseline has taken out what the actions share. What the regression still finds of
         # that is mostly noise, so it is stacked like a term of its own.
@@ -131,19 +143,22 @@ def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
     return Fit(held_out, of_context + of_others, terms, np.ones((len(terms), len(fits))))
 
 
-def _blocks(stack: Stack, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield an action, some positions in `rows` that took it, and the features of those rows.
+def _for_each_action(function: Callable[[int, np.ndarray], None], actions: np.ndarray) -> None:
+    """Call `function` in threads, on each action that was taken and its positions in `actions`."""
+    mapped(lambda pair: function(*pair), [*pd.Series(actions).groupby(actions).indices.items()])
+
+
+def _blocks(
+    stack: Stack, action: int, rows: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Yield slices of some `rows` that took the `action`, with their scores and their features.
 
     The features are those of the context, the action's propensity score, and the cosines along
     each index of projection pursuit.
     """
-    actions = stack.rows.actions[rows]
-    by_action = np.split(np.argsort(actions, kind="stable"), np.bincount(actions).cumsum()[:-1])
-    for action, positions in enumerate(by_action):
-        for start in range(0, len(positions), ROWS_AT_ONCE):
-            index = positions[start : start + ROWS_AT_ONCE]
-            scores = stack.scores[rows[index]]
-            features = stack.expansion.basis.features(scores)
-            propensity = stack.propensity(features, slice(action, action + 1))
-            cosines = (ridge.at(scores, ridge.descriptions[action]).T for ridge in stack.ridges)
-            yield action, index, np.hstack([features, propensity.T, *cosines])
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        scores = stack.scores.take(rows[part := slice(start, start + ROWS_AT_ONCE)], axis=0)
+        features = stack.expansion.basis.features(scores)
+        propensity = stack.propensity(features, slice(action, action + 1))
+        cosines = (ridge.at(scores, ridge.descriptions[action]).T for ridge in stack.ridges)
+        yield part, scores, np.hstack([features, propensity.T, *cosines])

@@ -2,7 +2,9 @@
 
 import numpy as np
 from scipy.special import chdtrc
-from scipy.stats import rankdata
+
+from pymoo_offpolicy._util.cores import mapped
+from pymoo_offpolicy.models.default.basis import PROBED_ROWS
 
 # Five bins follow most shapes, and leave enough rows in the cells of a pair.
 BINS = 5
@@ -19,7 +21,7 @@ def relevant_features(scores: np.ndarray, actions: np.ndarray, targets: np.ndarr
     pass alone come first, by their p-values, and then those that pass in a pair.
     """
     _, actions = np.unique(actions, return_inverse=True)
-    bins = ((rankdata(scores, axis=0) - 0.5) * (BINS / len(scores))).astype(int)
+    bins = np.array(mapped(_quantile_bins, scores.T), np.uint8).reshape(scores.shape[::-1]).T
     columns = np.array([standardised(target, actions) for target in targets.T])
     alone = np.array([_test_feature(feature, actions, columns) for feature in bins.T])
     pairs = np.transpose(np.triu_indices(len(alone), 1))
@@ -34,6 +36,17 @@ def standardised(target: np.ndarray, actions: np.ndarray) -> np.ndarray:
     target = target - (np.bincount(actions, target) / counts)[actions]
     deviations = np.sqrt(np.bincount(actions, target**2) / counts)
     return target / np.where(deviations > 1e-9, deviations, np.inf)[actions]
+
+
+def _quantile_bins(values: np.ndarray) -> np.ndarray:
+    """Give the bin of each of n values in random order. Ties go to the bin of their middle rank."""
+    values, bins = values.astype(np.float32), np.zeros(len(values), np.uint8)
+    n = len(ordered := np.sort(values[:PROBED_ROWS]))
+    for k in range(1, BINS):
+        edge = ordered[k * n // BINS]
+        middle = (ordered.searchsorted(edge) + ordered.searchsorted(edge, "right")) / 2
+        bins += values >= edge if BINS * middle >= k * n else values > edge
+    return bins
 
 
 def _significant(p_values: np.ndarray) -> np.ndarray:
@@ -57,17 +70,19 @@ def _test_pairs(bins: np.ndarray, actions: np.ndarray, columns: np.ndarray) -> n
     if d < 2 or rows < BINS**2 * (actions.max() + 1):
         return np.ones((d, d))
     actions, columns = actions[:rows], columns[:, :rows].astype(np.float32)
-    indicators = bins[:rows, :, None] == np.arange(BINS)
-    total, largest = np.zeros((m, d, d)), np.zeros((d, d))
+    indicators = bins[:rows, None, :] == np.arange(BINS)[:, None]
     tested = np.flatnonzero(np.bincount(actions) >= BINS**2)
-    for action in tested:
+
+    def statistics(action: int) -> np.ndarray:
         own = actions == action
-        shares = indicators[own].mean(0, dtype=np.float32)
+        contrasts = indicators[own].reshape(-1, BINS * d).astype(np.float32)
+        contrasts -= (shares := contrasts.mean(0))
         # The floor keeps a single row in two rare bins from looking like an effect.
-        contrasts = (indicators[own] - shares) / np.sqrt(shares.clip(min=0.5 / BINS))
-        contrasts = contrasts.reshape(-1, d * BINS)
+        contrasts /= np.sqrt(shares.clip(min=0.5 / BINS))
         sums = (contrasts.T * columns[:, None, own]) @ contrasts
-        statistics = np.square(sums).reshape(m, d, BINS, d, BINS).sum((2, 4)) / len(contrasts)
-        total, largest = total + statistics, np.maximum(largest, statistics.max(0))
+        return np.square(sums).reshape(m, BINS, d, BINS, d).sum((1, 3)) / len(contrasts)
+
+    each = np.reshape(mapped(statistics, tested), (-1, m, d, d))
+    total, largest = each.sum(0), each.max((0, 1), initial=0)
     freedom, tests = (BINS - 1) ** 2, max(len(tested), 1)
     return np.minimum(chdtrc(freedom * tests, total.max(0)), tests * chdtrc(freedom, largest))

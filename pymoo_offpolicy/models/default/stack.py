@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import slices
 from pymoo_offpolicy.models.default.basis import Expansion
 from pymoo_offpolicy.models.default.links import OutcomeLink
 from pymoo_offpolicy.models.default.prior import Columns
@@ -98,8 +99,10 @@ class Stack:
         self.targets = (rows.gains - self.centre) / self.scale
         self.weights = row_weights(rows, self.targets)
         self.validated, self.inverse_chances = subsample(self.targets, VALIDATED_ROWS, self.rng)
-        self.expansion = Expansion.linear(rows.contexts[:VALIDATED_ROWS])
-        self.scores = self.expansion.basis.scores(rows.contexts)
+        self.expansion = Expansion.linear(rows.contexts[:FITTED_ROWS])
+        self.scores = np.empty(rows.contexts.shape)
+        for part in slices(*self.scores.shape):
+            self.scores[part] = self.expansion.basis.scores(rows.contexts[part])
         constant = np.ones((rows.n_actions, 1))
         self.properties = Columns(constant, np.array(["constant"]), np.zeros(1, int))
         self.ridges: tuple[RidgeFunction, ...] = ()
