@@ -12,6 +12,7 @@ from pymoo_offpolicy.reports.phrases import (
     action_shares,
     change_cell,
     listed,
+    some,
     value_cell,
     with_verdicts,
 )
@@ -92,7 +93,10 @@ def behaviour(report: Decision, name: Any) -> Statement:
     # Always taking the policy's most frequent action would agree with it this often.
     if not rule.exact and rule.agreement - shares.max() < LEAST_KAPPA * (1 - shares.max()):
         random = "It draws partly at random, and no" if rule.random else "No"
-        return Statement(str(name), f"{sentence} {random} short rule describes it well.")
+        sentence += f" {random} short rule describes it well."
+        if drivers := sorted(filter(rule.drivers.get, rule.drivers), key=rule.drivers.__getitem__):
+            sentence += f" Its decisions depend in part on {some(reversed(drivers))}."
+        return Statement(str(name), sentence)
     return Statement(str(name), f"{sentence} {rule.caption}", rule)
 
 

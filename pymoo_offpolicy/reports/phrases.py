@@ -54,7 +54,8 @@ def changes(rows: pd.DataFrame) -> str:
 
 def _cell(value: float, lower: float, upper: float, decimals: int, *, signed: bool) -> Cell:
     # A softmax leaves a trace of every action, which is far below the width of any interval.
-    value = 0.0 if abs(value) < 1e-6 * (upper - lower) < np.inf else value
+    trace = 1e-6 * np.nan_to_num(upper - lower, posinf=0)
+    value, lower, upper = (each * (abs(each) >= trace) for each in (value, lower, upper))
     middle, low, high = (figure(each, decimals, signed=signed) for each in (value, lower, upper))
     return Cell(middle, "exactly" if lower == upper else f"[{low}, {high}]")
 

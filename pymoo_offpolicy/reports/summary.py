@@ -8,6 +8,7 @@ import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.reports.chart import Card, chart_of
+from pymoo_offpolicy.reports.choice import admissible
 from pymoo_offpolicy.reports.details import behaviour
 from pymoo_offpolicy.reports.numbers import decimals_for, figure, rounded
 from pymoo_offpolicy.reports.phrases import (
@@ -43,7 +44,7 @@ def recommendation(report: Decision, *further: Statement) -> Section:
         lead += _logger_is_better(report, name)
     if report.limits:
         statements.insert(0, Statement("Limits", _limits(report, name)))
-    statements += [*further, Statement("How sure", _confidence(report))]
+    statements += [*further, Statement("How sure", _confidence(report, name))]
     chart = chart_of(report, lambda each: _card(report, each))
     return Section("Recommendation", [lead], statements, answer=answer, chart=chart)
 
@@ -111,6 +112,11 @@ def _limits(report: Decision, name: Any) -> str:
             for k, row in enumerate(own.itertuples())
         )
         sentences.append(f"This policy has {listed(values)}.")
+        if unproven := _better_but_unproven(report, name):
+            sentences.append(
+                f"By its estimates, {unproven} also meets the limits and is better on "
+                f"{report.goal.name}, but the log is too short to show that it keeps to them."
+            )
     if broken := dict.fromkeys(each.objective for each in report.broken_by_logger):
         today = limited[limited.policy == LOGGING].set_index("objective").estimate
         values = (f"{objective} {figure(today[objective])}" for objective in broken)
@@ -118,13 +124,25 @@ def _limits(report: Decision, name: Any) -> str:
     return " ".join(sentences)
 
 
-def _confidence(report: Decision) -> str:
+def _better_but_unproven(report: Decision, name: Any) -> Any:
+    """Name the option that would be chosen if limits went by estimates, if it looks much better."""
+    options = report.options.assign(lower=report.options.estimate, upper=report.options.estimate)
+    names = admissible(options, report.objectives, report.limits)
+    best = report.best(names, report.goal.name, maximize=report.goal.maximize)
+    on_goal = with_verdicts(report, report.options).set_index(["objective", "policy"])
+    own, other = (on_goal.loc[report.goal.name, each] for each in (name, best))
+    return best if other.gain > own.most else None
+
+
+def _confidence(report: Decision, name: Any) -> str:
     hold = "All intervals hold together" if report.joint else "Each interval holds by itself"
     sentence = (
         f"Brackets give intervals. {hold} with {100 * report.confidence:g}% confidence, on "
         f"{report.rows:,} logged decisions that the policies did not learn from. The logging "
         "policy is the one that made those decisions."
     )
+    if name in report.constant_table.policy.array and report.constant_rows > report.rows:
+        sentence += f" Always taking one action is judged on all {report.constant_rows:,}."
     if report.approximate:
         sentence += f" The intervals on {listed(report.approximate)} are approximate."
     if report.steady is False:

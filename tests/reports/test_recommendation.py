@@ -1,10 +1,12 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, evaluate, learn
+from pymoo_offpolicy._util.limits import as_limits
 from pymoo_offpolicy.reports.numbers import figure
 
 QUICK = {"K": 3, "model": "ridge", "termination": ("n_gen", 3), "seed": 1}
@@ -101,3 +103,15 @@ def test_a_printed_number_keeps_its_sign_and_two_digits(decimals):
     for value in rng.normal(size=300) * 10.0 ** rng.integers(-12, 7, 300):
         printed = float(figure(value, decimals, signed=True).replace(",", ""))
         assert printed == pytest.approx(value, rel=0.05, abs=0)
+
+
+def test_a_better_action_that_is_too_near_the_limit_is_named(world):
+    rng, n = np.random.default_rng(0), 3000
+    treat = np.arange(n) % 2
+    cure, harm = rng.random(n) < 0.2 + 0.4 * treat, treat * (np.arange(n) % 20 == 1)
+    options = {"names": ["cure", "harm"], "maximize": [True, False]}
+    logs = Logs(rng.random((n, 1)), treat, np.c_[cure, harm], 0.5, **options)
+    report = evaluate({"never": world.Rule(lambda x: np.zeros(len(x), int), 2)}, logs)
+    report = replace(report, limits=tuple(as_limits(logs.names, {"harm": 0.105}, None)))
+    assert report.recommended_name == "never"
+    assert "By its estimates, always 1 also meets the limits and is better" in opening(report)
