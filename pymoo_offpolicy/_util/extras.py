@@ -10,5 +10,8 @@ def needing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        advice = f"this needs {error.name}: pip install 'pymoo-offpolicy[{extra}]'"
+        advice = (
+            f"this needs {error.name}, which comes with pymoo-offpolicy[{extra}]: "
+            f"in the project's folder, run pip install '.[{extra}]'"
+        )
         raise ModuleNotFoundError(advice, name=error.name) from error

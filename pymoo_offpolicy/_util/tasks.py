@@ -1,4 +1,4 @@
-"""Calling a function on many items through Dask: on the current client, or else in threads."""
+"""Calling a function on many items: through Dask if the program uses it, or else in threads."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -7,14 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import dask
 import pyarrow as pa
-from dask.base import get_scheduler
-from dask.callbacks import Callback
-from dask.system import CPU_COUNT
 from tqdm import tqdm
 
-from pymoo_offpolicy._util.cores import THREADS, borrowed_threads
+from pymoo_offpolicy._util.cores import THREADS, borrowed_threads, mapped
 
 Result = TypeVar("Result")
 _SHOWN = ContextVar("progress", default=False)
@@ -42,9 +38,15 @@ def release_memory() -> None:
         pool.release_unused()
 
 
-def current_client() -> Any:
-    """Give the client of the Dask cluster that is in use, or None."""
-    return getattr(get_scheduler(), "__self__", None)
+def dask_setting(name: str) -> Any:
+    """Give an entry of Dask's configuration. It is None unless the program has imported Dask."""
+    dask = sys.modules.get("dask")
+    return dask and dask.config.get(name, None)
+
+
+def is_lazy(value: object) -> bool:
+    """Tell whether a value is one of Dask's collections, such as a frame or a `Delayed`."""
+    return hasattr(value, "__dask_graph__")
 
 
 def run(function: Callable[..., Result], calls: Sequence[tuple], stage: str) -> list[Result]:
@@ -52,30 +54,39 @@ def run(function: Callable[..., Result], calls: Sequence[tuple], stage: str) -> 
 
     A call is repeated if its worker dies, so running it twice must do no harm.
     """
+
+    def counted(arguments: tuple) -> Result:
+        result = function(*arguments)
+        bar.update()
+        return result
+
+    uses_dask = dask_setting("scheduler") or any(is_lazy(each) for call in calls for each in call)
+    release_memory()
+    with progress_bar(stage, total=len(calls), unit="part") as bar:
+        results = _through_dask(function, calls, bar) if uses_dask else mapped(counted, calls)
+    release_memory()
+    return results
+
+
+def _through_dask(function: Callable[..., Any], calls: Sequence[tuple], bar: tqdm) -> list[Any]:
+    import dask
+    from dask.base import get_scheduler
+
     shared = dask.delayed([function], traverse=False)  # It goes to each worker once.
     tasks = [
         dask.delayed(_call)(shared, *(dask.delayed(each, traverse=False) for each in arguments))
         for arguments in calls
     ]
-    with progress_bar(stage, total=len(tasks), unit="part") as bar:
-        if (client := current_client()) is None:
-            return _in_threads(tasks, bar)
+    if client := getattr(get_scheduler(), "__self__", None):
         return _on_cluster(client, tasks, bar)
+    with borrowed_threads():
+        results = dask.compute(*tasks, num_workers=dask_setting("num_workers") or THREADS)
+    bar.update(len(tasks))
+    return list(results)
 
 
 def _call(shared: list[Callable[..., Result]], *arguments: Any) -> Result:
     return shared[0](*arguments)
-
-
-def _in_threads(tasks: list[Any], bar: tqdm) -> list[Any]:
-    keys = {task.key for task in tasks}
-    counting = Callback(posttask=lambda key, *_: bar.update(key in keys))
-    options = {"num_workers": dask.config.get("num_workers", None) or min(THREADS, CPU_COUNT)}
-    release_memory()
-    with counting, borrowed_threads():
-        results = list(dask.compute(*tasks, **options))
-    release_memory()
-    return results
 
 
 def _on_cluster(client: Any, tasks: list[Any], bar: tqdm) -> list[Any]:

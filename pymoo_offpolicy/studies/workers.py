@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from pymoo_offpolicy._util.extras import needing_extra
 from pymoo_offpolicy.studies.design import Run
 
 Task = Callable[[Run], dict[str, Any]]
@@ -110,10 +111,8 @@ class Cluster:
     """The workers of a Dask scheduler, including those that join later."""
 
     def __init__(self, address: str) -> None:
-        try:
+        with needing_extra("dask"):
             from distributed import Client, KilledWorker
-        except ImportError as error:
-            raise ValueError("a scheduler needs Dask: install 'pymoo-offpolicy[dask]'") from error
         self.death: type[Exception] = KilledWorker
         self._client = Client(address, set_as_default=False)
 

@@ -6,9 +6,9 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import pandas as pd
-from dask.base import is_dask_collection
 
 from pymoo_offpolicy._util.files import local_path
+from pymoo_offpolicy._util.tasks import is_lazy
 from pymoo_offpolicy.tables.cells import PIECE
 from pymoo_offpolicy.tables.files import explained, read_pieces
 from pymoo_offpolicy.tables.parquet import shares_of
@@ -19,7 +19,7 @@ Part: TypeAlias = pd.DataFrame | Callable[[], Iterable[pd.DataFrame]]
 
 def parts_of(source: Any, **options: Any) -> list[Part]:
     """List the parts of a file, a folder or a Dask frame. The `options` are `read_table`'s."""
-    if is_dask_collection(source) and getattr(source, "ndim", None) == 2:
+    if is_lazy(source) and getattr(source, "ndim", None) == 2:
         return source.to_delayed()
     if not isinstance(source, str | PathLike):
         raise ValueError(

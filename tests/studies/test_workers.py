@@ -59,5 +59,5 @@ def test_a_worker_that_leaves_costs_one_run_and_its_batch_goes_to_the_next(monke
 
 def test_a_scheduler_without_dask_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ValueError, match=r"pymoo-offpolicy\[dask\]"):
+    with pytest.raises(ImportError, match=r"pymoo-offpolicy\[dask\]"):
         run_study(Grid("zdt1", "Random"), tmp_path, scheduler="inproc://unused")

@@ -20,7 +20,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 import pyarrow as pa
 
@@ -78,7 +77,7 @@ class Scratch(Storage):
 
     def __init__(self, parent: str | PathLike[str] | None) -> None:
         self.parent = parent and local_path(parent)
-        within = self.parent or dask.config.get("temporary-directory", None)
+        within = self.parent or tasks.dask_setting("temporary-directory")
         if within and not Path(within).is_dir():
             raise ValueError(f"scratch: there is no folder {within}")
         self.path = Path(tempfile.mkdtemp(prefix="pymoo-offpolicy-", dir=within)).absolute()
