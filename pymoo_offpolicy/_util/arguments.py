@@ -66,12 +66,14 @@ def strict_keywords(function: Function) -> Function:
 
 
 def strict_methods(cls: Class) -> Class:
-    """Apply `strict_keywords` to a class's constructor and to its public instance methods.
+    """Apply `strict_keywords` to a class's constructor and to its public methods.
 
     A method that takes `**keywords` passes them on, and is left as it is.
     """
-    for name, method in vars(cls).items():
+    for name, member in vars(cls).items():
+        method = member.__func__ if isinstance(member, classmethod) else member
         is_public = inspect.isfunction(method) and (name == "__init__" or name[0] != "_")
         if is_public and not inspect.getfullargspec(inspect.unwrap(method)).varkw:
-            setattr(cls, name, strict_keywords(method))
+            checked = strict_keywords(method)
+            setattr(cls, name, checked if method is member else classmethod(checked))
     return cls

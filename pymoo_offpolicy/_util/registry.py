@@ -11,8 +11,6 @@ GROUPS = ("algorithms", "estimators", "models", "policies", "problems")
 @cache
 def registered(group: str) -> dict[str, list[EntryPoint]]:
     """Map each name in a group to its entry points, this package's first, importing none."""
-    if group not in GROUPS:
-        raise ValueError(f"group must be one of {', '.join(GROUPS)}, not {group!r}")
     claims: dict[str, list[EntryPoint]] = {}
     entries = entry_points(group=f"pymoo_offpolicy.{group}")
     for entry in sorted(entries, key=lambda entry: (entry.name, not _ours(entry), owner(entry))):

@@ -117,11 +117,11 @@ class PolicySetAlgorithm(Algorithm):
 
     def front(self, population: Population) -> Population:
         """Select the members to return, or the least infeasible one if none meets the limits."""
-        members = admitted(population) if self.problem.limits else population
+        members = feasible_members(population) if self.problem.limits else population
         return self.score.front(members) if len(members) > 1 else members
 
 
-def admitted(population: Population) -> Population:
+def feasible_members(population: Population) -> Population:
     """Select the feasible members or, as pymoo does, the least infeasible one."""
     feasible = population[population.get("feas")]
     return feasible if len(feasible) else filter_optimum(population, least_infeasible=True)

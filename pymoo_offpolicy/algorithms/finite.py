@@ -10,7 +10,7 @@ from pymoo.termination.max_gen import MaximumGenerationTermination
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import whole
-from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, admitted
+from pymoo_offpolicy.algorithms.base import PolicySetAlgorithm, feasible_members
 from pymoo_offpolicy.algorithms.pool import Pool, best_subset, onto_limits
 from pymoo_offpolicy.algorithms.scores import BoxedVolume
 from pymoo_offpolicy.problem import OffPolicyProblem
@@ -52,7 +52,7 @@ class FiniteChoice(PolicySetAlgorithm, ABC):
         return self.population(pool[self.choose(pool.gains)])
 
     def _set_optimum(self) -> None:
-        self.opt = admitted(self.pop)
+        self.opt = feasible_members(self.pop)
 
 
 class RandomPolicies(FiniteChoice):

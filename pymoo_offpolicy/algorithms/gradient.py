@@ -83,7 +83,7 @@ class GradientAscent(PolicySetAlgorithm):
 
     def _setup(self, problem: OffPolicyProblem, **options: Any) -> None:
         self._check()
-        self.start, self.ascending, self.scoring = self.plain_parts if self.plain else self.parts
+        self.start, self.schedule, self.scoring = self.plain_parts if self.plain else self.parts
         super()._setup(problem)
         self.n_rows = self.valuation.sample.n
         self.batch_rows = min(self.batch_size or self.valuation.estimator.batch_size, self.n_rows)
@@ -114,8 +114,8 @@ class GradientAscent(PolicySetAlgorithm):
 
     def _initialize_infill(self) -> Population:
         start = self.start(self) if self.sampling is None else GivenStart(self, self.sampling)
-        X, step, self.reserve = start(self._gradient)
-        self.ascent = self.ascending(X, self.learning_rate or step, self.problem.bounds())
+        X, step, self.start_pool = start(self._gradient)
+        self.ascent = self.schedule(X, self.learning_rate or step, self.problem.bounds())
         return self._infill()
 
     def _infill(self) -> Population:
@@ -180,7 +180,7 @@ class GradientAscent(PolicySetAlgorithm):
         # The steps oscillate around a limit, so the set is chosen again from the start's pool, the
         # best set and the last.
         pool = last + self._evaluated(self.best.X)
-        pool = pool if self.reserve is None else self.reserve + pool
+        pool = pool if self.start_pool is None else self.start_pool + pool
         pool = onto_limits(self.problem, pool, self.K, self._evaluated)
         return pool[best_subset(pool.gains, self.K, self.score, sweeps=2)]
 

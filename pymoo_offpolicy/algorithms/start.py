@@ -32,7 +32,7 @@ DISCRETE_ROUNDS = 6
 GREEDIER = 5.0
 
 
-class Beginning(NamedTuple):
+class InitialPolicies(NamedTuple):
     """A start: K×n_var policies, the first step size, and spare candidates for use under limits."""
 
     X: np.ndarray
@@ -47,9 +47,9 @@ class Start:
         self.search, self.problem = search, search.problem
         self.policy_class = search.valuation.policy_class
 
-    def __call__(self, gradient: Gradient) -> Beginning:
+    def __call__(self, gradient: Gradient) -> InitialPolicies:
         X = self.policy_class.random(self.search.K, self.search.random_state)
-        return Beginning(X, self.policy_class.step)
+        return InitialPolicies(X, self.policy_class.step)
 
 
 class WarmStart(Start):
@@ -58,7 +58,7 @@ class WarmStart(Start):
     A policy class without a `scalarised` method is started by distillation from the default class.
     """
 
-    def __call__(self, gradient: Gradient) -> Beginning:
+    def __call__(self, gradient: Gradient) -> InitialPolicies:
         search, own = self.search, self.search.valuation
         if self.policy_class.scalarised(np.eye(len(own.sample.signs))) is None:
             return self.distilled(gradient)
@@ -66,9 +66,9 @@ class WarmStart(Start):
         if not self.policy_class.differentiable:
             pool = self.with_neighbours(pool)
         X = pool.X[np.resize(self.choose(pool), search.K)]
-        return Beginning(X, FINE_STEP * self.policy_class.step, pool)
+        return InitialPolicies(X, FINE_STEP * self.policy_class.step, pool)
 
-    def distilled(self, gradient: Gradient) -> Beginning:
+    def distilled(self, gradient: Gradient) -> InitialPolicies:
         """Imitate the default class's warm start, and then fine-tune on the reward model."""
         search, own, rng = self.search, self.search.valuation, self.search.random_state
         if not self.policy_class.differentiable:
@@ -84,7 +84,7 @@ class WarmStart(Start):
         X = fine_tune(own, teacher, imitations[: search.K], gradient, rng)
         search.evaluator.n_eval += search.K * COARSE_STEPS
         kept = search.pool(np.vstack([X, imitations])) if self.problem.limits else None
-        return Beginning(X, self.policy_class.step, kept)
+        return InitialPolicies(X, self.policy_class.step, kept)
 
     def choose(self, pool: Pool) -> np.ndarray:
         """Give the indices of at most K policies of the pool, by greedy subset selection."""
@@ -178,7 +178,7 @@ class GivenStart(WarmStart):
         if len(self.X) == 0:
             raise ValueError("sampling must give at least one row of X")
 
-    def __call__(self, gradient: Gradient) -> Beginning:
+    def __call__(self, gradient: Gradient) -> InitialPolicies:
         K, pool = self.search.K, self.search.pool(self.X)
         rows = self.choose(pool) if len(pool) > K else np.arange(len(pool))
-        return Beginning(pool.X[np.resize(rows, K)], self.policy_class.step, pool)
+        return InitialPolicies(pool.X[np.resize(rows, K)], self.policy_class.step, pool)

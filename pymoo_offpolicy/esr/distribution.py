@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import number, strict_keywords, strict_methods
+from pymoo_offpolicy._util.arguments import number, strict_methods
 from pymoo_offpolicy.esr.atoms import merge, orthant_mass
 
 Utility = Callable[[np.ndarray], ArrayLike]
@@ -44,7 +44,6 @@ class ReturnDistribution:
         self.outcomes.flags.writeable = self.probabilities.flags.writeable = False
 
     @classmethod
-    @strict_keywords
     def from_episodes(
         cls,
         episodes: Iterable[ArrayLike],

@@ -14,7 +14,6 @@ from pymoo_offpolicy._util.torch_modes import standard_modes
 
 # An exact formula may have this many terms, and an estimate averages over this many directions.
 MAX_EXACT_TERMS, N_DIRECTIONS = 2**20, 4096
-METHODS = ("auto", "sweep", "inclusion-exclusion", "scalarisation", "box-scalarisation")
 
 
 @strict_keywords
@@ -52,13 +51,7 @@ def hypervolume(
         )
     if sides.numel() == 0:
         return sides.sum((-2, -1))
-    formulas: dict[str, Callable[[Tensor], Tensor]] = {
-        "sweep": _sweep,
-        "inclusion-exclusion": _inclusion_exclusion,
-        "scalarisation": partial(_scalarisation, spherical=True),
-        "box-scalarisation": partial(_scalarisation, spherical=False),
-    }
-    formula = formulas[method]
+    formula = _FORMULAS[method]
     if sides.ndim == 2:
         return formula(sides)
     sets_at_once = max(1, 4 * MAX_EXACT_TERMS // (terms or N_DIRECTIONS * max(K, m)))
@@ -100,7 +93,7 @@ def ray_volumes(sides: Tensor) -> Tensor:
     """
     scaled, extent = _in_unit_box(sides)
     m = sides.shape[-1]
-    return _reaches(scaled, _directions(m, spherical=False)).T.to(sides).pow(m) * extent.prod()
+    return _ray_lengths(scaled, _directions(m, spherical=False)).T.to(sides).pow(m) * extent.prod()
 
 
 def as_tensor(array: Tensor | ArrayLike) -> Tensor:
@@ -158,11 +151,11 @@ def _scalarisation(sides: Tensor, *, spherical: bool) -> Tensor:
     m = sides.shape[-1]
     (scaled, extent), directions = _in_unit_box(sides), _directions(m, spherical=spherical)
     parts = directions.split(max(1, MAX_EXACT_TERMS // scaled.numel()))
-    furthest = torch.cat([_reaches(scaled, part).max(-1).indices for part in parts], dim=-1)
-    reach = (scaled.take_along_dim(furthest[..., None], dim=-2) / directions.to(sides)).amin(-1)
+    furthest = torch.cat([_ray_lengths(scaled, part).max(-1).indices for part in parts], dim=-1)
+    lengths = (scaled.take_along_dim(furthest[..., None], dim=-2) / directions.to(sides)).amin(-1)
     # The directions end on the surface of this volume: the unit ball's orthant, or the unit box.
     unit = (math.pi / 4) ** (m / 2) / math.gamma(m / 2 + 1) if spherical else 1.0
-    return unit * (reach**m).mean(-1) * extent.prod(-1)[..., 0]
+    return unit * (lengths**m).mean(-1) * extent.prod(-1)[..., 0]
 
 
 def _in_unit_box(sides: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,14 +166,14 @@ def _in_unit_box(sides: Tensor) -> tuple[Tensor, Tensor]:
     return sides / torch.where(extent > 0, extent, 1.0), extent
 
 
-def _reaches(scaled: Tensor, directions: Tensor) -> Tensor:
+def _ray_lengths(scaled: Tensor, directions: Tensor) -> Tensor:
     """Give the …×D×K multiples of D×m directions at which they leave each of …×K×m boxes."""
     columns = scaled.detach().float().movedim(-1, 0)[..., None, :].contiguous()
     inverses = directions.reciprocal().to(columns).T[..., None]
-    reaches = columns[0] * inverses[0]
+    lengths = columns[0] * inverses[0]
     for column, inverse in zip(columns[1:], inverses[1:], strict=True):
-        torch.minimum(reaches, column * inverse, out=reaches)
-    return reaches
+        torch.minimum(lengths, column * inverse, out=lengths)
+    return lengths
 
 
 @cache
@@ -191,3 +184,12 @@ def _directions(m: int, *, spherical: bool) -> Tensor:
     uniform = uniform.double().clamp(1e-9, 1 - 1e-9)
     points = torch.special.ndtri(0.5 + uniform / 2) if spherical else uniform
     return torch.nn.functional.normalize(points, p=2 if spherical else math.inf)
+
+
+_FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
+    "sweep": _sweep,
+    "inclusion-exclusion": _inclusion_exclusion,
+    "scalarisation": partial(_scalarisation, spherical=True),
+    "box-scalarisation": partial(_scalarisation, spherical=False),
+}
+METHODS = ("auto", *_FORMULAS)

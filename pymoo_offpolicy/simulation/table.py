@@ -8,7 +8,7 @@ import pandas as pd
 from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy.simulation.simulator import OfRewards, Simulator
 from pymoo_offpolicy.tables.cells import codes, distinct, floats, matrix, refuse
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -18,6 +18,7 @@ from pymoo_offpolicy.tables.frames import as_frame, same_index
 FRESH_SHARE, MOST_FRESH = 1 / 3, 2**14
 
 
+@strict_methods
 class OutcomeTable:
     """A benchmark made from contexts and every action's outcome, in place of a pymoo problem.
 
@@ -34,7 +35,6 @@ class OutcomeTable:
     OutcomeTable(3 rows, 2 actions; correct, low_price)
     """
 
-    @strict_keywords
     def __init__(
         self,
         contexts: ArrayLike | IntoDataFrame,
@@ -73,7 +73,6 @@ class OutcomeTable:
         self.rewards = np.stack([np.broadcast_to(each, (n, A)) for each in scaled], axis=2)
 
     @classmethod
-    @strict_keywords
     def from_labels(
         cls,
         contexts: ArrayLike | IntoDataFrame,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_offpolicy._util.arguments import number, strict_keywords, whole
+from pymoo_offpolicy._util.arguments import number, strict_methods, whole
 from pymoo_offpolicy.simulation.bandit import SPLITS
 from pymoo_offpolicy.studies.benchmarks import Benchmark, BenchmarkObject, as_source
 from pymoo_offpolicy.studies.methods import Method, as_method
@@ -61,6 +61,7 @@ KEY = (*Scenario._fields, "K", "method")
 SETTINGS = tuple(column for column in KEY if column not in ("seed", "method"))
 
 
+@strict_methods
 class Grid:
     """A full factorial design: one run for every combination of the arguments' values.
 
@@ -78,7 +79,6 @@ class Grid:
         seeds: How many seeds, counted from 0, or the seeds themselves.
     """
 
-    @strict_keywords
     def __init__(
         self,
         problems: str | Benchmark | Iterable[str | Benchmark] | Mapping[str, Benchmark],
@@ -142,7 +142,6 @@ class Grid:
         return self.axes | {"problems": problems, "methods": methods}
 
     @classmethod
-    @strict_keywords
     def from_dict(cls, axes: dict[str, Any]) -> "Grid":
         """Invert `to_dict`."""
         problems = [p if isinstance(p, str) else BenchmarkObject(**p) for p in axes["problems"]]
@@ -151,6 +150,7 @@ class Grid:
         return cls(**axes | restored)
 
 
+@strict_methods
 class Study:
     """The union of one or more grids. A run that belongs to several of them is made once.
 
@@ -163,7 +163,6 @@ class Study:
             does. This takes seconds for each log.
     """
 
-    @strict_keywords
     def __init__(
         self,
         *grids: Grid,
@@ -211,7 +210,6 @@ class Study:
         return {**self.options, "grids": [grid.to_dict() for grid in self.grids]}
 
     @classmethod
-    @strict_keywords
     def from_dict(cls, stored: dict[str, Any]) -> "Study":
         """Invert `to_dict`. An object is restored only as its description, which cannot run."""
         options = {name: value for name, value in stored.items() if name != "grids"}

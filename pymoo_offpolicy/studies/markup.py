@@ -17,7 +17,7 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """A caption and rows of text, of which the first is the header.
 
     Attributes:

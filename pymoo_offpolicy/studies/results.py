@@ -21,7 +21,7 @@ from pymoo_offpolicy.studies.design import (
     Study,
     checkpoints,
 )
-from pymoo_offpolicy.studies.markup import Table
+from pymoo_offpolicy.studies.markup import TextTable
 from pymoo_offpolicy.studies.measures import (
     DIAGNOSTICS,
     HYPERVOLUMES,
@@ -143,15 +143,15 @@ class Results:
     def to_text(self, measure: str = "share") -> str:
         """Return an overview of the methods for each grid and setting, as `print` shows it."""
         overviews = (table for grid in self._tables(measure) for table in grid.overviews())
-        return "\n\n".join([LEGEND, *map(Table.to_text, overviews)])
+        return "\n\n".join([LEGEND, *map(TextTable.to_text, overviews)])
 
     def to_markdown(self, measure: str = "share") -> str:
         """Return the overviews, and tables of the measure by problem and method, in Markdown."""
-        return _document(Table.to_markdown, self._tables(measure))
+        return _document(TextTable.to_markdown, self._tables(measure))
 
     def to_latex(self, measure: str = "share") -> str:
         """Return the tables of `to_markdown` in LaTeX. They need booktabs and graphicx."""
-        return _document(Table.to_latex, self._tables(measure))
+        return _document(TextTable.to_latex, self._tables(measure))
 
     def plots(self, measure: str = "share") -> dict[str, Figure]:
         """Return figures by name: for each grid, the means and the convergence curves."""
@@ -174,7 +174,10 @@ class Results:
         frames = [self.summary, self.differences, self.ranks, self.tests]
         for frame in frames + [self.convergence] * (measure in self._scores):
             write_table(frame(measure), folder / f"{frame.__name__}.csv")
-        for name, render in ("tables.md", Table.to_markdown), ("tables.tex", Table.to_latex):
+        for name, render in (
+            ("tables.md", TextTable.to_markdown),
+            ("tables.tex", TextTable.to_latex),
+        ):
             with replacing(folder / name) as draft:
                 draft.write_text(_document(render, tables), encoding="utf-8")
         for plotted in {measure, "paper_share"}.intersection(self.measures):
@@ -278,6 +281,6 @@ def _curve_means(curves: pd.DataFrame, measure: str) -> pd.DataFrame:
     return statistics.means(curves[complete], measure, ["method", "evaluations"])
 
 
-def _document(render: Callable[[Table], str], grids: list[GridTables]) -> str:
+def _document(render: Callable[[TextTable], str], grids: list[GridTables]) -> str:
     tables = (table for grid in grids for table in (*grid.overviews(), *grid.by_problem()))
     return "".join(f"{render(table)}\n\n" for table in tables)

@@ -15,7 +15,7 @@ from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy.studies import store
 from pymoo_offpolicy.studies.benchmarks import benchmark_of
 from pymoo_offpolicy.studies.components import build, parse
-from pymoo_offpolicy.studies.design import KEY, Grid, Run, Scenario, Study
+from pymoo_offpolicy.studies.design import Grid, Run, Scenario, Study
 from pymoo_offpolicy.studies.measures import Indicator
 from pymoo_offpolicy.studies.results import Results, check_measure
 from pymoo_offpolicy.studies.testbed import testbed_of
@@ -69,7 +69,7 @@ def run_study(
         outcomes = _outcomes(partial(measure_run, **study.options), left, workers, scheduler)
         with bar, closing(outcomes), store.recording(folder, rows) as record:
             for run, outcome in outcomes:
-                record(dict(zip(KEY, run.key, strict=True)) | outcome)
+                record(run, outcome)
                 bar.update()
         results = Results(study, store.read_rows(folder), indicators)
         results.save(folder, measure)

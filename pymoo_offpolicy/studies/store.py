@@ -12,11 +12,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pymoo_offpolicy.studies import format_1
-from pymoo_offpolicy.studies.design import KEY, Scenario, Study
+from pymoo_offpolicy.studies.design import KEY, Run, Study
 
 FORMAT = 2
 DESIGN, RUNS, LOCK, DRAFT = "study.json", "runs.jsonl", ".lock", ".study.json"
 Row = dict[str, Any]
+Rows = dict[tuple[Any, ...], Row]
 
 
 def read_study(folder: Path) -> Study:
@@ -34,7 +35,7 @@ def read_study(folder: Path) -> Study:
     raise ValueError(f"{path} has format {found!r}; this version reads formats 1 and {FORMAT}")
 
 
-def read_rows(folder: Path) -> dict[tuple[Any, ...], Row]:
+def read_rows(folder: Path) -> Rows:
     """Return the latest row of each run, by its key."""
     rows = {}
     for number, line in enumerate(_whole_lines(folder / RUNS).splitlines(), start=1):
@@ -87,20 +88,21 @@ def claimed(folder: Path, study: Study) -> Iterator[Study]:
 
 
 @contextmanager
-def recording(folder: Path, rows: dict[tuple[Any, ...], Row]) -> Iterator[Callable[[Row], None]]:
-    """Yield a function that appends a row to the `rows` on disk, and waits until it is written.
+def recording(folder: Path, rows: Rows) -> Iterator[Callable[[Run, Row], None]]:
+    """Yield a function that appends a run's outcome to the `rows` on disk, and waits for that.
 
     All runs on a log have the same true front, so only the first of their rows keeps it.
     """
-    with_front = {_scenario(row) for row in rows.values() if "front" in row}
+    with_front = {key[: KEY.index("K")] for key, row in rows.items() if "front" in row}
     with (folder / RUNS).open("ab") as file:
         file.truncate(len(_whole_lines(folder / RUNS)))
 
-        def record(row: Row) -> None:
-            if _scenario(row) in with_front:
-                row = {name: value for name, value in row.items() if name != "front"}
+        def record(run: Run, outcome: Row) -> None:
+            row = dict(zip(KEY, run.key, strict=True)) | outcome
+            if run.scenario in with_front:
+                row.pop("front", None)
             elif "front" in row:
-                with_front.add(_scenario(row))
+                with_front.add(run.scenario)
             file.write(json.dumps(row).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
@@ -110,10 +112,6 @@ def recording(folder: Path, rows: dict[tuple[Any, ...], Row]) -> Iterator[Callab
 
 def _header(folder: Path) -> dict[str, Any]:
     return json.loads((folder / DESIGN).read_bytes())
-
-
-def _scenario(row: Row) -> Scenario:
-    return Scenario(*(row[name] for name in Scenario._fields))
 
 
 def _terms(study: Study) -> Iterator[tuple[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pymoo_offpolicy.studies.design import ALL, REFERENCES
-from pymoo_offpolicy.studies.markup import Table
+from pymoo_offpolicy.studies.markup import TextTable
 from pymoo_offpolicy.studies.measures import DESCRIPTIONS, HEADINGS, HYPERVOLUMES
 from pymoo_offpolicy.studies.statistics import (
     compare,
@@ -42,7 +42,7 @@ class GridTables:
         self.differences = compare(runs, self.measure)
         self.tests = wilcoxon_tests(runs, self.measure)
 
-    def overviews(self) -> Iterator[Table]:
+    def overviews(self) -> Iterator[TextTable]:
         """Yield tables with a row for each method, pooled over the problems."""
         first, problem = self.methods[0], ALL if len(self.problems) > 1 else self.problems[0]
         name = HEADINGS.get(self.measure, self.measure)
@@ -67,9 +67,9 @@ class GridTables:
                 logs = _select(self.summaries[self.measure], where, "method")["runs"].max()
                 scope = f"{len(self.problems)} problems" if problem == ALL else problem
                 caption = f"{scope}, {_settings(setting)}: {name} on {logs} logs"
-                yield Table(caption, [["method", *columns], *rows])
+                yield TextTable(caption, [["method", *columns], *rows])
 
-    def by_problem(self) -> Iterator[Table]:
+    def by_problem(self) -> Iterator[TextTable]:
         """Yield tables with a row for each problem and a column for each method."""
         if len(self.problems) < 2:
             return
@@ -90,7 +90,7 @@ class GridTables:
                 "method is bold, and † marks those that differ from it by a Wilcoxon signed-rank "
                 f"test with Holm's correction at the {SIGNIFICANCE:.0%} level."
             )
-            yield Table(caption, rows, frozenset(bold))
+            yield TextTable(caption, rows, frozenset(bold))
 
 
 def _select(table: pd.DataFrame, where: Mapping[str, Any], index: str) -> pd.DataFrame:

@@ -41,14 +41,14 @@ def _blocks(head: list[str], rest: TextIO, layout: Layout, size: int) -> Iterato
     left, line, more = "".join(head[layout.header_lines :]), layout.header_lines + 1, "\n"
     while more and len(left) < LONGEST_ROW:
         more = rest.read(size) + rest.readline()
-        block = _Block(without_padding(left + more, layout.separator), layout, line)
+        block = _ParsedLines(without_padding(left + more, layout.separator), layout, line)
         yield block.frame()
         left, line = block.left, block.next_line
     if left.strip():
         raise ValueError(f"line {line} seems to have a stray quote mark, which is never closed")
 
 
-class _Block:
+class _ParsedLines:
     """The complete rows of a `text` that begins at line `first`, and the text `left` over."""
 
     def __init__(self, text: str, layout: Layout, first: int) -> None:

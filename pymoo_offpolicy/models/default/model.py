@@ -13,7 +13,7 @@ from pymoo_offpolicy.models.default.effects import SparseEffects
 from pymoo_offpolicy.models.default.labels import OrderedLabels
 from pymoo_offpolicy.models.default.networks import NeuralNetworks
 from pymoo_offpolicy.models.default.propensity import (
-    ImportanceWeights,
+    ImportanceWeighting,
     Overlap,
     Pessimism,
     PropensityScores,
@@ -41,7 +41,7 @@ def default_stages(*learners: Stage) -> list[Stage]:
         SparseEffects(),
         NeuralNetworks(),
         BoostedTrees(),
-        ImportanceWeights(),
+        ImportanceWeighting(),
     )
     return [
         OrderedLabels(),

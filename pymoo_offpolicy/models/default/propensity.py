@@ -34,7 +34,7 @@ class PropensityScores(Stage):
         stack.propensity = PropensityModel(_regressed(stack, scaled), low, high)
 
 
-class ImportanceWeights(Stage):
+class ImportanceWeighting(Stage):
     """Refits the learning stages with rows weighted by 1/π₀, if the first of them then does better.
 
     The weights remove confounding, even where the logging policy knew more than the context holds.
