@@ -20,6 +20,7 @@ from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.margins import Margins
 from pymoo_offpolicy.evaluation.objectives import measures_of
 from pymoo_offpolicy.evaluation.probabilities import action_columns
+from pymoo_offpolicy.evaluation.subgroups import check_subgroups
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
@@ -49,6 +50,7 @@ def learn(
     *,
     at_most: ByObjective | None = None,
     at_least: ByObjective | None = None,
+    every_subgroup: bool = False,
     actions: Iterable[Hashable] | None = None,
     criterion: str = "ser",
     utilities: Utilities | None = None,
@@ -77,6 +79,9 @@ def learn(
         at_most, at_least: limits on the objectives' means, by name. One policy lies just far
             enough inside them for the report's bounds to meet them, and the report recommends the
             best one that does.
+        every_subgroup: whether the recommended policy must meet those limits in each of the logs'
+            subgroups. Without limits, it must then be shown to lose on no outcome in any. This
+            affects the choice among the policies, and not the search.
         actions: the labels of the actions that a policy may take, also when it explores; by default
             all. The rows of the other actions still serve for learning.
         criterion: "ser" if the objectives' means count. "esr" if each single outcome does: then
@@ -111,6 +116,8 @@ def learn(
         sides: tuple[Any, Any] = logs.split(holdout, seed=seed) if split else (logs, test)
     train, held_out = sides
     check_logs("test", held_out, esr=criterion == "esr")
+    if every_subgroup:
+        check_subgroups("every_subgroup", len(held_out.subgroup_names))
     fitted = train.sample(rows_to_fit(train, sample))
     if not split:
         _check_separate(fitted, held_out.sample(len(fitted)) if held_out.on_disk else held_out)
@@ -159,7 +166,8 @@ def learn(
     del problem, margins, fitted  # The report needs their memory.
     with showing_progress(progress):
         report = report_on({each.name: each for each in policies}, config, named)
-    return replace(report, limits=limits, fitted_rows=fitted_rows, training_rows=len(train))
+    report = replace(report, limits=limits, every_subgroup=every_subgroup)
+    return replace(report, fitted_rows=fitted_rows, training_rows=len(train))
 
 
 class _Bar(Callback):

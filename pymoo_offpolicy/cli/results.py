@@ -15,7 +15,14 @@ if TYPE_CHECKING:
     from pymoo_offpolicy.reports import Report
 
 SELECTED = "selected.npz"
-RESULTS = "report.csv", "report.html", "utilities.csv", SELECTED, "policies/policy-*.npz"
+RESULTS = (
+    "report.csv",
+    "report.html",
+    "utilities.csv",
+    "subgroups.csv",
+    SELECTED,
+    "policies/policy-*.npz",
+)
 
 
 def check(out: Path, *, overwrite: bool) -> None:
@@ -53,11 +60,16 @@ def replacing(out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 def write(report: Report, folder: Path) -> None:
     """Write the report's tables, its page and its policies into an empty `folder`."""
+    import pandas as pd
+
     from pymoo_offpolicy.reports import ESRReport
     from pymoo_offpolicy.tables.output import write_table
 
     if isinstance(report, ESRReport):
         write_table(report.utility_table, folder / "utilities.csv")
+    if len(report.subgroups):
+        tables = [report.subgroups, report.constant_subgroups]
+        write_table(pd.concat(tables, ignore_index=True), folder / "subgroups.csv")
     report.to_csv(folder / "report.csv")
     report.to_html(folder / "report.html")
     (folder / "policies").mkdir()

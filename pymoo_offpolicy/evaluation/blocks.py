@@ -19,6 +19,7 @@ from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum
+from pymoo_offpolicy.evaluation.subgroups import Subgroup
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.serving.sharing import sharing_forecasts
 from pymoo_offpolicy.stats.clusters import Clusters
@@ -63,7 +64,7 @@ class Nuisances:
         strata.sort(key=lambda each: each.logger == self.current_logger)
         outcomes = self.outcome_model.outcomes(block, clusters)
         return StratifiedSample(
-            strata, self.current_logger, clusters, outcomes, share, self.several
+            strata, self.current_logger, clusters, outcomes, share, self.several, block.subgroups
         )
 
 
@@ -73,7 +74,7 @@ class BlockScores:
 
     Attributes:
         summaries: those of the estimands on all the rows, and then on each subset.
-        totals: each policy's sums over all the rows.
+        totals: each policy's sums over all the rows, and under (name, subgroup), over a subgroup.
         explanations: each policy's, from one block alone.
     """
 
@@ -104,6 +105,7 @@ class BlockScorer:
         references: the policies that `FromReference` compares with.
         subsets: the rows on which every estimand is scored again, after all the rows.
         rivals: the context-free ones, for all the rows and then for each subset.
+        subgroups: those that the estimands name.
         explained: the `fingerprint` of the block on which the policies are explained, if any.
     """
 
@@ -113,6 +115,7 @@ class BlockScorer:
     references: Sequence[Candidate] = ()
     subsets: Sequence[RowSubset] = ()
     rivals: Sequence[Rivals] = ()
+    subgroups: Sequence[Subgroup] = ()
     explained: bytes | None = None
 
     def __call__(self, block: Logs) -> BlockScores:
@@ -137,6 +140,8 @@ class BlockScorer:
                 result.summaries[k] |= self._add_terms(name, comparisons, sums[k])
                 if sample is whole:
                     result.totals[name] = PolicyTotals.of(policy, use.share if use else 0.0)
+                    for each in self.subgroups:
+                        result.totals[name, each] = PolicyTotals.of(policy.within(each), 0.0)
             if table is not None and fingerprint(block) == self.explained:
                 result.explanations[name] = explain(candidate.policy, table, block)
 

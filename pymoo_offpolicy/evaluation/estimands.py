@@ -3,9 +3,10 @@
 An estimand is a small hashable object. It names a quantity in every table of summaries, and it says
 how that quantity is scored. To report a new kind of quantity, add a class here.
 
-An estimand does not say which rows it is estimated on: `blocks` scores each one on all the rows,
-and on each subset that it is given. Nor does it depend on what its objective measures, so an
-expected utility is the `Value` of an objective that is computed from the rewards.
+An estimand may be about one subgroup of the population, but does not say which period it is
+estimated on: `blocks` scores each one on all the rows, and on each subset that it is given. Nor
+does it depend on what its objective measures, so an expected utility is the `Value` of an objective
+that is computed from the rewards.
 """
 
 from collections.abc import Hashable, Sequence
@@ -17,6 +18,7 @@ from pymoo_offpolicy.evaluation.context_free import ContextFreeComparison, Conte
 from pymoo_offpolicy.evaluation.estimator import DifferenceEstimator, PolicyEstimator
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.outcomes import OutcomeData
+from pymoo_offpolicy.evaluation.subgroups import Subgroup
 from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.scores import Scores
 
@@ -29,7 +31,7 @@ class Comparisons:
     references: Sequence[PolicyEstimator]
     use: ContextUse | None
     rivals: Rivals | None
-    _versus: dict[int, DifferenceEstimator] = field(default_factory=dict)
+    _versus: dict[tuple[int, Subgroup | None], DifferenceEstimator] = field(default_factory=dict)
 
     @cached_property
     def context_free(self) -> ContextFreeComparison:
@@ -37,10 +39,11 @@ class Comparisons:
         assert self.rivals is not None
         return ContextFreeComparison(self.policy, self.use, self.rivals)
 
-    def versus(self, reference: int) -> DifferenceEstimator:
-        if reference not in self._versus:
-            self._versus[reference] = self.policy.versus(self.references[reference])
-        return self._versus[reference]
+    def versus(self, reference: int, subgroup: Subgroup | None) -> DifferenceEstimator:
+        if (key := (reference, subgroup)) not in self._versus:
+            other = self.references[reference].within(subgroup)
+            self._versus[key] = self.policy.within(subgroup).versus(other)
+        return self._versus[key]
 
 
 class Estimand(Hashable, Protocol):
@@ -80,26 +83,33 @@ class PolicyEstimand:
         raise NotImplementedError
 
 
-class Value(PolicyEstimand):
+@dataclass(frozen=True)
+class SubgroupEstimand(PolicyEstimand):
+    """The base of those that may be about one `subgroup`. None stands for the whole population."""
+
+    subgroup: Subgroup | None = field(default=None, kw_only=True)
+
+
+class Value(SubgroupEstimand):
     """The policy's mean outcome under today's conditions."""
 
     kind = "value"
 
     def scores(self, comparisons: Comparisons, outcome: OutcomeData) -> Scores:
-        return comparisons.policy.value(outcome)
+        return comparisons.policy.within(self.subgroup).value(outcome)
 
 
-class FromLogger(PolicyEstimand):
+class FromLogger(SubgroupEstimand):
     """The policy's value less that of the current logger."""
 
     kind = "change"
 
     def scores(self, comparisons: Comparisons, outcome: OutcomeData) -> Scores:
-        return comparisons.policy.change(outcome)
+        return comparisons.policy.within(self.subgroup).change(outcome)
 
 
 @dataclass(frozen=True)
-class FromReference(PolicyEstimand):
+class FromReference(SubgroupEstimand):
     """The policy's value less that of another policy, such as the user's baseline.
 
     `reference` is an index into `Comparisons.references`.
@@ -110,8 +120,13 @@ class FromReference(PolicyEstimand):
 
     def scores(self, comparisons: Comparisons, outcome: OutcomeData) -> Scores:
         if comparisons.policy.table is None:
-            return comparisons.references[self.reference].change(outcome) * -1
-        return comparisons.versus(self.reference)(outcome)
+            return comparisons.references[self.reference].within(self.subgroup).change(outcome) * -1
+        return comparisons.versus(self.reference, self.subgroup)(outcome)
+
+
+def subgroup_of(estimand: Estimand) -> Subgroup | None:
+    """Give the subgroup that an estimand is about, or None if it is about the whole population."""
+    return estimand.subgroup if isinstance(estimand, SubgroupEstimand) else None
 
 
 class FromMarginal(PolicyEstimand):

@@ -15,6 +15,7 @@ from pymoo_offpolicy.evaluation import bridging
 from pymoo_offpolicy.evaluation.doubly_robust import Contrast
 from pymoo_offpolicy.evaluation.outcomes import OutcomeData
 from pymoo_offpolicy.evaluation.strata import Scorers, StratifiedSample, Stratum, Terms
+from pymoo_offpolicy.evaluation.subgroups import Subgroup
 from pymoo_offpolicy.evaluation.weights import ImportanceWeights
 from pymoo_offpolicy.stats.scores import Scores
 
@@ -50,11 +51,19 @@ class PolicyEstimator:
     def __init__(
         self, table: np.ndarray | None, sample: StratifiedSample, excluded: Collection[str] = ()
     ) -> None:
-        self.table, self.sample = table, sample
+        self.table, self.sample, self._excluded = table, sample, excluded
+        self._parts: dict[Subgroup | None, PolicyEstimator] = {}
         self.strata = [each for each in sample.strata if each.logger not in excluded]
         self._direct = sample.logging
         if table is not None:
             self._direct = [(stratum, stratum.scorer(table)) for stratum, _ in sample.logging]
+
+    def within(self, subgroup: Subgroup | None) -> "PolicyEstimator":
+        """Give the same policy's estimator in a `subgroup` of the sample. None is all of it."""
+        if subgroup is not None and subgroup not in self._parts:
+            sample = self.sample.subgroup(subgroup)
+            self._parts[subgroup] = PolicyEstimator(self.table, sample, self._excluded)
+        return self._parts.get(subgroup, self)
 
     def value(self, outcome: OutcomeData) -> Scores:
         """Score the policy's mean outcome under today's conditions.

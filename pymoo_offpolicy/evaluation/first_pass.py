@@ -1,5 +1,6 @@
 """The first pass over a log's blocks: its loggers, its tails, and a subsample to fit models on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 
 from pymoo_offpolicy.evaluation.design import compact
 from pymoo_offpolicy.evaluation.objectives import tails_of
+from pymoo_offpolicy.evaluation.subgroups import Subgroup, subgroup_sizes
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails
@@ -77,12 +79,14 @@ class LoggerRecord(NamedTuple):
     Attributes:
         everywhere: whether it could take each action (A) in every row.
         taken: whether it ever took each action (A).
+        subgroups: the number of its clusters in each subgroup.
     """
 
     rows: int
     provenance: Provenance
     everywhere: np.ndarray
     taken: np.ndarray
+    subgroups: Counter[Subgroup]
 
 
 @dataclass(frozen=True)
@@ -121,9 +125,13 @@ class FirstPass:
         loggers = {}
         for name in order.static_order():
             own = [each.loggers[name] for each in blocks if name in each.loggers]
-            counts, _, everywhere, taken = zip(*own, strict=True)
+            counts, _, everywhere, taken, sizes = zip(*own, strict=True)
             loggers[name] = LoggerRecord(
-                sum(counts), own[0].provenance, np.all(everywhere, axis=0), np.any(taken, axis=0)
+                sum(counts),
+                own[0].provenance,
+                np.all(everywhere, axis=0),
+                np.any(taken, axis=0),
+                sum(sizes, Counter()),
             )
         return cls(
             first_block=blocks[0].first_block,
@@ -190,7 +198,11 @@ def _of_block(sampled: float, block: Logs) -> FirstPass:
     weights = (1 if block.weights is None else block.weights) / block.logged_propensities
     loggers = {
         name: LoggerRecord(
-            len(own), own.provenance, np.all(own.supported, axis=0), np.isin(range(A), own.actions)
+            len(own),
+            own.provenance,
+            np.all(own.supported, axis=0),
+            np.isin(range(A), own.actions),
+            subgroup_sizes(own),
         )
         for name, own in block.loggers.items()
     }

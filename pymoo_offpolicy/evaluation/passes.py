@@ -26,12 +26,15 @@ from pymoo_offpolicy.evaluation.estimands import (
     GainOverRival,
     PolicyEstimand,
     PooledGain,
+    SubgroupEstimand,
     Value,
+    subgroup_of,
 )
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective, measures_from
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.probabilities import check_held_out
+from pymoo_offpolicy.evaluation.subgroups import FEWEST_CLUSTERS, subgroups_of
 
 
 class EvaluationPasses:
@@ -46,6 +49,7 @@ class EvaluationPasses:
         references: the policies of `FromReference`: those of the `config`, and then the baseline
             unless it is the logger.
         rivals: the indices of the context-free rivals in `GainOverRival`.
+        subgroups: those that have enough of the current logger's rows to be estimated.
         summaries: those of all estimands, revised for drift.
         held_out: the same on the held-out rows alone, before that revision.
         totals, explanations: as in `BlockScores`.
@@ -72,6 +76,8 @@ class EvaluationPasses:
         constants = constant_policies(logs.action_names, policies)
         self.constants = [constants[action] for action in self.actions]
         self.rivals = range(3 if first.uneven else 2)
+        sizes = first.loggers[first.current].subgroups
+        self.subgroups = [each for each in subgroups_of(logs) if sizes[each] >= FEWEST_CLUSTERS]
 
         # The training rows serve only if they have the same objectives.
         alike = config.training is not None and config.training.names == logs.names
@@ -83,7 +89,14 @@ class EvaluationPasses:
 
         windows = drift.latest_windows(logs, first)
         estimands = self._basic_estimands(self.constants)
-        scorer = BlockScorer(self.nuisances, self.constants, estimands, self.references, windows)
+        scorer = BlockScorer(
+            self.nuisances,
+            self.constants,
+            estimands,
+            self.references,
+            windows,
+            subgroups=self.subgroups,
+        )
         fixed = BlockScores.merged(logs.map_blocks(scorer))
         scored = BlockScores.merged(logs.map_blocks(self._scorer_of_candidates(scorer, fixed)))
 
@@ -110,7 +123,7 @@ class EvaluationPasses:
         """The objectives that are not known costs."""
         return [each for each in self.measures if not each.known]
 
-    def from_baseline(self, name: Hashable, objective: Objective) -> PolicyEstimand:
+    def from_baseline(self, name: Hashable, objective: Objective) -> SubgroupEstimand:
         """Give the estimand of a policy's difference from the baseline."""
         if self.baseline == LOGGING:
             return FromLogger(name, objective)
@@ -144,11 +157,19 @@ class EvaluationPasses:
         return Nuisances(len(logs), model, first.current, several, EarlierLoggers.fit(logs, first))
 
     def _basic_estimands(self, policies: Iterable[Candidate]) -> list[Estimand]:
-        """List each policy's value, and its differences from the logger and the references."""
+        """List each policy's value, and its differences from the logger and the references.
+
+        Subgroups get the value, and the differences from the logger and the baseline.
+        """
         estimands: list[Estimand] = []
         for name, objective in ((each.name, o) for each in policies for o in self.measures):
             estimands += [Value(name, objective), FromLogger(name, objective)]
             estimands += [FromReference(name, objective, r) for r in range(len(self.references))]
+            if objective.name in self.config.logs.names:
+                kinds = dict.fromkeys(
+                    of(name, objective) for of in (Value, FromLogger, self.from_baseline)
+                )
+                estimands += [replace(each, subgroup=s) for s in self.subgroups for each in kinds]
         return estimands
 
     def _scorer_of_candidates(self, scorer: BlockScorer, constants: BlockScores) -> BlockScorer:
@@ -195,6 +216,8 @@ class EvaluationPasses:
 
     def _is_watched(self, estimand: Estimand) -> TypeGuard[PolicyEstimand]:
         """Say whether drift is tested in it: the value of a known cost, or a gain in an outcome."""
+        if subgroup_of(estimand):
+            return False
         if estimand.objective.known:
             return isinstance(estimand, Value)
         if isinstance(estimand, FromReference):

@@ -33,6 +33,10 @@ class EvaluationResult:
             `diff`; and they do not serve for a `diff` from a baseline that may have been fitted.
         options: all that can be chosen, candidates and then constant actions, as in
             `against_logging`.
+        subgroups: as `table`, for each `subgroup` of each `column` that the logs report by. These
+            intervals err with a chance of their own, 1 − `confidence`. A subgroup with under ten
+            held-out rows or groups has no estimate, and infinite bounds.
+        constant_subgroups, subgroup_options: the same for the constant actions, and for `options`.
         comparisons: each option's `diff`, with bounds, from each further `reference` policy.
         constants: actions × objectives, the estimates of `constant_table`.
         blind: for each candidate and estimated objective, the `diff`, with bounds, from the best
@@ -72,6 +76,9 @@ class EvaluationResult:
     against_logging: pd.DataFrame
     constant_table: pd.DataFrame
     options: pd.DataFrame
+    subgroups: pd.DataFrame
+    constant_subgroups: pd.DataFrame
+    subgroup_options: pd.DataFrame
     comparisons: pd.DataFrame
     constant_rows: int
     constants: pd.DataFrame

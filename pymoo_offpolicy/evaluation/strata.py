@@ -1,8 +1,9 @@
 """The rows of a block as a stratified sample, with one stratum for each logger."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from pymoo_offpolicy.evaluation.design import Design, rows_of
 from pymoo_offpolicy.evaluation.doubly_robust import PolicyScorer
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, OutcomeData
+from pymoo_offpolicy.evaluation.subgroups import Subgroup
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.scores import Scores, stratified_sum
@@ -73,6 +75,7 @@ class StratifiedSample:
         share: the share of the log's rows that are in the block.
         several: whether the log has several loggers. Blocks then differ in what they say about a
             policy, so they are averaged by their precision, and otherwise by their rows.
+        subgroups: for each column to report by, the codes (n) of the block's rows.
     """
 
     strata: list[Stratum]
@@ -81,10 +84,17 @@ class StratifiedSample:
     outcomes: list[OutcomeData]
     share: float = 1.0
     several: bool = False
+    subgroups: Mapping[Any, np.ndarray] = field(default_factory=dict)
 
     def within(self, keep: np.ndarray) -> "StratifiedSample":
         """Keep only the rows where the block's n booleans are true."""
         return replace(self, strata=[s.within(keep) for s in self.strata if keep[s.rows].any()])
+
+    def subgroup(self, subgroup: Subgroup) -> "StratifiedSample":
+        """Keep only the rows of a `subgroup`. All policies share the result."""
+        if subgroup not in self._parts:
+            self._parts[subgroup] = self.within(self.subgroups[subgroup.column] == subgroup.code)
+        return self._parts[subgroup]
 
     @cached_property
     def current(self) -> Stratum | None:
@@ -168,6 +178,10 @@ class StratifiedSample:
             }
             for s in self.strata
         }
+
+    @cached_property
+    def _parts(self) -> dict[Subgroup, "StratifiedSample"]:
+        return {}
 
     @cached_property
     def _summaries(self) -> WeakKeyDictionary[Scores, MeanSummary]:

@@ -3,9 +3,13 @@
 The probability of an error is divided between two families of intervals, and a max-t correction
 shares it within each. The main family is the candidates' and the logger's values and their
 differences from the logger and the baseline. All other intervals form the secondary family.
+
+The subgroups' intervals are a third family, with a probability of error of their own. So asking for
+subgroups changes no other figure.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -23,13 +27,16 @@ from pymoo_offpolicy.evaluation.estimands import (
     GainOverRival,
     PolicyEstimand,
     PooledGain,
+    SubgroupEstimand,
     Summaries,
     Value,
+    subgroup_of,
 )
 from pymoo_offpolicy.evaluation.heterogeneity import heterogeneity_test
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.passes import EvaluationPasses
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.evaluation.subgroups import subgroups_of
 from pymoo_offpolicy.stats.intervals import Interval, MeanSummary, joint_level
 from pymoo_offpolicy.stats.mixtures import matched_by_mixture
 
@@ -51,7 +58,7 @@ class Tabulation:
         summaries = {
             estimand: summary
             for estimand, summary in passes.summaries.items()
-            if not isinstance(estimand, GainOverRival | PooledGain)
+            if not isinstance(estimand, GainOverRival | PooledGain) and not subgroup_of(estimand)
         }
         for name, objective in product(self.names, passes.estimated):
             gain = partial(GainOverRival, name, objective)
@@ -65,11 +72,16 @@ class Tabulation:
         # Screening picks constant actions by their outcomes, so the error covers all those tried.
         screened = max(len(passes.constants), 1) / self._tried
         error, self._intervals = 1 - config.confidence, dict[Estimand, Interval]()
-        for is_main, part in (True, TABLE_SHARE), (False, (1 - TABLE_SHARE) * screened):
-            family = {key: each for key, each in summaries.items() if (key in main) == is_main}
-            alpha = (
-                joint_level(family.values(), share * part * error) if config.joint else error / 2
-            )
+        families = [
+            ({e: s for e, s in summaries.items() if e in main}, share * TABLE_SHARE),
+            (
+                {e: s for e, s in summaries.items() if e not in main},
+                share * (1 - TABLE_SHARE) * screened,
+            ),
+            ({e: s for e, s in passes.summaries.items() if subgroup_of(e) and s.weight}, screened),
+        ]
+        for family, part in families:
+            alpha = joint_level(family.values(), part * error) if config.joint else error / 2
             self._intervals |= {key: each.interval(alpha) for key, each in family.items()}
 
     def table(
@@ -82,6 +94,28 @@ class Tabulation:
             table.insert(2 + position, column, values[:, position])
         ess = np.array([self.passes.totals[name].ess for name in names], float)
         return table.assign(ess=ess.repeat(len(objectives)))
+
+    def by_subgroup(
+        self,
+        names: Sequence[Hashable],
+        objectives: Sequence[Objective],
+        difference: Callable[[Hashable, Objective], SubgroupEstimand],
+    ) -> pd.DataFrame:
+        """Give a `table` for every subgroup. One that is too small has no estimate and no bound."""
+        rows, unknown = [], Interval(np.nan, -np.inf, np.inf)
+        for name, subgroup in product(names, subgroups_of(self.passes.config.logs)):
+            totals = self.passes.totals.get((name, subgroup))
+            for objective in objectives:
+                labels = name, objective.name, subgroup.column, subgroup.label
+                value, change = (
+                    self._intervals.get(replace(of(name, objective), subgroup=subgroup), unknown)
+                    for of in (Value, difference)
+                )
+                rows.append((*labels, *value, *change, totals.ess if totals else 0.0))
+        figures = [*Interval._fields, "diff", "diff_lower", "diff_upper", "ess"]
+        columns = ["policy", "objective", "column", "subgroup", *figures]
+        table = pd.DataFrame(rows, columns=columns, dtype=object)
+        return table.astype(dict.fromkeys(figures, float))
 
     def result(self) -> EvaluationResult:
         """Make the tables. Those of values are for the log's own objectives, and no utilities."""
@@ -111,6 +145,9 @@ class Tabulation:
             against_logging=self.table(names, objectives, FromLogger),
             constant_table=constant_table,
             options=self.table([*self.names, *constants], objectives, FromLogger),
+            subgroups=self.by_subgroup(names, objectives, passes.from_baseline),
+            constant_subgroups=self.by_subgroup(constants, objectives, passes.from_baseline),
+            subgroup_options=self.by_subgroup([*self.names, *constants], objectives, FromLogger),
             comparisons=self._comparisons([*self.names, *constants], objectives),
             constant_rows=sum(map(len, config.parts)),
             constants=pd.DataFrame(

@@ -15,8 +15,11 @@ def admissible(
     objectives: Sequence[Objective],
     limits: Sequence[Limit],
     no_worse_than_logging: str | Sequence[str] = (),
+    subgroups: pd.DataFrame | None = None,
 ) -> pd.Index:
     """Give the policies among the `options` whose bounds meet the limits.
+
+    With `subgroups`, which holds the same figures for each, they must meet them there too.
 
     Raises:
         ValueError: naming the nearest miss, where no policy meets them.
@@ -28,7 +31,16 @@ def admissible(
     conditions = [(limit, "") for limit in limits]
     conditions += [(Limit(each.name, -each.sign, 0.0), "diff_") for each in kept]
 
-    figures = options.pivot(index="policy", columns="objective").loc[options.policy.unique()]
+    names, parts = options.policy.unique(), [options.assign(place="")]
+    if subgroups is not None and conditions:
+        places = [f"where {row.column} is {row.subgroup}, " for row in subgroups.itertuples()]
+        parts.append(subgroups.assign(place=places)[list(parts[0])])
+        if small := "".join(parts[1].place[parts[1].estimate.isna()].unique()):
+            raise ValueError(
+                f"no policy meets the limits in every subgroup: {small}too few rows were held out "
+                "to show anything; merge the small subgroups, or evaluate on more rows"
+            )
+    figures = pd.concat(parts).pivot(index=["policy", "place"], columns="objective")
     # Misses are measured against the span of an objective's intervals, so that units cancel.
     finite = options.set_index("objective")[["estimate", "lower", "upper"]].stack()
     spans = finite[np.isfinite(finite)].groupby("objective").agg(np.ptp)
@@ -37,18 +49,20 @@ def admissible(
         bound = figures[prefix + _bound(limit), limit.objective]
         excess = (limit.side * (bound - limit.value)).clip(lower=0).fillna(0)
         misses[index] = excess / (spans[limit.objective] or 1.0)
-    distance = misses.sum(axis=1)
+    distance = misses.sum(axis=1).groupby("policy", sort=False).max().reindex(names)
     if distance.min() > 0:
         nearest = distance.idxmin()
+        own = misses.xs(nearest)
         reasons = [
-            _reason(*condition, figures.loc[nearest])
-            for condition, miss in zip(conditions, misses.loc[nearest], strict=True)
+            place + _reason(*condition, figures.xs(nearest).loc[place])
+            for condition, place, miss in zip(conditions, own.idxmax(), own.max(), strict=True)
             if miss > 0
         ]
         raise ValueError(
-            f"no policy meets the limits; the nearest miss is {nearest!r}: {'; '.join(reasons)}"
+            f"no policy meets the limits{' in every subgroup' * (len(parts) > 1)}; "
+            f"the nearest miss is {nearest!r}: {'; '.join(reasons)}"
         )
-    return figures.index[distance == 0]
+    return distance.index[distance == 0]
 
 
 def surest(intervals: pd.DataFrame, *, maximize: bool, widening: Any = 1.0) -> Any:

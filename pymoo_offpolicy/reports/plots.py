@@ -87,7 +87,7 @@ def _draw_pairs(
         legend: list[tuple[Any, str]] = []
         for name, look in looks.items():
             x, y = (_interval(table, each, name) for each in (across, up))
-            legend.append((_mark(axes, x, y, look), for_plot(name)))
+            legend.append((mark(axes, x, y, look), for_plot(name)))
         if len(front := context_free_front(report, across, up)):
             (line,) = axes.plot(*front.T, color="0.45", lw=1.2, linestyle="--")
             legend.append((line, "best context-free policy"))
@@ -113,9 +113,7 @@ def _draw_singles(
     for index, objective in enumerate(report.objectives):
         axes = figure.add_subplot(rows, columns, index + 1)
         for height, (name, look) in enumerate(looks.items()):
-            _mark(
-                axes, _interval(table, objective, name), np.full(3, height), look | {"capsize": 0}
-            )
+            mark(axes, _interval(table, objective, name), np.full(3, height), look | {"capsize": 0})
         axes.axvline(table.estimate[objective.name, LOGGING], color="black", lw=0.6, linestyle=":")
         if len(report.constants) and not objective.known:
             best = objective.sign * (objective.sign * report.constants[objective.name]).max()
@@ -130,7 +128,7 @@ def _interval(table: pd.DataFrame, objective: Objective, name: Any) -> np.ndarra
     return table.xs(objective.name).loc[name, ["estimate", "lower", "upper"]].to_numpy(float)
 
 
-def _mark(axes: Axes, x: np.ndarray, y: np.ndarray, look: dict[str, Any]) -> Any:
+def mark(axes: Axes, x: np.ndarray, y: np.ndarray, look: dict[str, Any]) -> Any:
     """Draw a point with its two intervals. An open side becomes an arrow to the edge."""
     reaches = np.abs([x[1:] - x[0], y[1:] - y[0]])
     for axis, edge in np.argwhere(np.isinf(reaches)):

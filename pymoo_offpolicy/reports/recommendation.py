@@ -12,6 +12,7 @@ from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.evaluation.subgroups import check_subgroups
 from pymoo_offpolicy.reports.choice import admissible, surest
 from pymoo_offpolicy.reports.phrases import NO_LOSS, policy_name, with_verdicts
 
@@ -22,9 +23,12 @@ class Decision(EvaluationResult):
 
     Attributes:
         limits: those that `learn` was given.
+        every_subgroup: whether the recommended policy must meet them in each subgroup, or if there
+            are none, must be shown to lose on no outcome in any.
     """
 
     limits: tuple[Limit, ...] = ()
+    every_subgroup: bool = False
     _without_outliers: Self | None = None
 
     @property
@@ -46,7 +50,8 @@ class Decision(EvaluationResult):
         """The name of the recommended candidate or constant action, or None."""
         if self.nearest_miss:
             return None
-        names = self._feasible() if self.limits else self.improvements
+        names = self._feasible()
+        names = names if self.limits else names[names.isin(self.improvements)]
         return self.best(names, self.goal.name, maximize=self.goal.maximize) if len(names) else None
 
     @cached_property
@@ -59,7 +64,16 @@ class Decision(EvaluationResult):
         return None
 
     def _feasible(self) -> pd.Index:
-        return admissible(self.options, self.objectives, self.limits)
+        protected = self.every_subgroup and not self.limits
+        outcomes = [each.name for each in self.objectives if protected and not each.known]
+        subgroups = self._in_subgroups(self.every_subgroup)
+        return admissible(self.options, self.objectives, self.limits, outcomes, subgroups)
+
+    def _in_subgroups(self, every_subgroup: bool) -> pd.DataFrame | None:
+        """Give the further figures that must meet the limits, if any."""
+        if every_subgroup:
+            check_subgroups("every_subgroup", len(self.subgroups))
+        return self.subgroup_options if every_subgroup else None
 
     @property
     def improvements(self) -> pd.Index:

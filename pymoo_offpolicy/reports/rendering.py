@@ -23,13 +23,15 @@ MOST_LABELS = 12
 class Cell(NamedTuple):
     """An entry of a table. The page colours it if its `verdict` is "better" or "worse".
 
-    A `bar` is drawn with it, filled to that share.
+    A `bar` is drawn with it, filled to that share. A `span` is drawn on the page as a row of a
+    forest plot: it holds the positions, in percent, of 0, an estimate and its two bounds.
     """
 
     text: str
     detail: str = ""
     verdict: str = ""
     bar: float | None = None
+    span: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.text} {self.detail}".strip()

@@ -11,7 +11,15 @@ from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy.logs.outliers import AbsurdReward
-from pymoo_offpolicy.reports import answers, details, outliers, periods, rendering, summary
+from pymoo_offpolicy.reports import (
+    answers,
+    details,
+    outliers,
+    periods,
+    rendering,
+    subgroups,
+    summary,
+)
 from pymoo_offpolicy.reports.choice import admissible, known_objective
 from pymoo_offpolicy.reports.plots import draw_front
 from pymoo_offpolicy.reports.recommendation import Decision
@@ -53,6 +61,7 @@ class Report(Decision):
         at_least: ByObjective | None = None,
         at_most: ByObjective | None = None,
         no_worse_than_logging: str | Sequence[str] = (),
+        every_subgroup: bool = False,
     ) -> Any:
         """Of the policies whose bounds meet the limits, give the best by its pessimistic bound.
 
@@ -64,6 +73,7 @@ class Report(Decision):
             maximize, minimize: the objective to choose by; give one.
             at_least, at_most: limits by objective, which lower and upper bounds must meet.
             no_worse_than_logging: objectives on which the paired difference rules out a loss.
+            every_subgroup: whether the limits, and that, must also hold in each of `subgroups`.
 
         Raises:
             ValueError: naming the nearest miss, where no policy meets the limits.
@@ -73,7 +83,8 @@ class Report(Decision):
         argument, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
         objective = known_objective(self.objectives, argument, name).name
         limits = as_limits([each.name for each in self.objectives], at_most, at_least)
-        names = admissible(self.options, self.objectives, limits, no_worse_than_logging)
+        parts = self._in_subgroups(every_subgroup)
+        names = admissible(self.options, self.objectives, limits, no_worse_than_logging, parts)
         best = self.best(names, objective, maximize=minimize is None)
         return (self.policies | self.constant_policies)[best]
 
@@ -85,11 +96,17 @@ class Report(Decision):
         """
         return draw_front(self, figure)
 
+    @strict_keywords
+    def plot_subgroups(self, figure: Figure | None = None) -> Figure:
+        """Draw a forest plot of each policy's difference from the baseline in every subgroup."""
+        return subgroups.draw_forest(self, figure)
+
     def sections(self) -> list[rendering.Section]:
         """Give all that the terminal, the notebook and the page show; a subclass may add to it."""
         return [
             outliers.warning(self.absurd),
             summary.recommendation(self, *self._caveats()),
+            subgroups.section(self),
             answers.worth_personalising(self),
             periods.steadiness(self),
             *self._further_sections(),
@@ -103,7 +120,7 @@ class Report(Decision):
 
     def _caveats(self) -> list[rendering.Statement]:
         """Give what a reader of the recommendation must also know."""
-        return []
+        return subgroups.warnings(self)
 
     def _further_sections(self) -> list[rendering.Section]:
         return []

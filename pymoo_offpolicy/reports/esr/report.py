@@ -72,6 +72,7 @@ class ESRReport(Report, ESRResult):
         at_least: ByObjective | None = None,
         at_most: ByObjective | None = None,
         no_worse_than_logging: str | Sequence[str] = (),
+        every_subgroup: bool = False,
     ) -> Any:
         """As `Report.select`, or with a `utility`: the candidate with the best bound on it."""
         if [utility, maximize, minimize].count(None) != 2:
@@ -83,10 +84,12 @@ class ESRReport(Report, ESRResult):
                 at_least=at_least,
                 at_most=at_most,
                 no_worse_than_logging=no_worse_than_logging,
+                every_subgroup=every_subgroup,
             )
         limits = as_limits([each.name for each in self.objectives], at_most, at_least)
         options = self.options[self.options.policy.isin(self.policies)]
-        names = admissible(options, self.objectives, limits, no_worse_than_logging)
+        parts = self._in_subgroups(every_subgroup)
+        names = admissible(options, self.objectives, limits, no_worse_than_logging, parts)
         worth = self.ranked_by.worth(utility, criterion=criterion).loc[names]
         return self.policies[surest(worth, maximize=True)]
 
