@@ -24,9 +24,9 @@ DESCRIPTION = """\
 Learn a few policies that trade off the objectives in a log of past decisions,
 and compare them with the logging policy on held-out rows.
 
-Writes report.html, report.csv and policies/NAME.npz, and with --criterion esr
-also utilities.csv. The recommended policy, if there is one, is also written as
-selected.npz."""
+Writes report.html, report.csv and policies/NAME.npz; with --criterion esr also
+utilities.csv, and with --subgroups also subgroups.csv. The recommended policy,
+if there is one, is also written as selected.npz."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy learn logs.csv --context recency,history --action segment \\
@@ -119,6 +119,12 @@ def _add_objectives(read: AddFlag, learn: AddFlag) -> None:
     limits = {"type": values.limits, "metavar": "NAME=LIMIT,…", **repeated}
     learn("--at-most", help="upper limits on the means of objectives, such as a budget", **limits)
     learn("--at-least", help="lower limits on the means of objectives", **limits)
+    learn(
+        "--every-subgroup",
+        action="store_true",
+        help="recommend only a policy that meets the limits in each of the --subgroups, or without "
+        "limits, that is shown to lose on no outcome in any",
+    )
 
 
 def _add_search(learn: AddFlag) -> None:
@@ -167,6 +173,7 @@ def run(arguments: Namespace) -> None:
     from pymoo_offpolicy.learning import learn
     from pymoo_offpolicy.loading import load_policy
     from pymoo_offpolicy.logs import Logs
+    from pymoo_offpolicy.reports.subgroups import harm
 
     options, scan = arguments.learning.of(arguments), large.scans(arguments)
     if arguments.baseline.endswith(".npz"):
@@ -181,10 +188,13 @@ def run(arguments: Namespace) -> None:
         report = learn(logs, sample=arguments.sample, progress=progress, **options)
     with results.replacing(out, overwrite=arguments.overwrite) as folder:
         results.write(report, folder)
-    if report.limits and report.recommended is None:
+    if report.nearest_miss:
         warnings.warn(f"{SELECTED} is not written, since {report.nearest_miss}", stacklevel=1)
+    if harmed := harm(report, report.recommended_name):
+        warnings.warn(f"{SELECTED} leaves a subgroup worse off. {harmed}", stacklevel=1)
     if not arguments.quiet:
         tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
+        tables += ", subgroups.csv" * bool(len(report.subgroups))
         print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
         if (policy := report.recommended) is not None:
             print(f"The recommended policy, {policy.name}, is saved as {SELECTED}.\n\n{policy}")
