@@ -11,6 +11,7 @@ from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed.model import MixedModel
+from pymoo_offpolicy.models.slots import SlotModel
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.shortlists import Shortlists
 
@@ -29,6 +30,8 @@ class Forecasts:
 
     def __init__(self, sample: Sample, model: RewardModel) -> None:
         self.sample, self.model = sample, MixedModel(model) if sample.encoding.coded else model
+        if sample.candidates is not None:
+            self.model = SlotModel(self.model)
         e = sample.gains.shape[1]
         self.centre, self.scale = sample.centre[:e], sample.spread[:e]
 

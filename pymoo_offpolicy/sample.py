@@ -229,7 +229,6 @@ class Sample:
             self.encoding.coded,
             self.weights,
             labels=self.labels if np.isfinite(self.labels).all() else None,
-            context_width=self.candidates and self.candidates.requests.contexts.shape[1],
         )
 
 

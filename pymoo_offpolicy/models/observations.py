@@ -13,6 +13,9 @@ from pymoo_offpolicy.stats.clusters import Clusters
 class Observations:
     """Logged rows in random order, so that the first few are a random sample.
 
+    Where requests bring their own candidates, a row is a shown candidate: `contexts` holds its
+    `Requests.inputs`, and `actions` holds its slot, from 0.
+
     Attributes:
         contexts, actions, gains, propensities: n×d, n, n×m and n.
         signs: m. A gain is the user's reward times its sign.
@@ -23,9 +26,6 @@ class Observations:
         coded: The features that are codes of categories, each with its number of values.
         weights: n sampling weights, whose scale does not matter, or None if all are equal.
         labels: The A actions' labels if they are all numbers, and otherwise None.
-        context_width: None for fixed actions. Where requests bring their own candidates, a row is
-            a shown candidate: `contexts` holds its `Requests.inputs`, of which this many are the
-            request's context, and `actions` holds its slot, from 0.
     """
 
     contexts: np.ndarray
@@ -40,7 +40,6 @@ class Observations:
     coded: dict[int, int] = field(default_factory=dict)
     weights: np.ndarray | None = None
     labels: np.ndarray | None = None
-    context_width: int | None = None
 
     @property
     def n_actions(self) -> int:

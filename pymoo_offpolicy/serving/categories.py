@@ -28,11 +28,11 @@ class Lookup:
 
 @dataclass(frozen=True)
 class MixedForecast:
-    """A model that sees each category as its mean gains, plus the categories' own effects."""
+    """A model that sees each category as its levels, plus the categories' own effects."""
 
     model: FittedModel
     kept: Array  # the features that are no codes
-    levels: tuple[Lookup, ...]  # each m×C
+    levels: tuple[Lookup, ...]  # each with C columns
     effects: tuple[Lookup, ...]  # each m×A×C
     gaps: tuple[Lookup, ...]  # each A×C, with 1 where the logger could not take an action
     worst: Array  # m

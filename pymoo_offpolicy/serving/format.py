@@ -47,6 +47,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "support": (model.Support, "weights worst"),
     "summary": (summary.Summary, "low high variety"),
     "mixed-model": (categories.MixedForecast, "model kept levels effects gaps worst"),
+    "slot-model": (model.SlotForecast, "model intercepts slopes"),
     "lookup": (categories.Lookup, "code table feature centre"),
     "recoded": (categories.Recoded, "rule lookups"),
 }

@@ -107,6 +107,25 @@ class StackedForecast:
 
 
 @dataclass(frozen=True)
+class SlotForecast:
+    """A candidate's gains in each slot, as lines in its gains in the first slot."""
+
+    model: FittedModel  # of one action, with the slot as its last feature
+    intercepts: Array  # m×slots×1
+    slopes: Array  # m×slots×1
+
+    def mean(self, contexts: Array) -> Array:
+        return self.intercepts + self.slopes * self.model.mean(_in_first_slot(contexts))
+
+    def lower(self, contexts: Array) -> Array:
+        return self.intercepts + self.slopes * self.model.lower(_in_first_slot(contexts))
+
+
+def _in_first_slot(contexts: Array) -> Array:
+    return namespace(contexts).concat([contexts, 0.0 * contexts[:, :1]], axis=1)
+
+
+@dataclass(frozen=True)
 class Margin:
     """Subtracts width · [t / √(n·π₀ + b) + (1 − t) / √(n/A + b)], most where rows are fewest."""
 

@@ -5,6 +5,7 @@ optional weights (n), whose scale does not matter. They multiply those of the `c
 """
 
 import numpy as np
+import pandas as pd
 
 from pymoo_offpolicy.stats.clusters import Clusters
 
@@ -57,7 +58,7 @@ def noise_within(
     of one cluster in one cell are added up first, so that what they share counts as noise.
     """
     if clusters.groups is not None:
-        pairs, index = np.unique(cells * len(clusters) + clusters.groups, return_inverse=True)
+        index, pairs = pd.factorize(cells * len(clusters) + clusters.groups)
         cells = pairs // len(clusters)
         products, sizes = np.bincount(index, products), np.bincount(index, sizes)
     totals = np.bincount(cells, sizes).clip(min=1e-300)[cells]

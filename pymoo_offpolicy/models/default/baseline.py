@@ -37,6 +37,8 @@ class SparseBaseline(Stage):
         if d == 0 or n < least * stack.rows.n_actions:
             return
         rows, inverse_chances = subsample(targets, FITTED_ROWS, stack.rng)
+        # A single action leaves nothing to balance, and weights would only cost precision.
+        balance = stack.balance if stack.rows.n_actions > 1 else stack.weights
         values = np.ascontiguousarray(stack.scores[rows].T, np.float32)
         outcomes = stack.outcomes = [OutcomeLink.of(column) for column in targets.T]
         logistic, sums = np.zeros((max(len(o.factors) for o in outcomes), len(outcomes)), bool), {}
@@ -45,7 +47,7 @@ class SparseBaseline(Stage):
                 known, logistic[p, j] = factor.known[rows], factor.logistic
                 given = (
                     factor.values[rows][known],
-                    stack.balance[rows][known],
+                    balance[rows][known],
                     inverse_chances[known],
                 )
                 sums[p, j] = _link(values[:, known], *given, factor.logistic)

@@ -1,6 +1,6 @@
 """A mixed model (Laird and Ware 1982) for columns of many categories, around any reward model.
 
-The inner model sees each category through target encoding. How the actions differ within each
+The inner model sees each category as its level in each outcome. How the actions differ within each
 category is then fitted to that model's residuals, as random effects and random slopes.
 """
 
@@ -9,13 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from pymoo_offpolicy.models.base import RewardModel
+from pymoo_offpolicy.models.default.basis import Expansion
+from pymoo_offpolicy.models.default.links import OutcomeLink
 from pymoo_offpolicy.models.default.splines import MOST_FEATURES, REACH
 from pymoo_offpolicy.models.default.stack import FITTED_ROWS, VALIDATED_ROWS
+from pymoo_offpolicy.models.mixed.levels import random_intercepts
 from pymoo_offpolicy.models.mixed.random_effects import Cells
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.categories import Lookup, MixedForecast
-from pymoo_offpolicy.stats.categories import cross_fitted_means, shrunken_means
 
 # The likelihood ratio statistics that effects and slopes must reach. Many slopes are tested.
 EFFECT_THRESHOLD, SLOPE_THRESHOLD = 4.0, 20.0
@@ -29,6 +31,8 @@ class MixedModel(RewardModel):
 
     def fit(self, rows: Observations, seed: int) -> MixedForecast:
         encoded = self._fit_encoded(rows, seed)
+        if rows.n_actions == 1:
+            return encoded
 
         def logged(index: np.ndarray) -> np.ndarray:
             return encoded.mean(rows.contexts[index])[:, rows.actions[index], np.arange(len(index))]
@@ -49,23 +53,22 @@ class MixedModel(RewardModel):
         return replace(encoded, effects=tuple(effects))
 
     def _fit_encoded(self, rows: Observations, seed: int) -> MixedForecast:
-        """Fit the inner model, with each code replaced by its category's cross-fitted means."""
-        counts = np.bincount(rows.actions, rows.weights).clip(min=1e-300)
-        weighted = rows.gains.T * (1 if rows.weights is None else rows.weights)
-        means = np.array([np.bincount(rows.actions, y) / counts for y in weighted])
-        centred, given = rows.gains.T - means[:, rows.actions], (rows.clusters, rows.weights)
-        levels, held_out, gaps, blocked = [], [], [], rows.blocked
-        for column, size in rows.coded.items():
-            codes = rows.contexts[:, column].astype(np.int64)
-            table = np.array([shrunken_means(codes, size, y, *given) for y in centred])
-            levels.append(Lookup(column, table))
-            held_out += [cross_fitted_means(codes, size, y, *given) for y in centred]
-            if (never := _never_possible(codes[: len(blocked)], size, blocked)).any():
-                gaps.append(Lookup(column, 1.0 * never))
-                blocked = blocked & ~never[:, codes[: len(blocked)]].T
+        """Fit the inner model, with each code replaced by its category's cross-fitted levels."""
         # Each code is followed by its indicator of a missing value.
         dropped = [*rows.coded, *(column + 1 for column in rows.coded)]
         kept = np.delete(np.arange(rows.contexts.shape[1]), dropped)
+        factors = [factor for y in rows.gains.T for factor in OutcomeLink.of(y).factors]
+        features, blocked = _fixed_features(rows, kept), rows.blocked
+        levels, held_out, gaps = [], list[np.ndarray](), []
+        for column, size in rows.coded.items():
+            codes = rows.contexts[:, column].astype(np.int64)
+            fits = [random_intercepts(rows, column, features, factor) for factor in factors]
+            levels.append(Lookup(column, np.array([table for table, _ in fits])))
+            held_out += [each for _, each in fits]
+            if (never := _never_possible(codes[: len(blocked)], size, blocked)).any():
+                gaps.append(Lookup(column, 1.0 * never))
+                blocked = blocked & ~never[:, codes[: len(blocked)]].T
+        del features
         contexts = np.column_stack([rows.contexts[:, kept], *held_out])
         model = self.model.fit(replace(rows, contexts=contexts, blocked=blocked, coded={}), seed)
         return MixedForecast(model, kept, tuple(levels), (), tuple(gaps), rows.gains.min(0))
@@ -82,6 +85,15 @@ def category_scores(rows: Observations) -> tuple[Lookup, ...]:
         scores = np.linalg.svd(table, full_matrices=False)[0][:, 0] @ table
         lookups.append(Lookup(column, scores / (scores[codes].std() or 1)))
     return tuple(lookups)
+
+
+def _fixed_features(rows: Observations, kept: np.ndarray) -> np.ndarray:
+    """Standardise the `kept` features, and the mean gains of each row's action."""
+    counts = np.bincount(rows.actions, rows.weights).clip(min=1e-300)
+    weighted = rows.gains.T * (1 if rows.weights is None else rows.weights)
+    means = [(np.bincount(rows.actions, y) / counts)[rows.actions] for y in weighted]
+    values = np.column_stack([rows.contexts[:, kept], *means])
+    return Expansion.linear(values[:FITTED_ROWS]).basis.scores(values)
 
 
 def _with_slopes(
