@@ -51,12 +51,16 @@ class _Prediction(NamedTuple):
     margin: np.ndarray
 
     def slack(self, earlier: "_Prediction") -> np.ndarray:
-        """Give how far inside each limit to search next, by a secant step from an `earlier` one."""
+        """Give how far inside each limit to search next, by a secant step from an `earlier` one.
+
+        It is negative where a known cost is so much lower in the held-out rows than in training
+        that the search may go beyond the limit.
+        """
         moved = self.G - earlier.G
         far = abs(moved) > TOLERANCE * self.margin
         slope = np.where(far, self.excess - earlier.excess, 1) / np.where(far, moved, 1)
         slack = (self.excess + AIM * self.margin) / slope.clip(1, STEEPEST) - self.G
-        return np.where(self.margin > 0, slack.clip(0), 0)
+        return np.where(self.margin > 0, slack.clip(np.minimum(self.excess - self.G, 0)), 0)
 
 
 def tighten(
