@@ -5,7 +5,7 @@
 Each world has a few kinds of context and, unless it says otherwise, three actions. Its report is
 on three fixed policies, two rewards and a known cost. It counts as covered only if every interval
 holds the truth: those of the table, of the constant actions, and of both comparisons with policies
-that ignore the context.
+that ignore the context. The propensities are right by construction, so their audit is skipped.
 """
 
 import argparse
@@ -14,11 +14,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
 from scipy.special import softmax
 from scipy.stats import norm
 
-from pymoo_offpolicy import Logs, Report, evaluate
+from pymoo_offpolicy import Logs, Report
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.reports.evaluation import report_on
 
 KINDS = 10
 SLOPE = np.linspace(-1, 1, KINDS)[:, None]
@@ -91,6 +92,10 @@ class World:
     """A round that precedes this one in the log. The truth is that of the later round."""
     copies: bool = True
     """If not, the rows of a group share only their context."""
+    on_offer: bool = False
+    """Whether an action that the logger never takes in a kind of context is unavailable there."""
+    prices: np.ndarray | None = None
+    """Each kind's mean price of the last action, which then differs log-normally by row."""
 
     @property
     def costs(self) -> np.ndarray:
@@ -102,10 +107,11 @@ class World:
         if self.given == "unlogged":
             seen = seen // 2 * 2
         targets = np.array([2, 2, 2, 2, 1, 1, 1, 0, 0, 0]) * (A - 1) // 2
+        offered = np.where((self.logger > 0) | (not self.on_offer), 0, -np.inf)
         return {
             "constant": Lookup(np.eye(A)[np.full(KINDS, A - 1)]),
             "targeted": Lookup(np.eye(A)[targets[seen]]),
-            "soft": Lookup(softmax((0.4 - 0.5 * SLOPE[seen]) * self.costs, axis=1)),
+            "soft": Lookup(softmax((0.4 - 0.5 * SLOPE[seen]) * self.costs + offered, axis=1)),
         }
 
     def logs(self, rng: np.random.Generator) -> Logs:
@@ -119,6 +125,10 @@ class World:
         groups = np.repeat(np.arange(count), sizes.astype(int))
         shown = kinds // 2 * 2 if self.given == "unlogged" else kinds
         contexts = np.column_stack([shown, rng.normal(size=count)])
+        costs = self.costs
+        if self.prices is not None:
+            contexts = np.column_stack([contexts, lognormal(1)(rng, self.prices[kinds])])
+            costs = [*costs[:-1], "x3"]
         kinds, actions, rewards = kinds[groups], actions[groups], rewards[groups]
         if not self.copies:
             actions = rng.multinomial(1, self.logger[kinds]).argmax(axis=1)
@@ -130,7 +140,8 @@ class World:
             rewards,
             forms.get(self.given, self.logger[kinds, actions]),
             n_actions=self.logger.shape[1],
-            costs={"cost": self.costs},
+            costs={"cost": costs},
+            available=self.logger[kinds] > 0 if self.on_offer else None,
             groups=groups if len(groups) > count else None,
         )
 
@@ -138,7 +149,10 @@ class World:
         rows = self.frequencies * self.group_sizes
         shares = rows[:, None] / rows.sum() * probabilities
         rewards = np.einsum("ka,kam->m", shares, self.means)
-        return pd.Series([*rewards, shares.sum(axis=0) @ self.costs], ["y1", "y2", "cost"])
+        costs = np.tile(self.costs, (KINDS, 1))
+        if self.prices is not None:
+            costs[:, -1] = self.prices
+        return pd.Series([*rewards, (shares * costs).sum()], ["y1", "y2", "cost"])
 
     def misses(self, report: Report, logs: Logs) -> tuple[bool, bool]:
         """Whether an interval of the table misses the truth, and whether any does."""
@@ -163,8 +177,12 @@ class World:
             return report.shares.loc[name] @ constants[objective]
 
         def best_blind(name: str, objective: str) -> float:
-            values, budget = constants[objective], [truth[name].cost + 1e-12]
-            return -linprog(-values, [self.costs], budget, [np.ones(len(values))], [1]).fun
+            """The best mixture within one budget takes one action, or two that just spend it."""
+            values, excess = constants[objective].values, constants.cost.values - truth[name].cost
+            cheap = excess <= 1e-12
+            share = excess[cheap, None] / (excess[cheap, None] - excess[~cheap])
+            mixed = (1 - share) * values[cheap, None] + share * values[~cheap]
+            return mixed.max(initial=values[cheap].max())
 
         in_table = missed(report.table, today)
         others = [(report.constant_table, today)]
@@ -214,6 +232,7 @@ CORNER = {
 }
 HALVES = in_first_kind([0.998, 0.002], np.full((KINDS, 2), 0.5))
 GREEDY = 0.9 * np.eye(3)[MEANS[..., 0].argmax(axis=1)] + 0.1 / 3
+ON_OFFER = np.where(np.arange(KINDS)[:, None] < 4, [0, 0.5, 0.5], UNIFORM)
 VILLAGES = {"rows": 1440, "group_sizes": np.full(KINDS, 12), "size_tail": 2}
 WORLDS = {
     "easy": World(),
@@ -222,6 +241,15 @@ WORLDS = {
     "easy, a strong baseline": World(rows=2000, means=STEEP, noise=gaussian),
     "easy, logged propensities in strata": World(logger=TILTED, given="logged"),
     "logged propensities, from an unlogged context": World(logger=TILTED, given="unlogged"),
+    "logged propensities, uniform over what is on offer": World(
+        logger=ON_OFFER, on_offer=True, given="logged"
+    ),
+    "logged propensities of a softmax": World(
+        logger=softmax(SLOPE * [-1, 0, 1], axis=1), given="logged"
+    ),
+    "skewed prices by row, of which a policy pays the low ones": World(
+        prices=np.geomspace(0.1, 100, KINDS)
+    ),
     "100 rows": World(rows=100),
     "100 rows, normal noise": World(rows=100, noise=gaussian),
     "propensity 0.02": World(logger=RARE_ACTION),
@@ -248,6 +276,12 @@ WORLDS = {
     "group sizes with a Pareto tail": World(rows=300, size_tail=1.2, noise=gaussian),
     "120 uneven groups of equal rows": World(**VILLAGES),
     "120 uneven groups, randomised by row": World(**VILLAGES, copies=False),
+    "30 groups of 100, randomised by row": World(
+        rows=3000, group_sizes=np.full(KINDS, 100), copies=False
+    ),
+    "2% of the uneven groups respond, randomised by row": World(
+        **VILLAGES, copies=False, frequencies=first_kind(0.02), means=TRAP
+    ),
     "1% of the groups have half of the rows": World(
         frequencies=first_kind(0.01), group_sizes=np.r_[100, np.ones(KINDS - 1, int)], means=TRAP
     ),
@@ -275,12 +309,13 @@ def study(world: World, repeats: int, seed: int) -> dict[str, float]:
     missed, unbounded, ratios = [], [], []
     for repeat in range(repeats):
         logs = world.logs(rng)
-        report = evaluate(world.policies, logs)
+        report = report_on(world.policies, EvaluationConfig(logs))
         missed.append(world.misses(report, logs))
         rewards = "policy != 'logging' and objective != 'cost'"
         unbounded.append(np.isinf(report.table.query(rewards)[["lower", "upper"]]).mean(axis=None))
         if repeat % 10 == 0:
-            rows = evaluate(world.policies, logs, joint=False).table.query(rewards)
+            single = report_on(world.policies, EvaluationConfig(logs, joint=False))
+            rows = single.table.query(rewards)
             current = list(logs.loggers.values())[-1]
             ratios.append((rows.upper - rows.lower) / world.aipw_widths(current).ravel())
     table, everything = 1 - np.mean(missed, axis=0)

@@ -3,15 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pymoo_offpolicy import Logs
-
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
-
-
-@pytest.fixture(autouse=True)
-def _unaudited(monkeypatch):
-    """These propensities are right by construction, and their audit is half of the time."""
-    monkeypatch.setattr(Logs, "check_propensities", lambda logs: None)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +13,7 @@ def _unaudited(monkeypatch):
         "log-normal, σ = 2",
         "the corner, logged only",
         "100 groups of 10 equal rows",
+        "1% of the groups have half of the rows",
         "all outcomes shift between rounds",
     ],
 )
@@ -28,6 +21,13 @@ def test_all_intervals_hold_together_in_hard_worlds(name):
     assert SIMULATION["study"](SIMULATION["WORLDS"][name], 10, 1)["all"] >= 0.9
 
 
-@pytest.mark.parametrize("name", ["easy", "easy, logged propensities in strata"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "easy",
+        "easy, logged propensities in strata",
+        "logged propensities, uniform over what is on offer",
+    ],
+)
 def test_easy_intervals_are_nearly_as_narrow_as_normal_ones(name):
     assert 0.9 <= SIMULATION["study"](SIMULATION["WORLDS"][name], 1, 1)["width"] <= 1.15
