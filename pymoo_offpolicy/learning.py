@@ -156,10 +156,12 @@ def learn(
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name
     allowed = problem.valuation.sample.allowed
-    if actions is not None:
+    if logs.n_slots:
+        config = replace(config, items=problem.valuation.sample.items)
+    elif actions is not None:
         columns = np.array(action_columns("logs", fitted.action_names, held_out))[allowed]
         config = replace(config, allowed=np.isin(np.arange(held_out.n_actions), columns))
-    if limits and str(baseline) == LOGGING:
+    if limits and str(baseline) == LOGGING and not logs.n_slots:
         config = replace(config, references=reference_policies(fitted, limits, allowed))
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
@@ -200,14 +202,16 @@ def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
 
 def _check_separate(train: Logs, test: Logs) -> None:
     """Refuse now, and not after the search, a `test` on which its policies cannot be judged."""
+    if train.n_slots != test.n_slots:
+        raise ValueError("test and logs must both have requests, with as many slots, or neither")
     taken = np.array(action_columns("logs", train.action_names, test))[train.actions]
     try:
         contexts = train.encoding.transform(test.given_contexts)
     except ValueError as error:
         raise ValueError(f"test: {error}") from None
     logged = test.actions, test.logged_propensities, test.groups, test.weights
-    if train.provenance.overlaps(test.provenance) or repeats_decisions(
-        train.contexts, taken, contexts, *logged
+    if train.provenance.overlaps(test.provenance) or (
+        not test.n_slots and repeats_decisions(train.contexts, taken, contexts, *logged)
     ):
         raise ValueError("test shares rows with logs, so its intervals would not hold")
 

@@ -108,7 +108,7 @@ class Sample:
         self.candidates, self.items = logs.candidates and logs.candidates[self.order], None
         if logs.candidates is not None:
             self.items, actions = _allowed_items(logs.candidates, actions), None
-            self._supported, self.labels = np.ones_like(self._supported), np.array([np.nan])
+            self.labels = np.array([np.nan])
         self.allowed, self.utilities = _allowed_actions(logs, actions), utilities
         kept = [j for j, name in enumerate(logs.names) if utilities is None or name in limited]
         self._kept, self._signs = kept, logs.signs[kept]

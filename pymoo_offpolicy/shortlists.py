@@ -14,7 +14,6 @@ from torch import Tensor
 
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.stats.simplex import weight_lattice
-from pymoo_offpolicy.tables.cells import codes
 from pymoo_offpolicy.tables.requests import Requests
 
 # A shortlist has room for so many candidates for each slot, and for each objective after the first.
@@ -57,9 +56,7 @@ class Shortlists(NamedTuple):
             forecasts, known = forecast(inputs).numpy(), sample.known(inputs)[:, 0]
             known = known.reshape(m - e, len(inputs))
             scores = np.vstack([forecasts[:, 0], known / sample.spread[e:, None]])
-            allowed = ~requests.repeated
-            if sample.items is not None:
-                allowed &= codes(own.items, sample.items) >= 0
+            allowed = own.showable(sample.items)
             rows, filled = _leading(requests, scores, allowed, sample.n_actions, room)
             rows, filled = rows[:, own.owners], filled[:, own.owners]
             arrays = (

@@ -12,11 +12,12 @@ import numpy as np
 from pymoo_offpolicy.evaluation.candidates import Candidate
 from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals
+from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals, item_totals
 from pymoo_offpolicy.evaluation.earlier_loggers import EarlierLoggers
 from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum
 from pymoo_offpolicy.evaluation.subgroups import Subgroup
@@ -54,12 +55,13 @@ class Nuisances:
     def sample(self, block: Logs) -> StratifiedSample:
         """Apply the models to a `block`."""
         clusters, share = Clusters(len(block), block.groups, block.weights), len(block) / self.rows
-        strata, stop = [], 0
+        strata, stop, end = [], 0, 0
         for name, own in block.loggers.items():
             rows, design = slice(stop, stop := stop + len(own)), Design.of(own, share)
             earlier = name != self.current_logger
             imitation = self.earlier_loggers.table(name, design, block) if earlier else None
-            strata.append(Stratum(name, rows, design, imitation))
+            entries = slice(end, end := end + len(design.layout.spread(design.actions)))
+            strata.append(Stratum(name, rows, design, imitation, entries))
         # Training rows may hold a later logger than the held-out ones, which define the current.
         strata.sort(key=lambda each: each.logger == self.current_logger)
         outcomes = self.outcome_model.outcomes(block, clusters)
@@ -104,7 +106,8 @@ class BlockScorer:
         candidates: the policies that the estimands name.
         references: the policies that `FromReference` compares with.
         subsets: the rows on which every estimand is scored again, after all the rows.
-        rivals: the context-free ones, for all the rows and then for each subset.
+        rivals: the context-free ones, for all the rows and then for each subset. Their tables are
+            those of the `constants`.
         subgroups: those that the estimands name.
         explained: the `fingerprint` of the block on which the policies are explained, if any.
     """
@@ -117,6 +120,7 @@ class BlockScorer:
     rivals: Sequence[Rivals] = ()
     subgroups: Sequence[Subgroup] = ()
     explained: bytes | None = None
+    constants: Sequence[Candidate] = ()
 
     def __call__(self, block: Logs) -> BlockScores:
         whole, choices = self.nuisances.sample(block), choices_of(block)
@@ -126,23 +130,30 @@ class BlockScorer:
             [PolicyEstimator(tables[each], sample, each.learned) for each in self.references]
             for sample in samples
         ]
-        shared = sharing_forecasts({each.name: each.policy for each in self.candidates})
+        shared, layout = {each.name: each.policy for each in self.candidates}, Layout.of(block)
+        shared = shared if block.n_slots else sharing_forecasts(shared)
+        constants = np.array([each.table(block) for each in self.constants])
         result = BlockScores([{} for _ in samples])
         sums: list[dict[Estimand, Scores]] = [{} for _ in samples]
 
         def score(candidate: Candidate, table: np.ndarray | None) -> None:
-            name = candidate.name
-            use = None if table is None else ContextUse(table, choices, whole.clusters)
+            name, use = candidate.name, None
+            if table is not None:
+                marginal = candidate.reassigned(block) if block.n_slots else None
+                use = ContextUse(table, choices, whole.clusters, layout, marginal)
             for k, sample in enumerate(samples):
                 policy = PolicyEstimator(table, sample, candidate.learned)
-                rivals = self.rivals[k] if self.rivals else None
+                rivals = replace(self.rivals[k], tables=constants) if self.rivals else None
                 comparisons = Comparisons(policy, references[k], use, rivals)
                 result.summaries[k] |= self._add_terms(name, comparisons, sums[k])
                 if sample is whole:
                     result.totals[name] = PolicyTotals.of(policy, use.share if use else 0.0)
                     for each in self.subgroups:
                         result.totals[name, each] = PolicyTotals.of(policy.within(each), 0.0)
-            if table is not None and fingerprint(block) == self.explained:
+            if block.n_slots:
+                items = item_totals(table, block, whole)
+                result.totals[name] = result.totals[name]._replace(actions=items)
+            elif table is not None and fingerprint(block) == self.explained:
                 result.explanations[name] = explain(candidate.policy, table, block)
 
         for each in self.candidates:

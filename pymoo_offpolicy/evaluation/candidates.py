@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_offpolicy.evaluation.probabilities import action_probabilities
+from pymoo_offpolicy.evaluation.rankings import ranking_table
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.tables.labels import Labels, listed
 
@@ -38,7 +39,13 @@ class Candidate:
         """Give its probabilities in the rows of `logs`, or None for the logger."""
         if self.fixed:
             return self.policy
+        if logs.n_slots:
+            return ranking_table(self.policy, logs, f"policy {self.name!r}")
         return action_probabilities(self.policy, logs, name=f"policy {self.name!r}", fresh=True)
+
+    def reassigned(self, logs: Logs) -> np.ndarray | None:
+        """Give its table for requests in which each candidate has the data of another user."""
+        return ranking_table(self.policy, logs, f"policy {self.name!r}", reassigned=True)
 
 
 def numbered(count: int) -> list[str]:
@@ -105,9 +112,10 @@ def check_baseline(baseline: Any, names: Collection[Any], logs: Logs) -> int | N
     if isinstance(baseline, str | Real | np.generic):
         if baseline == LOGGING or baseline in names:
             return None
-        if (action := Labels(logs.action_names).find(baseline)) is not None:
+        if not logs.n_slots and (action := Labels(logs.action_names).find(baseline)) is not None:
             return action
+    actions = f"one of the actions {listed(logs.action_names)}, " * (not logs.n_slots)
     raise ValueError(
-        f"baseline must be {LOGGING!r}, one of the actions {listed(logs.action_names)}, one of the "
+        f"baseline must be {LOGGING!r}, {actions}one of the "
         f"policies {listed(list(names))}, or an object with predict_proba, not {baseline!r}"
     )

@@ -26,6 +26,7 @@ class EvaluationConfig:
             is compared. They must not have been fitted on `logs`.
         allowed: A booleans, if only some actions may be taken from now on. The others are not
             evaluated as constant actions.
+        items: the same for requests: the labels of the items that may be shown.
     """
 
     logs: Logs
@@ -36,6 +37,7 @@ class EvaluationConfig:
     split: bool = False
     references: Mapping[str, Any] = field(default_factory=dict)
     allowed: np.ndarray | None = None
+    items: list | None = None
 
     def __post_init__(self) -> None:
         error_chance(self.confidence)

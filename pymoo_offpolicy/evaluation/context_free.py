@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.estimator import DifferenceEstimator, PolicyEstimator
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.outcomes import KnownCost, OutcomeData
 from pymoo_offpolicy.stats.bounds import sketches_of
@@ -48,21 +49,32 @@ def marginal_policy(table: np.ndarray, choices: np.ndarray, clusters: Clusters) 
 
 @dataclass(frozen=True, eq=False)
 class ContextUse:
-    """How a policy's `table` depends on the context, beyond each row's `choices` of action."""
+    """How a policy's `table` depends on the context, beyond each row's `choices` of action.
+
+    For requests, the marginal policy is the table that it has for `reassigned` users.
+    """
 
     table: np.ndarray
     choices: np.ndarray
     clusters: Clusters
+    layout: Layout = field(default_factory=Layout)
+    reassigned: np.ndarray | None = None
+
+    def means(self, table: np.ndarray) -> np.ndarray:
+        """Average each column's total in a `table` over the decisions."""
+        return self.clusters.means(self.layout.summed(table))
 
     @cached_property
     def marginal(self) -> np.ndarray:
+        if self.reassigned is not None:
+            return self.reassigned
         return marginal_policy(self.table, self.choices, self.clusters)
 
     @cached_property
     def share(self) -> float:
         """The share of decisions that context changes: the mean total variation from `marginal`."""
         pairs = zip(self.table.T, self.marginal.T, strict=True)
-        share = sum(self.clusters.mean(np.abs(ours - theirs)) for ours, theirs in pairs) / 2
+        share = sum(self.means(np.abs(ours - theirs)) for ours, theirs in pairs) / 2
         return float(share) if share > 1e-9 else 0.0
 
 
@@ -78,11 +90,11 @@ class Rivals:
     tables: np.ndarray
     values: Mapping[Objective, Sequence[MeanSummary]]
 
-    def expected(self, table: np.ndarray, clusters: Clusters) -> np.ndarray:
+    def expected(self, table: np.ndarray, use: ContextUse) -> np.ndarray:
         """Give each rival's expectation (R) of the entries of a `table`, averaged over the rows."""
         if self.tables.shape[1] == 1:
-            table = clusters.means(table)[None]
-        return clusters.means((self.tables * table).sum(axis=2).T)
+            table = use.means(table)[None]
+        return use.means((self.tables * table).sum(axis=2).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,9 +137,9 @@ class ContextFreeComparison:
     def _budget(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rivals' k×R known costs and the policy's k, both divided by the costs' k ranges."""
         ranges = np.array([np.ptp(each.objective.ends) or 1.0 for each in self._known])
-        table, clusters = self.use.table, self.use.clusters
-        rivals = [self.rivals.expected(each.costs, clusters) for each in self._known]
-        budget = np.array([clusters.means(table * each.costs).sum() for each in self._known])
+        use = self.use
+        rivals = [self.rivals.expected(each.costs, use) for each in self._known]
+        budget = np.array([use.means(use.table * each.costs).sum() for each in self._known])
         costs = np.reshape(rivals, (len(ranges), len(self.rivals.tables)))
         return costs / ranges[:, None], budget / ranges, ranges
 
@@ -154,7 +166,7 @@ class ContextFreeComparison:
         # The gain over a mixture is the gain over the marginal policy, less the mixture's own gain
         # over that. The two are uncorrelated, which gives each mixture's standard error.
         own = sample.summary(self.difference_from_marginal(outcome)).sides[objective.sign < 0]
-        moves = mixtures - self.rivals.expected(self.use.marginal, sample.clusters)
+        moves = mixtures - self.rivals.expected(self.use.marginal, self.use)
         variances = (moves @ (sketches @ sketches.T) * moves).sum(axis=1).clip(0)
         errors = np.sqrt(variances + sample.share * own.standard_error**2)
         upper = -mixtures @ [each.mean for each in optimistic]
@@ -177,7 +189,7 @@ class ContextFreeComparison:
         # that estimate enters the gain at the shadow prices.
         for cost, price in zip(self._known, prices, strict=True):
             if price:
-                excess = ((self.use.table - table) * cost.costs).sum(axis=1)
+                excess = self.use.layout.summed((self.use.table - table) * cost.costs).sum(axis=1)
                 control = price * (sample.clusters.mean(excess) - excess)
                 gain = gain.adjusted(control, sample.clusters)
         return gain

@@ -6,11 +6,17 @@ the logger's whole distribution. Its propensities may be estimates, of which the
 trusted. Or it holds only the logged action's propensity, from which a model may recover the rest.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pymoo_offpolicy.evaluation.floors import Floors, recovered_floors, trusted_floors
+from pymoo_offpolicy.evaluation.floors import (
+    Floors,
+    recovered_floors,
+    relative_floors,
+    trusted_floors,
+)
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.clusters import Clusters
 
@@ -26,6 +32,7 @@ class Design:
         floors: n×A or 1×A, a lower bound on each propensity; 0 where nothing is known of it.
         irregular: the rows whose propensity contradicts the floors. Bounds ignore their weights.
         share: the share of the log's rows that are in the block to which these rows belong.
+        layout: that of the tables. For requests they have one column, so every action is 0.
     """
 
     actions: np.ndarray
@@ -36,21 +43,25 @@ class Design:
     floors: np.ndarray
     irregular: np.ndarray
     share: float
+    layout: Layout = field(default_factory=Layout)
 
     @classmethod
     def of(cls, logs: Logs, share: float = 1.0) -> "Design":
         """Describe the `logs` of a single logger."""
+        layout, actions, supported = Layout.of(logs), logs.actions, compact(logs.supported)
         if (distribution := logging_distribution(logs)) is not None:
             floors, irregular = Floors(distribution)
+        elif logs.n_slots:
+            floors, irregular = relative_floors(logs, layout)
+            actions, supported = np.zeros_like(actions), supported[:, :1]
         elif (estimates := logs.implied_distribution) is not None:
             floors, irregular = trusted_floors(estimates, logs)
         else:
             floors, irregular = recovered_floors(logs)
-        supported = compact(logs.supported)
         clusters = Clusters(len(logs), logs.groups, logs.weights)
         floors, logged = compact(floors * supported), logs.logged_propensities
         return cls(
-            logs.actions, logged, clusters, supported, distribution, floors, irregular, share
+            actions, logged, clusters, supported, distribution, floors, irregular, share, layout
         )
 
     def within(self, keep: np.ndarray) -> "Design":
@@ -62,7 +73,8 @@ class Design:
             clusters=self.clusters.take(keep),
             supported=rows_of(self.supported, keep),
             distribution=None if self.distribution is None else rows_of(self.distribution, keep),
-            floors=rows_of(self.floors, keep),
+            floors=rows_of(self.floors, self.layout.spread(keep)),
+            layout=self.layout.within(keep),
             irregular=(keep.cumsum() - 1)[self.irregular[keep[self.irregular]]],
         )
 
@@ -78,7 +90,13 @@ class Design:
 
     def logged(self, table: np.ndarray) -> np.ndarray:
         """Give each row's entry (n) of a `table` for the action that it took."""
+        if (shown := self.layout.shown) is not None:
+            return np.broadcast_to(table[:, 0], shown.shape)[shown]
         return table[np.arange(len(table)), self.actions]
+
+    def means(self, table: np.ndarray) -> np.ndarray:
+        """Average each action's total (A) in a `table` over the rows."""
+        return self.clusters.means(self.layout.summed(table))
 
 
 def rows_of(table: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:

@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
+from pymoo_offpolicy.evaluation.layout import Layout
+from pymoo_offpolicy.evaluation.strata import StratifiedSample
+from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.importance import effective_rows
 
 
@@ -59,3 +62,15 @@ class PolicyTotals(NamedTuple):
     @property
     def ess(self) -> float:
         return effective_rows(self.weights, self.squares)
+
+
+def item_totals(table: np.ndarray | None, block: Logs, sample: StratifiedSample) -> np.ndarray:
+    """Count how often a policy shows each known item, and then any other, in the current rows."""
+    assert block.candidates is not None
+    own, layout, current = block.candidates, Layout.of(block), np.zeros(len(block))
+    if sample.current is not None:
+        current[sample.current.rows] = 1
+    masses = layout.spread(current if block.weights is None else current * block.weights)
+    masses *= layout.shown if table is None else table[:, 0]
+    n_known = own.requests.n_known
+    return np.bincount(own.requests.items[own.entries].clip(max=n_known), masses, n_known + 1)

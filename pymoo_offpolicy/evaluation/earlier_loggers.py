@@ -13,8 +13,11 @@ from scipy.special import softmax
 
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
+from pymoo_offpolicy.evaluation.layout import Layout
+from pymoo_offpolicy.evaluation.rankings import table_of
 from pymoo_offpolicy.evaluation.regression import NuisanceModel
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.candidates import CHUNK
 
 MOST_LOGGERS = 3
 """Only the loggers with the most rows get a model of the context, since each costs an n×A table."""
@@ -52,6 +55,8 @@ class EarlierLoggers:
 
         The result is n×A, or 1×A if all rows are alike. The `design` is that of the logger's rows.
         """
+        if block.candidates is not None:
+            return self._of_candidates(name, block)
         used, table = design.supported.any(axis=0), design.distribution
         if table is None or len(table) > 1:
             table = design.shares[None]
@@ -61,3 +66,14 @@ class EarlierLoggers:
         if block.available is not None:
             table = (table + 1e-12) * block.available
         return np.asfortranarray(table / table.sum(axis=1, keepdims=True))
+
+    def _of_candidates(self, name: str, block: Logs) -> np.ndarray:
+        """Give the table for requests. A logger without a model ranks uniformly at random."""
+        assert block.candidates is not None
+        requests, layout = block.candidates.compact().requests, Layout.of(block)
+        logits = np.zeros((len(requests.items), block.n_actions))
+        for start in range(0, len(logits), CHUNK) if name in self.models else ():
+            level, effects = self.models[name](requests.inputs(rows := slice(start, start + CHUNK)))
+            logits[rows] = level[:, None] + effects
+        odds = np.exp(table_of(logits, block))
+        return odds / layout.spread(layout.summed(odds[:, 0]))[:, None]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.tree import DecisionTreeRegressor
 
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.logs import Logs
 
 WITNESSES = 3
@@ -33,6 +34,18 @@ def trusted_floors(estimates: np.ndarray, logs: Logs) -> Floors:
     logged = pd.Series(logs.logged_propensities).groupby(logs.actions).nsmallest(WITNESSES)
     witnessed = logged.groupby(level=0).max().reindex(range(logs.n_actions), fill_value=1)
     return Floors(np.where(estimates >= witnessed.to_numpy(np.float32), estimates, 0.0))
+
+
+def relative_floors(logs: Logs, layout: Layout) -> Floors:
+    """Assume that no candidate had a smaller share of an even chance than any shown in its slot.
+
+    A log of requests holds the shown candidates' propensities alone, and no model recovers the
+    others. `ImportanceWeights` drops the assumption for a policy whose weights contradict it.
+    """
+    assert layout.sizes is not None
+    shares = pd.Series(logs.logged_propensities * layout.sizes)
+    least = shares.groupby(logs.actions).transform("min").to_numpy()
+    return Floors(layout.spread(least / layout.sizes)[:, None])
 
 
 def recovered_floors(logs: Logs) -> Floors:

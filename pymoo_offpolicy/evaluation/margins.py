@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pymoo_offpolicy.evaluation.blocks import Nuisances
-from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.candidates import LOGGING, Candidate
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.design import logging_distribution
 from pymoo_offpolicy.evaluation.drift import allow_for_drift, latest_windows
@@ -19,7 +19,6 @@ from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.objectives import measures_from
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
-from pymoo_offpolicy.evaluation.probabilities import action_probabilities
 from pymoo_offpolicy.evaluation.strata import StratifiedSample
 from pymoo_offpolicy.evaluation.tabulation import TABLE_SHARE
 from pymoo_offpolicy.logs import Logs
@@ -70,7 +69,8 @@ class Margins:
 
     def of_cost(self, policy: Any, name: str, side: int) -> tuple[float, float]:
         """Compute the report's estimate of a known cost, and its margin, from held-out contexts."""
-        table = action_probabilities(policy, self._test.logs)
+        table = Candidate(policy.name, policy).table(self._test.logs)
+        assert table is not None
         summary = self._test.revised_cost(name, table)
         estimate, lower, upper = summary.interval(self._alpha)
         margin = upper - estimate if side > 0 else estimate - lower

@@ -1,7 +1,7 @@
 """The objectives that a report measures, and the range of values that each can take."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -84,6 +84,8 @@ def measures_from(logs: Logs, blocks: Sequence[list[Tails]]) -> Measures:
             objective = Objective(name, maximize, min(costs), max(costs), known=True, by_row=by_row)
         else:
             objective = Objective.observed(name, maximize, extremes(*tails), logs.bounds.get(name))
+        if logs.n_slots:  # A slot that a policy leaves empty has the outcome 0, and no cost.
+            objective = replace(objective, low=min(objective.low, 0), high=max(objective.high, 0))
         measures[objective] = partial(_column, j)
     return measures
 

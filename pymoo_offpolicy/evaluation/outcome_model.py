@@ -5,21 +5,26 @@ Within each block, its level is then adjusted for categories, loggers and time b
 means. So no row's forecast depends on an outcome in its own cluster.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy.evaluation.first_pass import Subsample
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, KnownCost, OutcomeData
 from pymoo_offpolicy.evaluation.probabilities import action_columns
+from pymoo_offpolicy.evaluation.rankings import table_of
 from pymoo_offpolicy.evaluation.regression import Forecast, NuisanceModel
 from pymoo_offpolicy.evaluation.thinning import kept_events, unseen_shares
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.categories import cross_fitted_means
 from pymoo_offpolicy.stats.clusters import FOLDS, Clusters
 from pymoo_offpolicy.tables.encoding import Encoding
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 TREE_VISITS, FEWEST_TREES = 10_000_000, 10
 """The budget for the log's rows times the number of boosted trees, and the least such number."""
@@ -58,7 +63,7 @@ class OutcomeModel:
         subsets = [np.full(len(actions), True)]
         if source is logs:
             subsets = [sample.folds != fold for fold in range(FOLDS)]
-        trees = 0 if linear else max(TREE_VISITS // len(logs), FEWEST_TREES)
+        trees = 0 if linear else max(TREE_VISITS // (len(logs) * logs._schema.size), FEWEST_TREES)
 
         def fitted(objective: Objective, rows: np.ndarray) -> NuisanceModel:
             return NuisanceModel.fit(
@@ -81,7 +86,12 @@ class OutcomeModel:
 
     def outcomes(self, block: Logs, clusters: Clusters) -> list[OutcomeData]:
         """Give the data of each objective in a `block`."""
-        forecasts, outcomes = self._forecasts(block, clusters), list[OutcomeData]()
+        outcomes, actions, tables = list[OutcomeData](), block.actions, {}
+        if block.n_slots:
+            forecasts, tables = self._forecasts_of_requests(block)
+            actions = np.zeros_like(actions)
+        else:
+            forecasts = self._forecasts(block, clusters)
         events = kept_events(block.rewards, clusters)
         for objective, measure in self.measures.items():
             values, forecast = measure(block.rewards), forecasts.get(objective)
@@ -89,23 +99,62 @@ class OutcomeModel:
                 costs = np.asfortranarray(np.atleast_2d(block.costs[objective.name]))
                 outcomes.append(KnownCost(objective, values, costs))
                 continue
-            season = 0.0 if forecast is None else _adjust_level(forecast, values, block, clusters)
-            data = EstimatedOutcome.of(objective, values, block.actions, clusters, forecast, season)
+            season = (
+                0.0
+                if forecast is None
+                else _adjust_level(forecast, values, actions, block, clusters)
+            )
+            data = EstimatedOutcome.of(objective, values, actions, clusters, forecast, season)
+            data = replace(data, effects=tables.get(objective, data.effects))
             outcomes.append(replace(data, unseen_shares=unseen_shares(data, events)))
         return outcomes
 
-    @borrowed_threads()
+    def of_candidates(self, block: Logs) -> dict[Objective, np.ndarray]:
+        """Forecast each of a block's compact candidates in each slot (R×slots)."""
+        assert block.candidates is not None
+        own = block.candidates.compact()
+        if isinstance(self.encoding, RequestEncoding):
+            own = own.under(self.encoding)
+        folds = np.empty(len(own.requests), int)
+        folds[own.owners] = Clusters(len(block), block.groups).folds()
+        found = self._predicted(own.requests.inputs, folds[own.requests.owners], block.n_actions)
+        return {each: level[:, None] + effects for each, (level, effects) in found.items()}
+
+    def _forecasts_of_requests(
+        self, block: Logs
+    ) -> tuple[dict[Objective, Forecast], dict[Objective, np.ndarray]]:
+        """Take a decision's mean forecast as its level, and give the effects as a table too.
+
+        The `Forecast` has three effects: that of the shown candidate, the least and the largest.
+        """
+        assert block.candidates is not None
+        layout, forecasts, tables = Layout.of(block), {}, {}
+        by_slot = block.candidates.compact().cached(self, lambda: self.of_candidates(block))
+        for objective, values in by_slot.items():
+            table = table_of(values, block)[:, 0]
+            level = layout.summed(table) / layout.sizes
+            tables[objective] = (effects := table - layout.spread(level))[:, None]
+            ends = (each.reduceat(effects, layout.starts) for each in (np.minimum, np.maximum))
+            forecasts[objective] = Forecast(level, np.column_stack([effects[layout.shown], *ends]))
+        return forecasts, tables
+
     def _forecasts(self, block: Logs, clusters: Clusters) -> dict[Objective, Forecast]:
         contexts = block.contexts
         if self.encoding is not None:
             contexts = self.encoding.transform(block.given_contexts)
-        forecasts = {each: Forecast.empty(len(block), block.n_actions) for each in self.models}
+        return self._predicted(partial(contexts.take, axis=0), clusters.folds(), block.n_actions)
+
+    @borrowed_threads()
+    def _predicted(
+        self, contexts: Callable[[np.ndarray], np.ndarray], folds: np.ndarray, n_actions: int
+    ) -> dict[Objective, Forecast]:
+        """Forecast rows that lie in these `folds`. `contexts` gives those of some rows."""
+        forecasts = {each: Forecast.empty(len(folds), n_actions) for each in self.models}
         by_fold = list(zip(*self.models.values(), strict=True))
-        folds = clusters.folds() % max(len(by_fold), 1)
         for fold, models in enumerate(by_fold):
-            held = np.flatnonzero(folds == fold)
+            held = np.flatnonzero(folds % len(by_fold) == fold)
             for start in range(0, len(held), CHUNK):
-                own = contexts.take(rows := held[start : start + CHUNK], axis=0)
+                own = contexts(rows := held[start : start + CHUNK])
                 for (level, effects), model in zip(forecasts.values(), models, strict=True):
                     level[rows], found = model(own)
                     for column, values in zip(effects.T, found.T, strict=True):
@@ -114,7 +163,7 @@ class OutcomeModel:
 
 
 def _adjust_level(
-    forecast: Forecast, values: np.ndarray, block: Logs, clusters: Clusters
+    forecast: Forecast, values: np.ndarray, actions: np.ndarray, block: Logs, clusters: Clusters
 ) -> np.ndarray | float:
     """Add each category's mean residual to the level in place, and return each season's (n).
 
@@ -122,8 +171,8 @@ def _adjust_level(
     the training rows may lack the held-out seasons, so these means come from the block itself.
     """
     level, effects = forecast
-    unexplained = values - effects[np.arange(len(values)), block.actions]
-    for feature, size in block.encoding.coded.items():
+    unexplained = values - effects[np.arange(len(values)), actions]
+    for feature, size in block.encoding.context.coded.items():
         codes, residuals = block.contexts[:, feature].astype(int), unexplained - level
         level += cross_fitted_means(codes, size, residuals, clusters) - clusters.mean(residuals)
     sizes = [len(own) for own in block.loggers.values()]

@@ -12,6 +12,8 @@ from pymoo_offpolicy.evaluation.regression import Forecast
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails, extremes
 
+Selection = np.ndarray | slice
+
 
 @dataclass(frozen=True, eq=False)
 class KnownCost:
@@ -21,14 +23,15 @@ class KnownCost:
     values: np.ndarray
     costs: np.ndarray
 
-    def within(self, rows: np.ndarray | slice, clusters: Clusters) -> Self:
-        """Keep only some `rows`."""
-        return replace(self, values=self.values[rows], costs=rows_of(self.costs, rows))
+    def within(self, rows: Selection, entries: Selection, clusters: Clusters) -> Self:
+        """Keep only some `rows`, which have these `entries` in a table."""
+        return replace(self, values=self.values[rows], costs=rows_of(self.costs, entries))
 
     @cached_property
     def step(self) -> float:
         """How far the second cheapest action's median cost lies above the cheapest one's."""
-        return float(np.ptp(np.unique(np.median(self.costs, axis=0))[:2]))
+        costs = np.median(self.costs, axis=0) if self.costs.shape[1] > 1 else self.costs
+        return float(np.ptp(np.unique(costs)[:2]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +97,13 @@ class EstimatedOutcome:
             objective, clusters, values, level, common_level, effects, logged, mean_range, tails
         )
 
-    def within(self, rows: np.ndarray | slice, clusters: Clusters) -> Self:
+    def within(self, rows: Selection, entries: Selection, clusters: Clusters) -> Self:
         """Keep only some `rows`, which form these `clusters`. The tails stay those of all rows."""
-        fields = "values", "level", "common_level", "effects", "logged_effects"
+        fields = "values", "level", "common_level", "logged_effects"
         kept: dict = {name: rows_of(getattr(self, name), rows) for name in fields}
         mean_range = tuple(rows_of(end, rows) for end in self.mean_range)
-        return replace(self, clusters=clusters, mean_range=mean_range, **kept)
+        effects = rows_of(self.effects, entries)
+        return replace(self, clusters=clusters, mean_range=mean_range, effects=effects, **kept)
 
     @cached_property
     def residuals(self) -> np.ndarray:

@@ -30,11 +30,13 @@ from pymoo_offpolicy.evaluation.estimands import (
     Value,
     subgroup_of,
 )
-from pymoo_offpolicy.evaluation.first_pass import FirstPass
+from pymoo_offpolicy.evaluation.first_pass import FirstPass, Subsample
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective, measures_from
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.probabilities import check_held_out
 from pymoo_offpolicy.evaluation.subgroups import FEWEST_CLUSTERS, subgroups_of
+from pymoo_offpolicy.evaluation.unpersonalised import unpersonalised_rankings
+from pymoo_offpolicy.logs import Logs
 
 
 class EvaluationPasses:
@@ -44,7 +46,8 @@ class EvaluationPasses:
         first_pass, earlier: that of the held-out rows, and that of the training rows if both were
             split from one log.
         candidates, constants: the policies, and the constant actions that are evaluated.
-        actions: the index of each constant action.
+            For requests, rankings that ignore the user take the place of constant actions.
+        actions, tried: the label of each constant action, and how many were screened.
         baseline: the name of what the main table compares with.
         references: the policies of `FromReference`: those of the `config`, and then the baseline
             unless it is the logger.
@@ -72,10 +75,7 @@ class EvaluationPasses:
         self.references = [self._candidate(*each) for each in config.references.items()]
         self.baseline, rule = baseline_of(config.baseline, policies, logs)
         self.references += [] if rule is None else [self._baseline(rule)]
-        self.actions = first.leading_constants(logs)
-        constants = constant_policies(logs.action_names, policies)
-        self.constants = [constants[action] for action in self.actions]
-        self.rivals = range(3 if first.uneven else 2)
+        self.rivals = range(3 if first.uneven or logs.n_slots else 2)
         sizes = first.loggers[first.current].subgroups
         self.subgroups = [each for each in subgroups_of(logs) if sizes[each] >= FEWEST_CLUSTERS]
 
@@ -85,7 +85,23 @@ class EvaluationPasses:
         self.earlier = earlier = trained if config.split else None
         tails = first.tails + (earlier.tails if earlier else [])
         self.measures = measures or measures_from(logs, tails)
-        self.nuisances = self._fit_nuisances(trained)
+        source = config.training if config.training and trained else logs
+        subsample = (trained or first).subsample
+        self.nuisances = self._fit_nuisances(source, subsample)
+        if logs.n_slots:
+            self.constants = unpersonalised_rankings(
+                logs, self.measures, source, subsample, config.items, policies
+            )
+            self.actions, self.tried = [each.name for each in self.constants], len(self.constants)
+            earlier = None  # These rankings were fitted on the training rows.
+        else:
+            constants, chosen = (
+                constant_policies(logs.action_names, policies),
+                first.leading_constants(logs),
+            )
+            self.constants = [constants[action] for action in chosen]
+            self.actions = [logs.action_names[action] for action in chosen]
+            self.tried = max(len(first.constants), 1)
 
         windows = drift.latest_windows(logs, first)
         estimands = self._basic_estimands(self.constants)
@@ -116,7 +132,7 @@ class EvaluationPasses:
         self.summaries, self.shifts = drift.allow_for_drift(
             overall, steps, list(filter(self._is_watched, overall)), timed=first.timed
         )
-        self.moved = drift.moved_columns(first, older, logs.encoding)
+        self.moved = drift.moved_columns(first, older, logs.encoding.context)
 
     @property
     def estimated(self) -> list[Objective]:
@@ -148,11 +164,10 @@ class EvaluationPasses:
                 )
         return baseline
 
-    def _fit_nuisances(self, trained: FirstPass | None) -> Nuisances:
-        """Fit the outcome model on the training rows if they had a first pass, else cross-fit."""
+    def _fit_nuisances(self, source: Logs, subsample: Subsample) -> Nuisances:
+        """Fit the outcome model on a `subsample` of the `source`, by folds if that is held out."""
         logs, first, earlier = self.config.logs, self.first_pass, self.earlier
-        source = self.config.training if self.config.training and trained else logs
-        model = OutcomeModel.fit(logs, self.measures, source, (trained or first).subsample)
+        model = OutcomeModel.fit(logs, self.measures, source, subsample)
         several = len(first.loggers | (earlier.loggers if earlier else {})) > 1
         return Nuisances(len(logs), model, first.current, several, EarlierLoggers.fit(logs, first))
 
@@ -180,7 +195,7 @@ class EvaluationPasses:
             estimands += [FromMarginal(name, objective) for name in names]
             estimands += [GainOverRival(n, objective, r) for n in names for r in self.rivals]
             estimands += [PooledGain(names, objective, r) for r in self.rivals]
-        tables = np.array([each.policy for each in self.constants])
+        tables = np.empty(0)  # Each block fills them in.
         rivals = [
             Rivals(
                 tables, {o: [own[Value(c.name, o)] for c in self.constants] for o in self.estimated}
@@ -189,7 +204,12 @@ class EvaluationPasses:
         ]
         explained = self.first_pass.first_block
         return replace(
-            scorer, candidates=policies, estimands=estimands, rivals=rivals, explained=explained
+            scorer,
+            candidates=policies,
+            estimands=estimands,
+            rivals=rivals,
+            explained=explained,
+            constants=self.constants,
         )
 
     def _with_training(

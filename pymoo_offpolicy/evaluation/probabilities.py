@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.candidates import NO_UTILITIES
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import as_frame
@@ -25,6 +26,10 @@ def action_probabilities(
     that was fitted on these logs is refused, unless the caller says that it will use only `fresh`
     rows.
     """
+    if logs.n_slots:
+        raise ValueError(NO_UTILITIES)
+    if isinstance(policy, Policy) and policy.n_slots:
+        raise ValueError(f"{name} ranks candidates, so give the logs a request and a slot")
     if not fresh:
         check_held_out(name, policy, logs)
     given = pd.Series(policy) if isinstance(policy, Mapping) else policy
@@ -38,7 +43,7 @@ def action_probabilities(
         if logs.available is not None and "available" in signature(policy.predict_proba).parameters:
             options["available"] = logs.available[:, columns]
         rows = contexts.index if isinstance(contexts, pd.DataFrame) else pd.RangeIndex(len(logs))
-        given = _in_row_order(name, policy.predict_proba(contexts, **options), rows)
+        given = in_row_order(name, policy.predict_proba(contexts, **options), rows)
     if isinstance(given := as_frame(given), pd.Series | pd.DataFrame):
         headings = list(given.axes[-1])
         if not asks or _names_actions(headings, logs, declared=labels is not None):
@@ -130,7 +135,7 @@ def _names_actions(headings: list[Any], logs: Logs, *, declared: bool) -> bool:
     return any(found) or not (declared or unnamed)
 
 
-def _in_row_order(name: str, given: Any, rows: pd.Index) -> Any:
+def in_row_order(name: str, given: Any, rows: pd.Index) -> Any:
     """Put a frame whose index holds the contexts' `rows` in their order."""
     if not isinstance(given, pd.DataFrame) or len(given) != len(rows) or given.index.equals(rows):
         return given

@@ -23,6 +23,9 @@ class EvaluationResult:
             one does.
         baseline: the name of what `table` compares with.
         rows, groups: the size of the log; `groups` is None where the rows are independent.
+        slots: None for fixed actions. For requests, a row is one shown slot. Rankings that ignore
+            the user then stand for the constant actions, and are not among the `options`. The
+            rival in `context` is the candidate itself, given the data of other users.
         rows_used: policies × loggers, the rows that judge each. The current one is last.
         table: a row for each objective and policy, "logging" included, with the `estimate` and its
             `lower` and `upper` bounds, the same for the `diff` from the baseline, and `ess`, the
@@ -70,6 +73,7 @@ class EvaluationResult:
     baseline: Any
     rows: int
     groups: int | None
+    slots: int | None = None
     rows_used: pd.DataFrame
     propensities_estimated: bool
     table: pd.DataFrame
@@ -100,6 +104,18 @@ class EvaluationResult:
     def steady(self) -> bool | None:
         """Whether no gain was found to differ in the `latest` rows; None if there are none."""
         return None if self.latest is None else bool((self.unsteady.kind == "value").all())
+
+    @property
+    def rival(self) -> str:
+        """What the rivals in `blind` are called."""
+        return "ranking that ignores the user" if self.slots else "context-free policy"
+
+    @property
+    def marginal(self) -> str:
+        """What the rival in `context` is called."""
+        return (
+            "itself with other users' data" if self.slots else "its own shares of actions at random"
+        )
 
     @property
     def drivers(self) -> pd.DataFrame:

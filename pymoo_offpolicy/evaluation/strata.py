@@ -25,13 +25,14 @@ class Stratum:
     """The `rows` of a block that one `logger` wrote, and how it assigned their actions.
 
     `imitation` is a model of that logger's probabilities, as a table for the whole block. The
-    current logger needs none.
+    current logger needs none. `entries` are the rows of such a table that belong to the `rows`.
     """
 
     logger: str
     rows: np.ndarray | slice
     design: Design
     imitation: np.ndarray | None
+    entries: np.ndarray | slice
 
     def __len__(self) -> int:
         return len(self.design.actions)
@@ -41,15 +42,16 @@ class Stratum:
         if (own := keep[self.rows]).all():
             return self
         rows = np.arange(len(keep))[self.rows][own]
-        return replace(self, rows=rows, design=self.design.within(own))
+        entries = np.r_[self.entries][self.design.layout.spread(own)]
+        return replace(self, rows=rows, entries=entries, design=self.design.within(own))
 
     def mass(self, table: np.ndarray) -> float:
         """Give the mean total probability, in these rows, of a `table` for the block."""
-        return self.design.clusters.mean(rows_of(table, self.rows).sum(axis=1))
+        return float(self.design.means(rows_of(table, self.entries)).sum())
 
     def scorer(self, table: np.ndarray | None) -> PolicyScorer:
         """Score, in these rows, the policy with this `table` for the block; None is the logger."""
-        return PolicyScorer(None if table is None else rows_of(table, self.rows), self.design)
+        return PolicyScorer(None if table is None else rows_of(table, self.entries), self.design)
 
     @cached_property
     def actions(self) -> np.ndarray:
@@ -131,7 +133,7 @@ class StratifiedSample:
         """
         variances = stratum.scorer(table).weights.variances(self.worst_case_variance)
         if len(table) > 1:
-            own = stratum.design.clusters.means(np.square(rows_of(table, stratum.rows)))
+            own = stratum.design.clusters.means(np.square(rows_of(table, stratum.entries)))
             unused = 1 / (np.bincount(stratum.design.actions, minlength=len(own)) + 0.5)
             relative = np.divide(variances, own, out=unused, where=own > 0)
             variances = self.clusters.means(np.square(table)) * relative
@@ -173,7 +175,9 @@ class StratifiedSample:
         """Each outcome in the rows of each stratum."""
         return {
             s: {
-                each: each if len(s) == len(each.values) else each.within(s.rows, s.design.clusters)
+                each: each
+                if len(s) == len(each.values)
+                else each.within(s.rows, s.entries, s.design.clusters)
                 for each in self.outcomes
             }
             for s in self.strata

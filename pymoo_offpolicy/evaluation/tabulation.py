@@ -39,6 +39,7 @@ from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.evaluation.subgroups import subgroups_of
 from pymoo_offpolicy.stats.intervals import Interval, MeanSummary, joint_level
 from pymoo_offpolicy.stats.mixtures import matched_by_mixture
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 TABLE_SHARE = 0.9
 """The main family's share of the error. It is large because policies are chosen by these bounds."""
@@ -53,7 +54,7 @@ class Tabulation:
     def __init__(self, passes: EvaluationPasses, share: float = 1.0) -> None:
         self.passes, config = passes, passes.config
         self.names = [each.name for each in passes.candidates]
-        self._tried = max(len(passes.first_pass.constants), 1)
+        self._tried = passes.tried
         # The gains over a candidate's rivals get one interval, on their minimum, under index 0.
         summaries = {
             estimand: summary
@@ -122,11 +123,13 @@ class Tabulation:
         passes, config, logs = self.passes, self.passes.config, self.passes.config.logs
         objectives = [each for each in passes.measures if each.name in logs.names]
         names, constants = [*self.names, LOGGING], [each.name for each in passes.constants]
-        actions = [logs.action_names[action] for action in passes.actions]
+        actions, choices = passes.actions, logs.action_names
+        if isinstance(logs.encoding, RequestEncoding):
+            choices = [*(logs.encoding.item.categories or ()), "(new items)"]
         constant_table = self.table(constants, objectives, passes.from_baseline)
         labels = pd.Series([action for action in actions for _ in objectives], dtype=object)
         constant_table.insert(1, "action", labels)
-        rows_used = self._rows_used()
+        options, rows_used = self.names + ([] if logs.n_slots else constants), self._rows_used()
         rows = int(rows_used.max().sum())
         helped, pooled = self._heterogeneity(rows)
         totals = [passes.totals[name] for name in self.names]
@@ -138,17 +141,18 @@ class Tabulation:
             joint=config.joint,
             baseline=passes.baseline,
             rows=rows,
+            slots=logs.n_slots,
             groups=passes.first_pass.groups or None,
             rows_used=rows_used,
             propensities_estimated=logs.propensities_estimated,
             table=self.table(names, objectives, passes.from_baseline),
             against_logging=self.table(names, objectives, FromLogger),
             constant_table=constant_table,
-            options=self.table([*self.names, *constants], objectives, FromLogger),
+            options=self.table(options, objectives, FromLogger),
             subgroups=self.by_subgroup(names, objectives, passes.from_baseline),
             constant_subgroups=self.by_subgroup(constants, objectives, passes.from_baseline),
-            subgroup_options=self.by_subgroup([*self.names, *constants], objectives, FromLogger),
-            comparisons=self._comparisons([*self.names, *constants], objectives),
+            subgroup_options=self.by_subgroup(options, objectives, FromLogger),
+            comparisons=self._comparisons(options, objectives),
             constant_rows=sum(map(len, config.parts)),
             constants=pd.DataFrame(
                 constant_table.estimate.to_numpy().reshape(-1, len(objectives)),
@@ -159,7 +163,7 @@ class Tabulation:
             context=self._differences(self.names, passes.estimated, FromMarginal),
             context_helped=helped,
             pooled=pooled,
-            shares=_by_policy(shares, logs.action_names),
+            shares=_by_policy(shares, choices),
             diagnostics=self._diagnostics(),
             explanations=passes.explanations,
             weights_unlimited=any(each.weak > 0.01 * each.judged for each in totals),

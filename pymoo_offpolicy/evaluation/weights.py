@@ -62,7 +62,7 @@ class ImportanceWeights:
         self.used = np.arange(design.n_actions)
         if table is not None:
             self.used = np.flatnonzero(table.any(axis=0))
-            self.mass = table.sum(axis=1)
+            self.mass = design.layout.summed(table.sum(axis=1))
             if not design.supported.all():
                 self.unsupported = self.expected(~design.supported)
             self.weights = self.bounded = design.logged(table) / design.propensities
@@ -82,6 +82,8 @@ class ImportanceWeights:
         limit = self.mass.max() * (1 + 1e-9) + deviation / (
             np.sqrt(design.share) * INFLUENCE * rows
         )
+        if design.layout.sizes is not None and self._deficit:
+            limit = 0.0  # The floors of candidates are an assumption, which these weights refute.
         rest, self.ranges = table, np.zeros_like(self.ranges)
         for action in self.used:
             column, floor = table[:, action], design.floors[:, action]
@@ -94,7 +96,8 @@ class ImportanceWeights:
         if rest is table:
             return None
         self.bounded = design.logged(rest) / design.propensities
-        mass = np.broadcast_to((self.mass - rest.sum(axis=1)).clip(0), self.bounded.shape)
+        mass = (self.mass - design.layout.summed(rest.sum(axis=1))).clip(0)
+        mass = np.broadcast_to(mass, self.bounded.shape)
         weights = self.weights - self.bounded
         weights[design.irregular] = 0
         # Truncation keeps the lower bound below the upper. One block of many gets some slack.
@@ -107,12 +110,13 @@ class ImportanceWeights:
         table = self.table if table is None else table
         assert table is not None
         values = np.broadcast_to(values, (len(values), table.shape[1]))
-        return sum((table[:, a] * values[:, a] for a in self.used), np.zeros(1))
+        terms = (table[:, a] * values[:, a] for a in self.used)
+        return self.design.layout.summed(sum(terms, np.zeros(1)))
 
     @cached_property
     def shares(self) -> np.ndarray:
         """How often the policy takes each action (A)."""
-        return self.design.shares if self.table is None else self.design.clusters.means(self.table)
+        return self.design.shares if self.table is None else self.design.means(self.table)
 
     @cached_property
     def hidden_gap(self) -> float:
@@ -120,8 +124,10 @@ class ImportanceWeights:
 
         Weights average to the supported mass. This is their deficit if it is significant, else 0.
         """
-        if self.weak is None or self.design.distribution is not None:
-            return 0.0
+        return 0.0 if self.weak is None or self.design.distribution is not None else self._deficit
+
+    @cached_property
+    def _deficit(self) -> float:
         clusters, deficits = self.design.clusters, self.mass - self.unsupported - self.weights
         mean, size = clusters.mean(deficits), clusters.rows / len(clusters)
         lowest = clusters.unseen_size * (min(deficits.min(), 0) - mean) / size
@@ -164,7 +170,7 @@ class ImportanceWeights:
             return variances
         means, squares = moments(self.weights - self.bounded)
         error = np.sqrt(design.clusters.unseen_weight * squares)
-        gap = self.shares - design.clusters.means(self.weak.rest) - means - SLACK * error
+        gap = self.shares - design.means(self.weak.rest) - means - SLACK * error
         spread = (squares - means * means.sum() / n).clip(0)
         return variances + (worst_case - 1) * spread + worst_case * (2 * gap.clip(0)) ** 2
 

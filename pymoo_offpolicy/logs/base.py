@@ -171,7 +171,7 @@ class BaseLogs:
         For requests, the frame has a row for each candidate, as a ranking policy takes it.
         """
         if self.candidates is not None:
-            return in_library(self.candidates.compact().as_given(), self._schema.declared.library)
+            return self.candidates.compact().as_given(self._schema.declared.library)
         if (frame := self._rows.frame) is None:
             return self.contexts
         if self._schema.several and not frame.index.is_unique:
@@ -230,7 +230,13 @@ class BaseLogs:
 
     @property
     def costs(self) -> dict[str, np.ndarray]:
-        """The known objectives: name → A values, or n×A for one that differs by row."""
+        """The known objectives: name → A values, or n×A for one that differs by row.
+
+        For requests, each has one column, and a row for each candidate of each decision.
+        """
+        if (own := self.candidates) is not None:
+            features = {name: c.slopes[0].argmax() for name, c in self._schema.costs.items()}
+            return {name: own.column(j)[own.entries, None] for name, j in features.items()}
         return {name: cost.of(self.contexts) for name, cost in self._schema.costs.items()}
 
     @property
@@ -254,7 +260,7 @@ class BaseLogs:
     def implied_distribution(self) -> np.ndarray | None:
         """n×A or 1×A: the logging distribution as given, implied by what was, or estimated."""
         known = self._rows.propensities
-        implied = known.implied(self.actions)
+        implied = None if self.n_slots else known.implied(self.actions)
         return _read_only(known.estimates if implied is None else implied)
 
     @property
@@ -263,7 +269,7 @@ class BaseLogs:
 
         It may be a broadcast view.
         """
-        return self._for_each_row(self._rows.propensities.supported)
+        return self._for_each_row(np.True_ if self.n_slots else self._rows.propensities.supported)
 
     @property
     def loggers(self) -> dict[str, Self]:
@@ -355,7 +361,7 @@ class BaseLogs:
         pairs = zip(block.by_logger.items(), block.divided(rewards), strict=True)
         return self._in_memory(Block({k: replace(rows, rewards=y) for (k, rows), y in pairs}))
 
-    def _for_each_row(self, table: np.ndarray) -> np.ndarray:
+    def _for_each_row(self, table: np.ndarray | np.bool_) -> np.ndarray:
         return np.broadcast_to(table, (len(self), self.n_actions))
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -1,18 +1,21 @@
 """The candidates among which logged decisions were made, where each request brings its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy.tables.cells import rows_at
+from pymoo_offpolicy.tables.cells import codes, rows_at
+from pymoo_offpolicy.tables.frames import in_library
 from pymoo_offpolicy.tables.parts import joined
 from pymoo_offpolicy.tables.requests import RequestEncoding, Requests
 from pymoo_offpolicy.tables.unknown import UnknownValues
+
+Result = TypeVar("Result")
 
 CHUNK = 2**17
 """About so many candidates are encoded or forecast at a time, which bounds the extra memory."""
@@ -38,6 +41,7 @@ class Candidates:
     rows: np.ndarray
     requests: Requests
     shown: np.ndarray
+    _cache: dict[int, tuple[object, Any]] = field(default_factory=dict, init=False, repr=False)
 
     def __getitem__(self, decisions: np.ndarray | slice) -> Self:
         return replace(self, shown=self.shown[decisions])
@@ -52,17 +56,39 @@ class Candidates:
         """The number of candidates of each decision (n)."""
         return self.requests.sizes[self.owners]
 
+    @cached_property
+    def entries(self) -> np.ndarray:
+        """The candidates of each decision in turn, as positions among the R."""
+        return self.requests.rows_of(self.owners)
+
+    def column(self, feature: int) -> np.ndarray:
+        """Give one feature of `Requests.inputs` for the R candidates, such as a cost."""
+        requests = self.requests
+        if (own := feature - requests.contexts.shape[1]) < 0:
+            return requests.contexts[requests.owners, feature]
+        return requests.features[:, own]
+
+    def showable(self, allowed: Sequence[Any] | None) -> np.ndarray:
+        """Mark the R candidates that repeat no item in their request, and are `allowed`."""
+        return ~self.requests.repeated & (allowed is None or codes(self.items, allowed) >= 0)
+
+    def cached(self, source: object, compute: Callable[[], Result]) -> Result:
+        """Give what `compute` makes of these candidates, once for each `source`."""
+        if id(source) not in self._cache:
+            self._cache[id(source)] = source, compute()
+        return self._cache[id(source)][1]
+
     @property
     def frame(self) -> pd.DataFrame:
         """The R candidates as the user gave them."""
         return self.table.iloc[self.rows]
 
-    def as_given(self) -> pd.DataFrame:
-        """Give the `frame`, with the requests numbered afresh if several loggers share an id."""
+    def as_given(self, library: str | None = None) -> Any:
+        """Give the `frame` in a `library`, with new ids for the requests if loggers share some."""
         frame = self.frame.reset_index(drop=True)
         if not frame.iloc[self.requests.offsets[:-1], 0].is_unique:
             frame.isetitem(0, self.requests.owners)
-        return frame
+        return in_library(frame, library) if library else frame
 
     @property
     def items(self) -> pd.Series:
@@ -71,9 +97,11 @@ class Candidates:
 
     def compact(self) -> Self:
         """Leave out the requests that none of these decisions belongs to."""
-        used = np.unique(self.owners)
-        if len(used) == len(self.requests):
+        if len(used := np.unique(self.owners)) == len(self.requests):
             return self
+        return self.cached(None, lambda: self._only(used))
+
+    def _only(self, used: np.ndarray) -> Self:
         kept = self.requests.rows_of(used)
         requests, shown = self.requests.take(used), kept.searchsorted(self.shown)
         return replace(self, rows=self.rows[kept], requests=requests, shown=shown)
@@ -98,6 +126,13 @@ class Candidates:
         contexts, items = map(np.concatenate, zip(*parts, strict=True))
         requests = Requests(contexts, requests.offsets, features, items, part.n_known)
         return replace(own, requests=requests)
+
+    def under(self, encoding: RequestEncoding) -> Self:
+        """Give compact candidates of any loggers in the `encoding` of another log."""
+        rows = np.arange(len(self.rows))
+        return self.cached(
+            encoding, lambda: replace(self, table=self.as_given(), rows=rows).encoded(encoding)
+        )
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:

@@ -14,7 +14,9 @@ def worth_personalising(report: EvaluationResult) -> Section:
     """State what the pooled test shows, or else what is ruled out and what more rows could show."""
     title = "Is personalising worth it?"
     cheap = " that costs no more" * any(each.known for each in report.objectives)
-    rival = f"the best context-free policy{cheap}, which treats every case alike"
+    rival = f"the best {report.rival}{cheap}" + ", which treats every case alike" * (
+        not report.slots
+    )
     gains = with_verdicts(report, report.blind)
     if report.pooled.empty:
         reason = "No candidate's decisions depend on the context."
@@ -41,14 +43,17 @@ def worth_personalising(report: EvaluationResult) -> Section:
     finding = f"No gain from context is shown over {rival}."
     if len(statements) > 1:
         finding += (
-            " Each outcome is compared with the context-free policy that is best for that outcome "
+            f" Each outcome is compared with the {report.rival} that is best for that outcome "
             "alone."
         )
         if len(eased := _gains_over_own_shares(report)):
             row = _clearest(eased)
+            alike = (
+                report.marginal if report.slots else "taking the same shares of actions at random"
+            )
             finding += (
-                " But context eases their trade-off: against taking the same shares of actions at "
-                f"random, {row.policy.item()} changes {changes(row)}."
+                f" But context eases their trade-off: against {alike}, "
+                f"{row.policy.item()} changes {changes(row)}."
             )
             return Section(title, [finding], statements, answer="Not for any outcome alone.")
     return Section(title, [finding], statements, answer="Not shown.")

@@ -79,6 +79,7 @@ class Chart(NamedTuple):
     points: list[Point]
     front: np.ndarray
     excluded: list[Region]
+    constant: str  # what the legend calls a point of the kind "constant"
 
 
 def chart_of(report: Decision, card: Callable[[Any], Card]) -> Callable[[], Chart]:
@@ -124,4 +125,7 @@ def _layout(report: Decision, card: Callable[[Any], Card]) -> Chart:
         Point(str(name), kind, x.position(across.loc[name]), y.position(up.loc[name]), card(name))
         for name, kind in kinds.items()
     ]
-    return Chart(x, y, points, np.c_[x.position(front[:, 0]), y.position(front[:, 1])], excluded)
+    corners = np.c_[x.position(front[:, 0]), y.position(front[:, 1])]
+    return Chart(
+        x, y, points, corners, excluded, report.rival if report.slots else "always one action"
+    )

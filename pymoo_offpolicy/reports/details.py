@@ -44,7 +44,7 @@ def estimates(report: Decision) -> Section:
             heading = Cell("")
     directions = listed(f"{each.name} ({each.direction})" for each in report.objectives)
     note = f"Means per decision of {directions}, from {report.rows:,} logged decisions."
-    if len(constants) and report.constant_rows > report.rows:
+    if len(constants) and report.constant_rows > report.rows and not report.slots:
         note += f" Constant actions need no training, and draw on all {report.constant_rows:,}."
     if len(constants) < len(report.constant_table):
         note += f" Of {len(report.constants)} constant actions, only the leading ones are listed."
@@ -61,7 +61,7 @@ def estimates(report: Decision) -> Section:
 def gains_from_context(report: EvaluationResult) -> Section:
     """Tabulate both measures of what context adds, for the candidates that use it."""
     personalised = report.diagnostics.index[report.diagnostics.personalised >= NEGLIGIBLE]
-    rivals = "its own shares of actions at random", "the best context-free policy"
+    rivals = report.marginal, f"the best {report.rival}"
     rows = [[*map(Cell, ["objective", "policy", *(f"change from {each}" for each in rivals)])]]
     for name in (each.name for each in report.objectives if not each.known):
         own, best = (
@@ -82,10 +82,12 @@ def gains_from_context(report: EvaluationResult) -> Section:
 
 def behaviour(report: Decision, name: Any) -> Statement:
     """Describe a policy by its shares of the actions, and by its rule or a faithful sketch."""
+    if name not in report.shares.index and report.slots:
+        return Statement(str(name), "It ranks by the items alone, and serves only for comparison.")
     if name not in report.shares.index:
         return Statement(str(name), f"It always takes {report.constant_action(name)}.")
     shares, rule = report.shares.loc[name], report.explanations.get(name)
-    sentence = f"It takes {action_shares(shares)}."
+    sentence = f"It {'shows' if report.slots else 'takes'} {action_shares(shares)}."
     if rule is None:
         return Statement(str(name), sentence)
     if not rule.exact and report.diagnostics.personalised[name] < NEGLIGIBLE:
@@ -105,6 +107,7 @@ def behaviours(report: Decision) -> Section:
     statements = [behaviour(report, name) for name in report.shares.index]
     rules = [each.rule for each in statements if each.rule]
     notes = ["Each policy's shares of the actions, and whom it gives them to."]
+    notes = ["Each policy's shares of the items, over all slots."] if report.slots else notes
     if not all(rule.exact for rule in rules):
         notes.append(
             "A sketch is the short rule that comes nearest to a policy. The intervals hold for the "
@@ -120,7 +123,14 @@ def diagnostics(report: EvaluationResult) -> Section:
         "The effective sample size is the number of logged decisions, in effect, behind a "
         "candidate's estimates. A mean weight far from 1 shows that the log covers it poorly."
     ]
-    if report.groups is not None:
+    if report.slots:
+        notes.append(
+            f"The {report.groups:,} requests, or their groups, count as independent. The log does "
+            "not give the chances of the candidates that were not shown. The intervals assume that "
+            "none had a smaller share of an even chance than the least likely one that was shown, "
+            "unless a policy's weights contradict that. A slot left empty counts as an outcome of 0."
+        )
+    elif report.groups is not None:
         notes.append(f"The {report.groups:,} groups, not the rows, count as independent.")
     if unbounded := listed(each.name for each in report.objectives if each.approximate):
         notes.append(
@@ -135,7 +145,9 @@ def diagnostics(report: EvaluationResult) -> Section:
     if report.weights_unlimited:
         notes.append(
             "The log leaves room for decisions that the logger hardly ever took, and the intervals "
-            "allow for any outcome there. Logging every action's probability narrows that room."
+            "allow for any outcome there. "
+            + ("More exploration" if report.slots else "Logging every action's probability")
+            + " narrows that room."
         )
     if report.propensities_estimated:
         notes.append(

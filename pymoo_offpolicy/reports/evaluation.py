@@ -13,6 +13,7 @@ from pymoo_offpolicy.evaluation.passes import EvaluationPasses
 from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.evaluation.tabulation import Tabulation
 from pymoo_offpolicy.logs import Logs, Provenance
+from pymoo_offpolicy.logs.candidates import NO_UTILITIES
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
 from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible
 from pymoo_offpolicy.reports.report import Report
@@ -87,6 +88,7 @@ def _fields(result: EvaluationResult, config: EvaluationConfig) -> dict[str, Any
     rules = {
         name: Constant(np.eye(1, len(labels), labels.index(action))[0])
         for name, action in zip(table.policy, table.action, strict=True)
+        if not logs.n_slots
     }
     policies = {
         name: Policy(
@@ -107,6 +109,8 @@ def check_logs(argument: str, logs: Any, *, esr: bool = False) -> None:
     """Refuse logs on which no policy can be evaluated, by its means or under `esr`."""
     if not isinstance(logs, Logs | ScannedLogs):
         raise ValueError(f"{argument} must be a Logs, not a {type(logs).__name__}")
+    if esr and logs.n_slots:
+        raise ValueError(NO_UTILITIES)
     if esr and logs.on_disk:
         raise ValueError(
             f"{argument}: a report on ESR needs all rows in memory, and scanned logs stay on disk; "

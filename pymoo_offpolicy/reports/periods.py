@@ -56,7 +56,8 @@ def rows_by_logger(report: EvaluationResult) -> Section:
 
 
 def _difference(report: EvaluationResult, row: pd.Series) -> str:
-    rivals = {"change": "the logging policy", "diff": report.baseline, "context": "its own shares"}
+    own = report.marginal if report.slots else "its own shares"
+    rivals = {"change": "the logging policy", "diff": report.baseline, "context": own}
     name = policy_name(row.policy)
     if row.kind == "value":
         claim = f"Under {name}, {row.objective} is {row.overall:.3g} overall, but {row.latest:.3g}"

@@ -90,7 +90,7 @@ def _draw_pairs(
             legend.append((mark(axes, x, y, look), for_plot(name)))
         if len(front := context_free_front(report, across, up)):
             (line,) = axes.plot(*front.T, color="0.45", lw=1.2, linestyle="--")
-            legend.append((line, "best context-free policy"))
+            legend.append((line, f"best {report.rival}"))
         axes.set(xlabel=axis_label(across), ylabel=axis_label(up))
         tidy(axes)
 

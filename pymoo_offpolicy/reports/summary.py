@@ -143,6 +143,11 @@ def _confidence(report: Decision, name: Any) -> str:
     )
     if name in report.constant_table.policy.array and report.constant_rows > report.rows:
         sentence += f" Always taking one action is judged on all {report.constant_rows:,}."
+    if report.slots:
+        sentence += (
+            " A decision is one shown slot. Its outcome is assumed not to depend on what the other "
+            "slots show (the item-position model)."
+        )
     if report.approximate:
         sentence += f" The intervals on {listed(report.approximate)} are approximate."
     if report.steady is False:

@@ -84,6 +84,11 @@ class Encoding:
         """The names of the columns before encoding."""
         return [c.name for c in self._columns]
 
+    @cached_property
+    def context(self) -> "Encoding":
+        """The leading columns that no choice changes: all, unless this is a `RequestEncoding`."""
+        return Encoding(self._columns, by_name=self._by_name)
+
     @property
     def numeric_columns(self) -> list[Any]:
         """The names of the columns that hold one number in each cell."""
