@@ -105,7 +105,8 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
 
     The rows of a group share a bucket, since their actions may depend on each other.
     """
-    hashes = context_hashes(schema.encoding.context, rows.contexts)
+    context = schema.encoding.context
+    hashes = context_hashes(context, rows.contexts[:, : context.width])
     if rows.groups is not None:
         hashes = pd.util.hash_array(hashes + rows.groups)
     buckets = (hashes if rows.groups is None else rows.groups) % BUCKETS

@@ -128,7 +128,7 @@ def diagnostics(report: EvaluationResult) -> Section:
             f"The {report.groups:,} requests, or their groups, count as independent. The log does "
             "not give the chances of the candidates that were not shown. The intervals assume that "
             "none had a smaller share of an even chance than the least likely one that was shown, "
-            "unless a policy's weights contradict that. A slot left empty counts as an outcome of 0."
+            "unless a policy's weights contradict that. An empty slot counts as an outcome of 0."
         )
     elif report.groups is not None:
         notes.append(f"The {report.groups:,} groups, not the rows, count as independent.")
