@@ -1,12 +1,21 @@
 """The quantities that a report estimates.
 
-An estimand is a small hashable object. It names a quantity in every table of summaries, and it says
-how that quantity is scored. To report a new kind of quantity, add a class here.
+Write V(π) = E[Σₐ π(a | x) y(x, a)] for the value of a policy π on one objective y, under today's
+conditions. The estimands are:
 
-An estimand may be about one subgroup of the population, but does not say which period it is
-estimated on: `blocks` scores each one on all the rows, and on each subset that it is given. Nor
-does it depend on what its objective measures, so an expected utility is the `Value` of an objective
-that is computed from the rewards.
+    Value           V(π)
+    FromLogger      V(π) − V(μ), for the current logger μ
+    FromReference   V(π) − V(ρ), for a baseline or another reference policy ρ
+    FromMarginal    V(π) − V(π̄), where π̄(a) = E π(a | x) ignores the context
+    GainOverRival   ±(V(π) − V(r)), for a context-free rival r, signed so that larger is better
+    PooledGain      Σₖ uₖ GainOverRival(πₖ), where uₖ is the total variation between πₖ and π̄ₖ
+
+An estimand object is the key of its quantity in every table of summaries, and its method `scores`
+gives the row-level scores whose mean estimates it. To report a new quantity, add a class here.
+
+The first three may condition on a subgroup. None names a period: `blocks` scores each one on all
+the rows, and again on each subset that it is given. The objective y may be any function of the
+rewards, so an expected utility is a `Value` too.
 """
 
 from collections.abc import Hashable, Sequence
@@ -25,7 +34,13 @@ from pymoo_offpolicy.stats.scores import Scores
 
 @dataclass(frozen=True, eq=False)
 class Comparisons:
-    """The estimators of one `policy` in one sample. Each is made once, when an estimand asks."""
+    """The estimators that concern one policy in one sample, cached so that estimands share them.
+
+    Attributes:
+        policy, references: the estimator of the policy, and those of the reference policies.
+        use: how the policy depends on the context; None for the logger.
+        rivals: the context-free policies to compare with; None while those are being evaluated.
+    """
 
     policy: PolicyEstimator
     references: Sequence[PolicyEstimator]
@@ -40,6 +55,7 @@ class Comparisons:
         return ContextFreeComparison(self.policy, self.use, self.rivals)
 
     def versus(self, reference: int, subgroup: Subgroup | None) -> DifferenceEstimator:
+        """Give the estimator of the policy's difference from the reference with this index."""
         if (key := (reference, subgroup)) not in self._versus:
             other = self.references[reference].within(subgroup)
             self._versus[key] = self.policy.within(subgroup).versus(other)
@@ -142,7 +158,8 @@ class FromMarginal(PolicyEstimand):
 class GainOverRival(PolicyEstimand):
     """The policy's gain, for which larger is better, over one context-free rival.
 
-    `rival` is an index into `ContextFreeComparison.gains`.
+    `rival` is 0 for the mixture of constant actions that has the best estimate at no more cost, 1
+    for the mixture that is hardest to beat, and 2 for the policy's marginal. See `context_free`.
     """
 
     rival: int
@@ -153,7 +170,10 @@ class GainOverRival(PolicyEstimand):
 
 @dataclass(frozen=True)
 class PooledGain:
-    """The sum of `GainOverRival`, times each policy's share of decisions that context changes."""
+    """A weighted sum of the policies' `GainOverRival`, on which one test of heterogeneity rests.
+
+    A policy's weight is the share of its decisions that context changes.
+    """
 
     policies: tuple[Hashable, ...]
     objective: Objective
