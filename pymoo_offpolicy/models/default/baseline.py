@@ -39,7 +39,7 @@ class SparseBaseline(Stage):
         rows, inverse_chances = subsample(targets, FITTED_ROWS, stack.rng)
         # A single action leaves nothing to balance, and weights would only cost precision.
         balance = stack.balance if stack.rows.n_actions > 1 else stack.weights
-        values = np.ascontiguousarray(stack.scores[rows].T, np.float32)
+        values = stack.by_feature(rows)
         outcomes = stack.outcomes = [OutcomeLink.of(column) for column in targets.T]
         logistic, sums = np.zeros((max(len(o.factors) for o in outcomes), len(outcomes)), bool), {}
         for j, outcome in enumerate(outcomes):
@@ -50,7 +50,7 @@ class SparseBaseline(Stage):
                     balance[rows][known],
                     inverse_chances[known],
                 )
-                sums[p, j] = _link(values[:, known], *given, factor.logistic)
+                sums[p, j] = _link(values.compress(known, axis=1), *given, factor.logistic)
         columns, weights = joined(sums, logistic.shape)
         for j, outcome in enumerate(outcomes):
             weights[len(outcome.factors) :, j, 0] = 1
@@ -80,7 +80,8 @@ def _link(
     if len(targets) < LEAST_ROWS or np.ptp(targets) == 0:
         return CONSTANT, np.array([start])
     chances = np.full(len(values), 1 / len(values))
-    chances = prescreened(values, chances, (targets - mean) * counts, everything)
+    precisions = precisions_of(targets - mean, np.ones(len(targets)), weights, inverse_chances)
+    chances = prescreened(values, chances, targets, precisions, everything)
     basis = SplineBasis(values, chances)
     links, fitted = np.full(len(targets), start), np.array([start])
     for step in range(ROUNDS if logistic else ROUNDS - 1):
@@ -95,7 +96,7 @@ def _link(
         (new,) = sparse_regression(
             basis, links + errors, precisions, everything, dense=bool(chances.all())
         ).weights
-        change, rate = np.float32(new) @ basis.columns - links, 1.0
+        change, rate = basis.sums_at(new, values) - links, 1.0
         if logistic:
             # A full step overshoots where a rare outcome is common in a few rows.
             rates = 0.5 ** np.arange(ROUNDS)

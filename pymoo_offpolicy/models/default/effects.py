@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.models.default.baseline import links_of
 from pymoo_offpolicy.models.default.splines import (
     MAX_GRAM_CELLS,
@@ -57,11 +58,12 @@ class SparseEffects(Stage):
             return
         first = slice(MAX_GRAM_CELLS // min(d, MOST_FEATURES))
         rows, inverse_chances = stack.validated[first], stack.inverse_chances[first]
-        scores, actions = stack.scores[rows], stack.rows.actions[rows]
+        scores, actions = stack.by_feature(rows), stack.rows.actions[rows]
         weights = (stack.weights * balancing_weights(stack.rows, _overlap(stack)))[rows]
-        links = links_of(baseline, scores)
+        links = links_of(baseline, scores.T)
         means, level = baseline.means(links), stack.fit.level[first].T
-        values = np.concatenate([scores.T, *links], dtype=np.float32)
+        values = np.concatenate([scores, *links], dtype=np.float32)
+        del scores
         fitted, splines = np.stack([means] * 3, axis=2), {}
         repeats = np.full(len(level), True)
         for j, outcome in enumerate(stack.outcomes):
@@ -177,19 +179,19 @@ class _Residuals:
         precisions = precisions_of(
             errors, 1 / variances, self.weights[rows], self.inverse_chances[rows]
         )
-        own = values[:, rows]
-        kept = prescreened(own, chances, errors * precisions, blocks)
+        own = values.take(rows, axis=1)
+        kept = prescreened(own, chances, errors, precisions, blocks)
         basis, dense = SplineBasis(own, kept), np.array_equal(kept, chances)
 
-        fits: dict[int, SparseFit] = {}
-        for k, scale in scales.items():
+        def fitted(scale: np.ndarray) -> SparseFit:
             targets, weighed = errors / scale, precisions * scale**2
-            if not fits:
-                # The search for products is repeated, because large effects hide smaller ones.
-                basis.add_pairs(targets, weighed, blocks)
-                first = sparse_regression(basis, targets, weighed, blocks, dense=dense)
-                basis.add_pairs(targets - basis.sums(first.weights, blocks), weighed, blocks)
-            fits[k] = sparse_regression(basis, targets, weighed, blocks, dense=dense)
+            return sparse_regression(basis, targets, weighed, blocks, dense=dense)
+
+        # The search for products is repeated, because large effects hide smaller ones.
+        scale = next(iter(scales.values()))
+        basis.add_pairs(targets := errors / scale, weighed := precisions * scale**2, blocks)
+        basis.add_pairs(targets - basis.sums(fitted(scale).weights, blocks), weighed, blocks)
+        fits = dict(zip(scales, mapped(fitted, [*scales.values()]), strict=True))
 
         odds = [fit.elbo + np.log(ADDITIVE if k else 1 - ADDITIVE) for k, fit in fits.items()]
         result = np.zeros((2, len(frequencies), len(basis.table)))

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
-from itertools import combinations, pairwise
+from functools import cache, partial
+from itertools import combinations, pairwise, product
 
 import numpy as np
 from scipy.sparse import block_diag, csr_array, eye_array
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.models.default.basis import PROBED_ROWS
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.effects import HingeProducts
@@ -20,6 +21,10 @@ LINE, STEP, BEND, PAIR = 0.4, 0.12, 0.13, 0.35
 NEW_PAIRS, OF_THE_SAME_FEATURES = 40, 6
 # These limit the time. The most relevant features are kept, and fewer of them for many actions.
 MOST_FEATURES, MAX_GRAM_CELLS = 64, 2**22
+# Insignificant features are kept up to this number, and beyond it while rows × features² allows.
+SPARE_FEATURES, SPARE_WORK = 24, 2**25
+# Columns are evaluated on this many rows at a time, and never stored.
+CHUNK = 2048
 # The feature, lower knot, upper knot and offset of the hinge that is always 1.
 ONE = (0, 1.0, 1.0, 0.0)
 CONSTANT = np.array([(ONE, ONE)])
@@ -40,7 +45,6 @@ class SplineBasis:
 
     Attributes:
         table: C×2×4. The feature, knots and offset of both hinges of a column. The first is 1.
-        columns: C×n.
         shapes: candidates×C.
         prior: Each candidate's probability, in a prior over all products, also those not added.
         lines: The candidates that are straight lines.
@@ -62,44 +66,35 @@ class SplineBasis:
             priors.append(chances[feature] * prior)
             hinges += [(*x, chances[feature] * p) for *x, p in _hinges(feature, column, knots)]
         self.values, self.table = values, np.array([(hinge, ONE) for hinge in singles])
-        self.columns = hinge_products(self.table, np.float32).side(0, values)
+        self._singles = hinge_products(self.table, np.float32)
         self.shapes, self.prior = csr_array(block_diag(shapes)), np.concatenate(priors)
         self.lines = np.cumsum([len(prior) for prior in priors])[:-1]
         self._hinges, self._paired = np.reshape(hinges, (-1, 5)), set[tuple[int, int]]()
 
+    def columns(self, rows: slice) -> np.ndarray:
+        """Evaluate the columns in some rows (C×rows)."""
+        singles = self._singles.side(0, values := self.values[:, rows].copy())
+        products = hinge_products(self.table[len(singles) :], np.float32)
+        return np.concatenate([singles, products(values)])
+
     def sums(self, weights: np.ndarray, blocks: Sequence[slice]) -> np.ndarray:
         """Combine the columns (n), by the blocks×C weights of each row's block."""
-        parts = zip(weights.astype(np.float32), blocks, strict=True)
-        return np.concatenate([own @ self.columns[:, rows] for own, rows in parts])
+        parts = zip(weights, blocks, strict=True)
+        return np.concatenate([self.sums_at(own, self.values[:, rows]) for own, rows in parts])
 
     def sums_at(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Combine the columns by …×C weights, at other d×rows values (…×rows)."""
+        """Combine the columns by …×C weights, at any d×rows values (…×rows)."""
         used = weights.reshape(-1, len(self.table)).any(0)
         columns, kept = hinge_products(self.table[used], np.float32), np.float32(weights[..., used])
-        return in_chunks(lambda part: kept @ columns(part.T), values.T, PROBED_ROWS)
+        return in_chunks(lambda part: kept @ columns(part.T.copy()), values.T, CHUNK)
 
     def add_pairs(self, errors: np.ndarray, weights: np.ndarray, blocks: Sequence[slice]) -> None:
         """Add the products that best explain the n `errors`, or their differences by block."""
         features, chances = self._hinges[:, 0], self._hinges[:, 4]
-        hinges = hinge_products(self._hinges[:, None, :4], np.float32).side(0, self.values)
-        totals, sums = np.array([weights[rows].sum() for rows in blocks]), []
-        for rows in blocks:
-            gradients = weights[rows] * (
-                errors[rows] - np.average(errors[rows], weights=weights[rows])
-            )
-            sums.append((hinges[:, rows] * gradients.astype(np.float32)) @ hinges[:, rows].T)
-        contrast = contrasts(totals)
-        evidence = np.tensordot(contrast, sums, 1) ** 2 / (contrast**2 @ totals)[:, None, None]
-
-        probed = slice(None, None, -(-len(errors) // PROBED_ROWS))
-        some, shares = hinges[:, probed], np.float32(weights[probed] / weights[probed].sum())
-        squares = (some**2 * shares) @ some.T**2
-        # The floor keeps products that are nonzero in only a few rows from filling the list.
-        floor = 0.01 * np.outer(some**2 @ shares, some**2 @ shares) + 1e-30
-        variances = np.maximum(squares - ((some * shares) @ some.T) ** 2, floor)
+        evidence = _product_tests(self._hinges[:, :4], self.values, errors, weights, blocks)
         first, second = np.nonzero(features[:, None] < features)
         prior = 2 * PAIR * chances[first] * chances[second]
-        odds = (evidence.max(0) / variances)[first, second] / 2 + np.log(prior)
+        odds = evidence[first, second] / 2 + np.log(prior)
 
         new, counts = [], Counter[tuple[float, float]]()
         for k in np.argsort(-odds.round(2), kind="stable"):
@@ -112,26 +107,69 @@ class SplineBasis:
                 break
         first, second = first[new], second[new]
         self.table = np.concatenate([self.table, self._hinges[np.c_[first, second], :4]])
-        self.columns = np.concatenate([self.columns, hinges[first] * hinges[second]])
         self.shapes = csr_array(block_diag([self.shapes, eye_array(len(new))]))
         self.prior = np.r_[self.prior, prior[new]]
 
 
 def prescreened(
-    values: np.ndarray, chances: np.ndarray, gradients: np.ndarray, blocks: Sequence[slice]
+    values: np.ndarray,
+    chances: np.ndarray,
+    errors: np.ndarray,
+    weights: np.ndarray,
+    blocks: Sequence[slice],
 ) -> np.ndarray:
-    """Set `chances` to 0 for surplus features: those least correlated with the n `gradients`."""
-    room = min(MOST_FEATURES, int((MAX_GRAM_CELLS / len(blocks)) ** 0.5) // (PIECES + 2))
-    if np.count_nonzero(chances) <= room:
+    """Set `chances` to 0 for surplus features: those whose lines and products explain least."""
+    (d, n), room = values.shape, int((MAX_GRAM_CELLS / len(blocks)) ** 0.5) // (PIECES + 2)
+    room, spare = min(room, MOST_FEATURES), max(SPARE_FEATURES, int((SPARE_WORK / n) ** 0.5))
+    if np.count_nonzero(chances) <= min(room, spare):
         return chances
-    evidence = np.zeros(len(values))
-    for shape in values, np.abs(values):
-        for rows in blocks:
-            centred = shape[:, rows] - shape[:, rows].mean(1, keepdims=True)
-            noise = np.square(centred).mean(1) * (gradients[rows] @ gradients[rows]) + 1e-30
-            evidence = np.maximum(evidence, (centred @ np.float32(gradients[rows])) ** 2 / noise)
-    ranks = np.argsort(-evidence * (chances > 0), kind="stable").argsort()
-    return chances * (ranks < room)
+    means = values.mean(1)
+    lines = np.c_[np.arange(d), means - REACH, means + REACH, means]
+    tests = _product_tests(np.vstack([lines, ONE]), values, errors, weights, blocks)[:d]
+    # A product of two different features is one of d, and pays for that.
+    tests[:, :d] -= 2 * np.log(d) * (1 - np.eye(d))
+    odds = np.where(
+        chances > 0, tests.max(1) / 2 + np.log(chances.clip(1e-9) / len(blocks)), -np.inf
+    )
+    ranks = np.argsort(-odds, kind="stable").argsort()
+    return chances * (ranks < min(room, max(spare, np.count_nonzero(odds > 0))))
+
+
+def _product_tests(
+    hinges: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+    weights: np.ndarray,
+    blocks: Sequence[slice],
+) -> np.ndarray:
+    """Give the H×H score statistics (χ²) of the products of H×4 hinges, for the best contrast."""
+    evaluate = partial(hinge_products(hinges[:, None], np.float32).side, 0)
+    totals = np.array([weights[rows].sum() for rows in blocks])
+
+    def signed_sum(task: tuple[slice, int]) -> np.ndarray:
+        """Sum over the rows whose errors have one sign. A symmetric product takes half the time."""
+        rows, sign = task
+        own, total = weights[rows], np.zeros((len(hinges),) * 2, np.float32)
+        gradients = np.float32(sign * own * (errors[rows] - np.average(errors[rows], weights=own)))
+        for start in range(0, len(gradients), 2 * CHUNK):
+            kept = gradients[part := slice(start, start + 2 * CHUNK)] > 0
+            scaled = evaluate(values[:, rows][:, part].compress(kept, axis=1))
+            scaled *= np.sqrt(gradients[part][kept])
+            total += scaled @ scaled.T
+        return sign * total
+
+    sums = mapped(signed_sum, [*product(blocks, (1, -1))])
+    contrast = contrasts(totals)
+    contrast = np.float32(contrast / np.sqrt(contrast**2 @ totals)[:, None])
+    evidence = np.square(np.tensordot(contrast, np.add(sums[::2], sums[1::2]), 1)).max(0)
+
+    probed = slice(None, None, -(-len(errors) // PROBED_ROWS))
+    some = evaluate(values[:, probed].copy())
+    roots = np.sqrt(np.float32(weights[probed] / weights[probed].sum()))
+    squares, means = (each @ each.T for each in (some**2 * roots, some * roots))
+    # The floor keeps products that are nonzero in only a few rows from filling the list.
+    floor = 0.01 * np.outer(means.diagonal(), means.diagonal()) + 1e-30
+    return evidence.astype(float) / np.maximum(squares - means**2, floor)
 
 
 def joined(

@@ -123,6 +123,13 @@ class Stack:
         """Whether the actions have features, and are enough to learn from each other by them."""
         return self.rows.action_features is not None and self.rows.n_actions > FEW_ACTIONS
 
+    def by_feature(self, rows: np.ndarray) -> np.ndarray:
+        """Give the d×rows scores of some rows, in single precision."""
+        values = np.empty((self.scores.shape[1], len(rows)), np.float32)
+        for part in slices(len(rows), len(values)):
+            values[:, part] = self.scores.take(rows[part], axis=0).T
+        return values
+
     def validation(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the validation rows' targets (rows×m), and their weights, with a mean of 1."""
         weights = self.weights[self.validated] * self.inverse_chances
@@ -132,7 +139,7 @@ class Stack:
         """Tell whether the screening finds nothing in the first validation rows' rows×m errors."""
         rows = self.validated[:FITTED_ROWS]
         errors = errors[:FITTED_ROWS] * self.inverse_chances[:FITTED_ROWS, None]
-        return not len(relevant_features(self.scores[rows], self.rows.actions[rows], errors))
+        return not len(relevant_features(self.by_feature(rows).T, self.rows.actions[rows], errors))
 
     @cached_property
     def is_smooth(self) -> bool:

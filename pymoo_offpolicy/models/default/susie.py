@@ -8,12 +8,13 @@ it might have, and is shrunk by the probability that it is absent.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pymoo_offpolicy.models.default.basis import PROBED_ROWS
-from pymoo_offpolicy.models.default.splines import SplineBasis, contrasts
+from pymoo_offpolicy._util.cores import mapped
+from pymoo_offpolicy.models.default.splines import CHUNK, SplineBasis, contrasts
 
 # The number of effects at the start. More are added while the last exists with this probability.
 EFFECTS, SURE, MOST_EFFECTS = 10, 0.9, 40
@@ -62,8 +63,8 @@ def sparse_regression(
         blocks: The rows of each action. With several, it is their differences that are fitted.
         dense: Whether to add small slopes on all features, of a size that the evidence decides.
     """
-    moments = [_moments(basis.columns[:, r], targets[r], precisions[r]) for r in blocks]
-    gram, cross, centres, totals, levels = (np.array(x, float) for x in zip(*moments, strict=True))
+    moments = mapped(partial(_block_moments, basis, targets, precisions), blocks)
+    gram, cross, centres, totals, levels = map(np.array, zip(*moments, strict=True))
     effects = _Solver(basis, gram, totals).solve(cross, dense) if basis.prior.size else []
     weights = sum((effect.mean for effect in effects), 0 * cross)
     product = sum(effect.product for effect in effects)
@@ -95,17 +96,28 @@ def precisions_of(
     return weights * relative / max(dispersion, 1e-8)
 
 
-def _moments(columns: np.ndarray, targets: np.ndarray, precisions: np.ndarray) -> tuple:
+def _block_moments(
+    basis: SplineBasis, targets: np.ndarray, precisions: np.ndarray, rows: slice
+) -> tuple:
     """Give the centred Gram matrix and cross products, the centres, the weight and the mean."""
-    total, roots = precisions.sum(), np.sqrt(precisions, dtype=np.float32)
-    centre, level = columns @ np.float32(precisions / total), precisions @ targets / total
-    gram, cross, products = 0.0, 0.0, roots * np.float32(targets - level)
-    for start in range(0, len(targets), PROBED_ROWS):
-        rows = slice(start, start + PROBED_ROWS)
-        scaled = columns[:, rows] - centre[:, None]
-        scaled *= roots[rows]
-        gram, cross = gram + scaled @ scaled.T, cross + scaled @ products[rows]
-    return gram, cross, centre, total, level
+
+    def of_chunk(start: int) -> tuple:
+        part = slice(start, min(start + CHUNK, stop))
+        own, columns = precisions[part], basis.columns(part)
+        total, roots = max(own.sum(), 1e-300), np.sqrt(own, dtype=np.float32)
+        centre, level = columns @ np.float32(own / total), own @ targets[part] / total
+        columns -= centre[:, None]
+        columns *= roots
+        cross = columns @ (roots * np.float32(targets[part] - level))
+        return columns @ columns.T, cross, centre, total, level
+
+    start, stop, _ = rows.indices(len(targets))
+    grams, *others = zip(*mapped(of_chunk, range(start, stop, CHUNK)), strict=True)
+    crosses, centres, totals, levels = (np.array(each, float) for each in others)
+    centre, level = (totals @ each / totals.sum() for each in (centres, levels))
+    between = (centres - centre).T * totals
+    gram = sum(grams, np.float32(between @ (centres - centre)))
+    return gram, crosses.sum(0) + between @ (levels - level), centre, totals.sum(), level
 
 
 class _Solver:
@@ -124,7 +136,7 @@ class _Solver:
         self.log_prior = np.log(basis.prior / len(self.contrasts))
         self.least_size = SMALLEST**2 / np.median(self.contrasts**2 @ totals)
         lines = self.shapes[basis.lines].toarray()
-        spectrum, axes = np.linalg.eigh(lines @ gram @ lines.T)
+        spectrum, axes = np.linalg.eigh([lines @ block @ lines.T for block in gram])
         self.spectrum, self.axes = spectrum.clip(0), axes.mT @ lines
         self.dense_sizes = DENSE_SIZES[:, None, None] / totals.mean()
 
@@ -179,7 +191,9 @@ class _Solver:
         self, mean: np.ndarray, left: np.ndarray, evidence: float, spread: float, *rest: float
     ) -> _Effect:
         """`spread` is the posterior's expectation of the effect's squared length under G."""
-        product = np.matvec(self.gram, mean)
+        # In single precision the matrices stay in cache. Tiny weights would be slow denormals.
+        mean = np.where(abs(mean) > 1e-20, mean, 0)
+        product = (self.gram @ np.float32(mean[..., None]))[..., 0].astype(float)
         length = (mean * product).sum()
         cost = (mean * left).sum() - length / 2 - evidence
         return _Effect(mean, product, cost, spread - length, *rest)
