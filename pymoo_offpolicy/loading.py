@@ -31,14 +31,15 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
         policy: The feature function, module or unregistered class that it was fitted with, if any.
     """
     header, arrays = read_archive(path)
-    slots = header.get("slots")
     try:
         if header["version"] == 1:
             rule = version_1.rule_of(header["class"], arrays)
             encoding = version_1.encoding_of(header["encoding"], arrays)
         else:
             rule = rebuild(header["rule"], arrays)
-            encoding = (RequestEncoding if slots else Encoding).from_dict(header["encoding"])
+            encoding = (RequestEncoding if header.get("slots") else Encoding).from_dict(
+                header["encoding"]
+            )
         own = rule.rule if isinstance(rule, Recoded) else rule
         if isinstance(own, External) and own.name is None:
             if policy is None:
@@ -53,7 +54,8 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             rule = replace(rule, rule=own) if isinstance(rule, Recoded) else own
         if not isinstance(rule, Rule):
             raise TypeError("it holds no rule")
-        loaded = (RankingPolicy if slots else Policy)(
+        kind: type[Policy] = RankingPolicy if header.get("slots") else Policy
+        loaded = kind(
             header["name"],
             header["action_names"],
             rule,
@@ -63,7 +65,7 @@ def load_policy(path: str | os.PathLike, policy: "PolicyLike | None" = None) -> 
             rebuild(header.get("contexts"), arrays),
             dict(zip(header["action_names"], header.get("available_columns", ()), strict=False)),
             None if header.get("allowed") is None else np.array(header["allowed"]),
-            n_slots=slots,
+            n_slots=header.get("slots"),
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is a damaged policy file: {error!r}") from error

@@ -27,7 +27,11 @@ Draw an action for each row of a table, from a policy that 'learn' saved.
 
 Writes a row for each of the table's, in its order, with the columns action and
 propensity: what to do, and what to record for the next log. A file of any size
-is read in pieces, and nothing is written unless all rows are decided."""
+is read in pieces, and nothing is written unless all rows are decided.
+
+A policy that ranks candidates takes a row for each, with the rows of a request
+together. It writes the request, the item, slot and propensity, which are 0 for
+what is not shown."""
 EXAMPLE = """\
 example:
   pymoo-offpolicy predict results/policies/policy-2.npz customers.csv \\
@@ -75,10 +79,6 @@ def run(arguments: Namespace) -> None:
     if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv"):
         raise ValueError(f"--out: the decisions are written as CSV or Parquet, not {out.suffix}")
 
-    own = {"action", "propensity", *["policy_id"] * arguments.policy_id}
-    if clashes := own.intersection(arguments.keep):
-        raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
-
     from pymoo_offpolicy.loading import load_policy
     from pymoo_offpolicy.tables.output import write_table
 
@@ -99,22 +99,61 @@ def _decisions(policy: Policy, arguments: Namespace) -> Iterator[pd.DataFrame]:
 
     from pymoo_offpolicy.serving.batch import Batch
     from pymoo_offpolicy.serving.draws import keys_of_file
+    from pymoo_offpolicy.serving.ranking import RankingBatch, RankingPolicy
     from pymoo_offpolicy.tables.cells import rows_at
     from pymoo_offpolicy.tables.frames import column
 
+    ranks, keep = isinstance(policy, RankingPolicy), list(arguments.keep)
+    decided = "slot" if ranks else "action"
+    if isinstance(policy, RankingPolicy):
+        if arguments.available:
+            raise ValueError(
+                "--available is for fixed actions: leave out a candidate's row instead"
+            )
+        keep = [policy.encoding.request, policy.encoding.item.name, *keep]
+    if clashes := {decided, "propensity", *["policy_id"] * arguments.policy_id}.intersection(keep):
+        raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
     tables = _pieces(arguments, labels=policy.encoding.text_columns)
-    copies = _pieces(arguments, verbatim=True) if arguments.keep or arguments.keys else repeat(None)
+    copies = _pieces(arguments, verbatim=True) if keep or arguments.keys else repeat(None)
     tables = tables if arguments.quiet else _with_progress(tables)
-    availability = policy.availability.renamed(arguments.available)
-    with Batch(policy, arguments.seed, arguments.explore, availability) as batch, closing(tables):
-        for table in tables:
-            written = next(copies)
-            result = {name: _copied(column(written, name, "--keep")) for name in arguments.keep}
+    pairs = zip(tables, copies, strict=False)
+    given = arguments.seed, arguments.explore, policy.availability.renamed(arguments.available)
+    with (RankingBatch if ranks else Batch)(policy, *given) as batch, closing(tables):
+        for table, written in _whole_requests(pairs, keep[0]) if ranks else pairs:
+            result = {name: _copied(column(written, name, "--keep")) for name in keep}
             keys = arguments.keys and keys_of_file(column(written, arguments.keys, "--keys"))
             with rows_at(range(batch.rows, batch.rows + len(table))):
                 drawn, propensities = batch.sample(table, None, keys)
-            result |= {"action": policy.labels[drawn], "propensity": propensities}
+            result[decided] = drawn if ranks else policy.labels[drawn]
+            result["propensity"] = propensities
             yield pd.DataFrame(result | ({"policy_id": policy.id} if arguments.policy_id else {}))
+
+
+def _whole_requests(pairs: Iterator[tuple], request: Any) -> Iterator[tuple]:
+    """Cut pairs of pieces again, so that each has whole requests, and enough to seed the draws."""
+    import numpy as np
+    import pandas as pd
+
+    from pymoo_offpolicy.serving.draws import HASHED_ROWS, REQUEST_ROWS
+    from pymoo_offpolicy.tables.cells import spellings
+    from pymoo_offpolicy.tables.frames import column
+
+    held, finished = next(pairs), set[Any]()
+    for pair in pairs:
+        codes, names = spellings(column(held[1], request, "request"))
+        cut = np.flatnonzero(codes != codes[-1]).max(initial=-1) + 1
+        if cut >= HASHED_ROWS and len(whole := np.unique(codes[:cut])) > REQUEST_ROWS:
+            yield tuple(piece.iloc[:cut] for piece in held)
+            held = tuple(piece.iloc[cut:] for piece in held)
+            finished.update(names[code] for code in whole)
+        held = tuple(map(pd.concat, zip(held, pair, strict=True)))
+        _, names = spellings(column(held[1], request, "request"))
+        if apart := [name for name in names if name in finished]:
+            raise ValueError(
+                f"the rows of the request {apart[0]!r} lie apart, and the table is read in "
+                f"pieces: sort it by {request!r}"
+            )
+    yield held
 
 
 def _copied(cells: pd.Series) -> Any:

@@ -27,9 +27,11 @@ class Served(Protocol):
 
     action_names: list
     rule: Rule
-    encoding: Encoding
     summary: Summary | None
     requests: draws.RequestCounter
+
+    @property
+    def encoding(self) -> Encoding: ...
 
     @property
     def availability(self) -> Availability: ...

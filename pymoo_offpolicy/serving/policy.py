@@ -200,11 +200,13 @@ class Policy:
             )
         describe(self.rule, {})
         about = {"action_names": self.action_names, "name": self.name, "id": self.id}
-        with needing_extra("export"):
-            from pymoo_offpolicy.serving.onnx import traced
-        with replacing(path) as draft:
-            parts = self.rule, self.encoding, self.availability, about
-            draft.write_bytes(traced(*parts, available=bool(available)))
+        with needing_extra("export"), replacing(path) as draft:
+            draft.write_bytes(self._traced(about, bool(available)))
+
+    def _traced(self, about: Mapping[str, Any], available: bool) -> bytes:
+        from pymoo_offpolicy.serving.onnx import traced
+
+        return traced(self.rule, self.encoding, self.availability, about, available=available)
 
 
 def _digest_of_code(rule: Rule) -> str:

@@ -4,9 +4,11 @@ The ranking is deterministic, except that tied candidates come in random order. 
 `explore`, a uniformly random ranking replaces it. So every chance has a closed form.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,11 +67,25 @@ class RankingPolicy(Policy):
             seed: As for `Policy.sample`.
             available: As for `predict_proba`.
             explore: The chance that a request gets a uniformly random ranking.
-            keys: One text or whole number for each row, the same throughout a request. The draw
-                then depends only on the key, the seed and the request's own rows.
+            keys: One text or whole number for each row, the same throughout a request, or one
+                for a single request. The draw then depends only on it, the seed and those rows.
         """
         with RankingBatch(self, seed, explore) as batch:
             return batch.sample(contexts, available, keys)
+
+    def to_sql(self, *_: Any, **__: Any) -> NoReturn:
+        """Refuse, because only a tree over fixed actions is written in SQL."""
+        raise ValueError(
+            f"{self.name} ranks candidates by a model's forecasts, and only a tree over fixed "
+            "actions can be written in SQL: export this one with to_onnx"
+        )
+
+    def _traced(self, about: Mapping[str, Any], available: bool) -> bytes:
+        from pymoo_offpolicy.serving.onnx_ranking import traced_ranking
+
+        allowed = None if self.allowed is None else [*compress(self.action_names, self.allowed)]
+        parts = self.rule, self.encoding, allowed, self.n_slots, about
+        return traced_ranking(*parts, available=available)
 
     def __repr__(self) -> str:
         return f"RankingPolicy(name={self.name!r}, n_slots={self.n_slots})"
@@ -181,6 +197,8 @@ class RankingBatch(Batch):
     def _by_key(self, keys: Any, table: Any, requests: Requests, order: np.ndarray) -> np.ndarray:
         """Give each request the uniform number of its key."""
         rows = np.arange(self.rows - len(order), self.rows)
+        if len(requests) == 1 and isinstance(keys, str | int):
+            return draws.by_key(draws.listed_keys(keys, table, 1), self.seed, rows)
         cells, firsts = draws.listed_keys(keys, table, len(order))[order], requests.offsets[:-1]
         uniform = draws.by_key(cells[firsts], self.seed, rows[order[firsts]])
         if (varies := cells != cells[firsts][requests.owners]).any():

@@ -230,14 +230,18 @@ class Encoding:
         return f"Encoding({listed(self.columns)})"
 
 
+def is_pandas_frame(table: Any) -> bool:
+    """Tell whether a table is a pandas frame, without importing pandas."""
+    return type(table).__module__.startswith("pandas") and hasattr(table, "set_index")
+
+
 def records(contexts: Any) -> Sequence[Mapping[Any, Any]]:
     """Give the rows as dicts if they are few and that is cheap, and otherwise no rows."""
     if isinstance(contexts, Mapping):
         return [contexts]
     if isinstance(contexts, list) and len(contexts) <= FEW_ROWS:
         return contexts if all(isinstance(row, Mapping) for row in contexts) else []
-    is_frame = type(contexts).__module__.startswith("pandas") and hasattr(contexts, "set_index")
-    if is_frame and len(contexts) <= FEW_ROWS:
+    if is_pandas_frame(contexts) and len(contexts) <= FEW_ROWS:
         names = contexts.columns.tolist()
         if len(set(names)) == len(names):
             return [dict(zip(names, r, strict=True)) for r in contexts.to_numpy(object).tolist()]

@@ -5,13 +5,14 @@ The modules that need pandas are imported on first use, so that a plain request 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from pymoo_offpolicy.tables.categories import CategoryIndex
 from pymoo_offpolicy.tables.column import Column
+from pymoo_offpolicy.tables.columnar import plain_columns, plain_features, plain_labels
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.labels import key, plain
 from pymoo_offpolicy.tables.unknown import UnknownValues
@@ -115,11 +116,10 @@ class RequestEncoding(Encoding):
         Returns:
             The requests, and the position in the table of each of their R rows.
         """
-        table = self.table(table)
-        owners, names = _factorised(table, self.request, "request")
+        read = self._read_plain(table) or self._read(self.table(table), unknown)
+        (owners, names), (index, labels), each, features = read
         order = owners.argsort(kind="stable")
         offsets = np.concatenate([[0], np.bincount(owners).cumsum()])
-        each = self.context.transform(table, unknown)
         contexts = each[order[offsets[:-1]]]
         if (varies := each != contexts[owners]).any():
             row, j = np.unravel_index(varies.argmax(), varies.shape)
@@ -129,20 +129,32 @@ class RequestEncoding(Encoding):
                 f"{plain(names[owners[row]])!r}. A context is the same throughout a request; a "
                 "column that differs between candidates belongs in features"
             )
-        del each, varies
-        features = self.features.transform(table, unknown)[order]
-        codes = self._codes(table, items or self.item.labels)[order]
-        return Requests(contexts, offsets, features, codes, len(self.item.labels.categories)), order
+        del read, each, varies
+        codes = _codes(labels, items or self.item.labels)[index[order]]
+        n_known = len(self.item.labels.categories)
+        return Requests(contexts, offsets, features[order], codes, n_known), order
 
-    def _codes(self, table: Any, known: CategoryIndex) -> np.ndarray:
-        """Give each row's code, as `Requests.items` defines it."""
-        index, labels = _factorised(table, self.item.name, "action")
-        new, codes = dict[str, int](), []
-        for label in labels:
-            if (code := known.exact.get(label)) is None and (code := known.find(label)) is None:
-                code = len(known.categories) + new.setdefault(key(label), len(new))
-            codes.append(code)
-        return np.array(codes, np.int64)[index]
+    def _read(self, table: Any, unknown: UnknownValues | None) -> tuple:
+        """Factorise the requests and the items, and encode each row's context and features."""
+        return (
+            _factorised(table, self.request, "request"),
+            _factorised(table, self.item.name, "action"),
+            self.context.transform(table, unknown),
+            self.features.transform(table, unknown),
+        )
+
+    def _read_plain(self, table: Any) -> tuple | None:
+        """Do as `_read` without pandas, or give None if any cell needs it."""
+        if (columns := plain_columns(table, [self.request, *self.columns])) is None:
+            return None
+        rows = len(columns[self.request])
+        read = (
+            plain_labels(columns[self.request]),
+            plain_labels(columns[self.item.name]),
+            plain_features(columns, self.context, rows),
+            plain_features(columns, self.features, rows),
+        )
+        return None if any(part is None for part in read) else read
 
     def to_dict(self) -> dict[str, Any]:
         """Describe the encoding in types that JSON can hold."""
@@ -155,6 +167,21 @@ class RequestEncoding(Encoding):
         (*columns, item), k = (Column(**each) for each in data["columns"]), data["context_columns"]
         context, features = (Encoding(own, by_name=True) for own in (columns[:k], columns[k:]))
         return cls(data["request"], context, features, item.name, item.categories or ())
+
+
+def _codes(labels: list[Any], known: CategoryIndex) -> np.ndarray:
+    """Give each label's code, as `Requests.items` defines it."""
+    new, codes = dict[str, int](), [*map(known.exact.get, labels)]
+    for j in [j for j, code in enumerate(codes) if code is None]:
+        code, text = _looked_up(labels[j], known)
+        codes[j] = len(known.categories) + new.setdefault(text, len(new)) if code is None else code
+    return np.array(codes, np.int64)
+
+
+@lru_cache(2**14, typed=True)
+def _looked_up(label: Any, known: CategoryIndex) -> tuple[int | None, str]:
+    """Give a label's position, if any, and its key. The same new items come in many requests."""
+    return known.find(label), key(label)
 
 
 def _factorised(table: Any, name: Any, what: str) -> tuple[np.ndarray, list[Any]]:

@@ -1,11 +1,18 @@
+import subprocess
+import sys
+from functools import partial
+
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
+from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.loading import load_policy
 from pymoo_offpolicy.serving.ranking import RankingPolicy
 from pymoo_offpolicy.serving.rules import Linear
 from pymoo_offpolicy.serving.summary import Summary
+from pymoo_offpolicy.tables import columnar, files
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 from pymoo_offpolicy.tables.requests import RequestEncoding
@@ -125,3 +132,95 @@ def test_some_of_the_requests_keep_their_rows():
     assert taken.sizes.tolist() == [4, 5]
     assert order[requests.rows_of(np.array([2, 1]))].tolist() == [3, 5, 7, 9, 1]
     np.testing.assert_array_equal(taken.inputs()[4:], requests.inputs()[:5])
+
+
+ONE = TABLE[TABLE.request == "t"]
+FORMS = {
+    "frame": ONE,
+    "records": ONE.to_dict("records"),
+    "lists": ONE.to_dict("list"),
+    "arrays": {name: cells.to_numpy() for name, cells in ONE.items()},
+    "a lone context": ONE.to_dict("list") | {"request": 7, "age": 40},
+    "other spellings": ONE.assign(genre=ONE.genre.str.upper(), stars=ONE.stars.astype(str)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_short_table_is_read_as_a_long_one_is(form, monkeypatch):
+    encoding = by_stars().encoding
+    short, _ = encoding.group(FORMS[form])
+    monkeypatch.setattr(columnar, "SHORT_TABLE", 0)
+    long, _ = encoding.group(ONE)
+    np.testing.assert_array_equal(short.inputs(), long.inputs())
+    np.testing.assert_array_equal(short.items, long.items)
+
+
+def test_a_single_request_needs_one_key_and_no_heavy_library(tmp_path):
+    by_stars().save(path := tmp_path / "policy.npz")
+    script = f"""
+import sys
+from pymoo_offpolicy import load_policy
+print(*load_policy({str(path)!r}).sample({FORMS["a lone context"]}, explore=1, keys="ann")[0])
+print({{"torch", "sklearn", "pymoo", "scipy", "pandas"}} & set(sys.modules))
+"""
+    slots, _ = by_stars().sample(ONE, explore=1, keys=["ann"] * len(ONE))
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines() == [" ".join(map(str, slots)), "set()"]
+
+
+@pytest.mark.parametrize("allowed", [None, np.array([1, 0, 1, 1, 1], bool)])
+def test_onnx_gives_the_same_chances(allowed, tmp_path):
+    policy, table = by_stars([*"abcd", "other"], allowed), copies(3).replace("New", "new")
+    table = table.sample(frac=1, random_state=0).astype({"age": float})
+    policy.to_onnx(tmp_path / "policy.onnx", available=True)
+    offered = np.arange(len(table)) % 7 > 0
+    inputs = {name: table[name].to_numpy() for name in table} | {"available": offered}
+    chances, scores = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, inputs)
+    np.testing.assert_allclose(chances, policy.predict_proba(table, offered))
+    np.testing.assert_allclose(scores[chances.any(1)], table.stars[chances.any(1)])
+    assert np.isneginf(scores[~offered]).all()
+
+
+def test_sql_is_refused_with_the_reason():
+    with pytest.raises(ValueError, match=r"ranks candidates .* to_onnx"):
+        by_stars().to_sql("tonight", "sqlite")
+
+
+@pytest.fixture
+def predict(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "read_pieces", partial(files.read_pieces, rows=4099))
+    by_stars().save(tmp_path / "policy.npz")
+
+    def run(table, *options):
+        table.to_csv(tmp_path / "new.csv", index=False)
+        paths = [str(tmp_path / name) for name in ("policy.npz", "new.csv", "out.csv")]
+        failed = main(["predict", *paths[:2], "--out", paths[2], "--quiet", *options])
+        return None if failed else pd.read_csv(paths[2])
+
+    return run
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_the_command_draws_what_the_library_draws_though_requests_span_pieces(predict, keyed):
+    table = copies(1500).sort_values("request", kind="stable", ignore_index=True)
+    written = predict(
+        table, "--seed=3", "--explore=0.3", "--keep=film,age", *["--keys=request"] * keyed
+    )
+    slots, propensities = by_stars().sample(
+        table, 3, explore=0.3, keys=table.request if keyed else None
+    )
+    expected = table[["request", "film", "age"]].assign(slot=slots, propensity=propensities)
+    pd.testing.assert_frame_equal(written, expected)
+
+
+def test_the_command_refuses_a_request_whose_rows_lie_pieces_apart(predict, capsys):
+    assert (
+        predict(pd.concat([copies(900).sort_values("request"), TABLE[:1].assign(request="r0")]))
+        is None
+    )
+    assert "request 'r0' lie apart" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("table", [TABLE, TABLE[:0]])
+def test_the_command_takes_a_short_table_in_any_order(predict, table):
+    assert predict(table).slot.gt(0).sum() == len(table) // 2
