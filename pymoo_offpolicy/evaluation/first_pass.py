@@ -49,7 +49,7 @@ class Subsample(NamedTuple):
         order = first[unit].argsort(kind="stable")
         rows, stops = rows[order], np.cumsum([len(own) for own in loggers.values()])
         return cls(
-            block.contexts[rows],
+            block.contexts.take(rows, axis=0),
             block.actions[rows],
             block.rewards[rows],
             np.concatenate([own.logged_propensities for own in loggers.values()])[rows],
@@ -63,6 +63,8 @@ class Subsample(NamedTuple):
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """Join `parts` that have no cluster in common."""
+        if len(parts) == 1:
+            return parts[0]
         starts = np.cumsum([0, *(each.units.max() + 1 for each in parts[:-1])])
         parts = [p._replace(units=p.units + start) for p, start in zip(parts, starts, strict=True)]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

@@ -15,9 +15,10 @@ from sklearn.tree import DecisionTreeRegressor
 from pymoo_offpolicy.stats.categories import shrunken_means
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.ridge import ridge
+from pymoo_offpolicy.stats.screening import split_relevance
 
-PROBE_ROWS, LEAST_ROWS = 4000, 300
-"""The most rows for the tree that tests for nonlinearity, and the fewest rows for any tree."""
+PROBE_ROWS, PROBE_FEATURES, LEAST_ROWS = 4000, 16, 300
+"""The size of the data for the tree that tests for nonlinearity, and the fewest rows for a tree."""
 MOST_FEATURES, MOST_TREES = 64, 150
 """The most features in one ridge regression, and the most trees in one boosted model."""
 
@@ -82,8 +83,9 @@ class NuisanceModel:
         coefficients, boosted = np.zeros((x.shape[1], len(terms))), {}
         for term, rows in enumerate(terms):
             own = None if weights is None else weights[rows]
-            coefficients[:, term] = _screened_ridge(x[rows], residuals[rows], own, design_effect)
-            residuals[rows] -= x[rows] @ coefficients[:, term]
+            part = x.take(rows, axis=0) if term else x
+            coefficients[:, term] = _screened_ridge(part, residuals[rows], own, design_effect)
+            residuals[rows] -= part @ coefficients[:, term]
         coefficients[-1, 0] += clusters.mean(values)
         categories = {}
         for feature, size in coded.items():
@@ -118,7 +120,8 @@ class NuisanceModel:
 def _standardised(contexts: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Standardise n×d `contexts`, and append a column of ones."""
     x = np.ones((len(contexts), len(location) + 1))
-    np.divide(contexts - location, scale, out=x[:, :-1])
+    np.subtract(contexts, location, out=x[:, :-1])
+    x /= np.append(scale, 1)
     return x
 
 
@@ -130,7 +133,7 @@ def _screened_ridge(
     if len(y) >= 2 * design_effect:
         kept = np.abs((y if weights is None else weights * y) @ x).argsort()[-MOST_FEATURES:]
         coefficients[kept] = ridge(
-            x[:, kept], y, weights, intercept=False, design_effect=design_effect
+            x.take(kept, axis=1), y, weights, intercept=False, design_effect=design_effect
         )
     return coefficients
 
@@ -146,6 +149,7 @@ def _is_nonlinear(
     if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
         return False
     cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
+    x = x[:, np.sort(split_relevance(x[:cut], y[:cut, None]).argsort()[-PROBE_FEATURES:])]
     tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
     fitted, tested = clusters.take(rows[:cut]), clusters.take(rows[cut:])
     predictions = tree.fit(x[:cut], y[:cut], fitted.relative_weights).predict(x[cut:])

@@ -117,7 +117,9 @@ def _taken(value: Any, rows: np.ndarray | slice) -> Any:
         return value.take(rows)
     if isinstance(value, pd.DataFrame):
         return value.iloc[rows]
-    return None if value is None else value[rows]
+    if value is None or isinstance(rows, slice):
+        return value if value is None else value[rows]
+    return value.take(rows, axis=0)
 
 
 def _stacked(values: list[Any]) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pymoo_offpolicy.serving.tree import Branch, Leaf
+from pymoo_offpolicy.stats.screening import split_relevance
 from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.trees.candidates import (
@@ -59,7 +60,7 @@ class Splits:
     ) -> None:
         parts = [(c, own, j) for c, own in layout for j in _components(c, contexts[:, own], scores)]
         if len(parts) > (room := int(effort * MOST_COLUMNS)):
-            each = _relevance(contexts, scores)
+            each = split_relevance(contexts, scores)
             relevance = [
                 np.inf if c.coded else each[own][[j] if c.length else ...].max()
                 for c, own, j in parts
@@ -159,10 +160,3 @@ def _components(column: Column, features: np.ndarray, scores: np.ndarray) -> lis
     covariances = np.square(centred.T @ (scores - scores.mean(0))).sum(1)
     relevance = covariances / np.square(centred).sum(0).clip(min=1e-300)
     return np.sort(np.argsort(relevance)[-COARSE_THRESHOLDS:]).tolist()
-
-
-def _relevance(contexts: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Give each feature's largest squared covariance between a coarse split and the scores (d)."""
-    centred, probed = np.float32(scores - scores.mean(0)), contexts[:: 1 + len(contexts) // 256]
-    thresholds = np.quantile(probed, np.arange(8) / 8, axis=0, method="lower")
-    return np.max([np.square(centred.T @ (contexts > t)).sum(0) for t in thresholds], axis=0)

@@ -60,7 +60,8 @@ def contradiction(
         return drift or _confounding(decisions, contexts, encoding, outcomes, exempt)
 
     layout = [(c, features) for c, features in encoding.layout if folded(c.name) not in exempt]
-    tested = [each for c, features in layout for each in _covariates(c, contexts[rows, features])]
+    drawn = contexts if len(rows) == len(contexts) else contexts.take(rows, axis=0)
+    tested = [each for c, features in layout for each in _covariates(c, drawn[:, features])]
     if len(layout) < len(encoding.layout):
         contexts = np.hstack([contexts[:, :0], *(contexts[:, features] for _, features in layout)])
     overall = [Covariate(None, np.zeros(len(rows)))]

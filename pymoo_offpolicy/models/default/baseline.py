@@ -63,7 +63,7 @@ class SparseBaseline(Stage):
 def links_of(baseline: Baseline, scores: np.ndarray) -> np.ndarray:
     """Give the P×m×rows linear predictors in single precision, which is enough for fitting."""
     single = converted(baseline, lambda x: np.float32(x) if x.dtype == float else x)
-    return in_chunks(lambda x: single.links(np.float32(x)), scores, ROWS_AT_ONCE).astype(float)
+    return in_chunks(single.links, scores, ROWS_AT_ONCE).astype(float)
 
 
 def _link(

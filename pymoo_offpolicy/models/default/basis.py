@@ -44,7 +44,7 @@ class Expansion:
         They come from the Nyström features of a Gaussian kernel, less their linear part. The
         kernel's centres are random combinations of all rows, so that no row can be read from them.
         """
-        scores = scores[:PROBED_ROWS]
+        scores = scores[:PROBED_ROWS].astype(float)
         n, d = scores.shape
         if rank <= 0 or d == 0:
             return self
@@ -58,7 +58,7 @@ class Expansion:
 
     def with_additive(self, scores: np.ndarray, inputs: np.ndarray) -> Self:
         """Add the leading eigenfunctions of a Gaussian kernel on each of the columns `inputs`."""
-        scores, blocks = scores[:PROBED_ROWS], []
+        scores, blocks = scores[:PROBED_ROWS].astype(float), []
         if not len(inputs):
             return self
         ends = np.quantile(scores[:, inputs], [0.01, 0.99], axis=0)

@@ -44,7 +44,7 @@ class BoostedTrees(Stage):
         if rounds < PATIENCE or size < LEAST_ROWS * A or stack.is_smooth or not len(stack.relevant):
             return
         rows, features = stack.validated[:size], stack.relevant[:MAX_FEATURES]
-        columns = stack.scores[np.ix_(rows, features)].T
+        columns = stack.scores[np.ix_(rows, features)].T.astype(float)
         thresholds = np.array([_thresholds(column) for column in columns])
         bins = np.array(list(map(np.searchsorted, thresholds, columns)))
         known, targets, weights = (x[:size] for x in (stack.fit.held_out, *stack.validation()))

@@ -58,12 +58,11 @@ class SparseEffects(Stage):
             return
         first = slice(MAX_GRAM_CELLS // min(d, MOST_FEATURES))
         rows, inverse_chances = stack.validated[first], stack.inverse_chances[first]
-        scores, actions = stack.by_feature(rows), stack.rows.actions[rows]
+        values, actions = stack.by_feature(rows), stack.rows.actions[rows]
         weights = (stack.weights * balancing_weights(stack.rows, _overlap(stack)))[rows]
-        links = links_of(baseline, scores.T)
+        links = links_of(baseline, values.T)
         means, level = baseline.means(links), stack.fit.level[first].T
-        values = np.concatenate([scores, *links], dtype=np.float32)
-        del scores
+        values = np.concatenate([values, *links], dtype=np.float32)
         fitted, splines = np.stack([means] * 3, axis=2), {}
         repeats = np.full(len(level), True)
         for j, outcome in enumerate(stack.outcomes):

@@ -47,7 +47,7 @@ class _Trainer:
 
     def __init__(self, stack: Stack, inputs: np.ndarray) -> None:
         self.stack, self.inputs, self.rate = stack, inputs, LEARNING_RATE
-        self.scores = stack.scores.astype(np.float32).take(inputs, axis=1)
+        self.scores = stack.scores.take(inputs, axis=1)
         self.training = [np.flatnonzero(stack.folds != fold) for fold in range(FOLDS)]
         # These are positions among the validation rows.
         self.held_out = [np.flatnonzero(stack.folds[stack.validated] == k) for k in range(FOLDS)]

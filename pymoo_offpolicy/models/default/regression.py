@@ -158,7 +158,7 @@ def _blocks(
     """
     for start in range(0, len(rows), ROWS_AT_ONCE):
         scores = stack.scores.take(rows[part := slice(start, start + ROWS_AT_ONCE)], axis=0)
-        features = stack.expansion.basis.features(scores)
+        features = stack.expansion.basis.features(scores := scores.astype(float))
         propensity = stack.propensity(features, slice(action, action + 1))
         cosines = (ridge.at(scores, ridge.descriptions[action]).T for ridge in stack.ridges)
         yield part, scores, np.hstack([features, propensity.T, *cosines])

@@ -82,7 +82,7 @@ class Stack:
         targets: n×m standardised gains. A gain is `centre + scale * target`, until a stage
             subtracts the `baseline`.
         weights: n. How many independent rows each row is worth.
-        scores: n×d standardised contexts.
+        scores: n×d standardised contexts, in single precision.
         properties: What the regression's shared terms may use of the A actions.
         ridges: For each index that projection pursuit has found, a cosine basis along it.
         effects: Gives the sparse effects, if any, with their shares beside the present terms.
@@ -100,7 +100,7 @@ class Stack:
         self.weights = row_weights(rows, self.targets)
         self.validated, self.inverse_chances = subsample(self.targets, VALIDATED_ROWS, self.rng)
         self.expansion = Expansion.linear(rows.contexts[:FITTED_ROWS])
-        self.scores = np.empty(rows.contexts.shape)
+        self.scores = np.empty(rows.contexts.shape, np.float32)
         for part in slices(*self.scores.shape):
             self.scores[part] = self.expansion.basis.scores(rows.contexts[part])
         constant = np.ones((rows.n_actions, 1))
