@@ -96,7 +96,7 @@ class Sample:
         self.action_features, self.encoding = logs.action_features, logs.encoding
         self.labels = pd.to_numeric(list(map(str, logs.action_names)), errors="coerce")
         self.has_distribution = logs.distribution is not None
-        self.contexts = logs.contexts.take(self.order, axis=0)
+        self.contexts = logs.contexts_at(self.order)
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]

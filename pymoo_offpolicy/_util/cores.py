@@ -58,7 +58,7 @@ def _blas(_modules: int) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def mapped(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+def mapped(function: Callable[[Any], Result], items: Sequence[Any] | np.ndarray) -> list[Result]:
     """Call `function` on each of the `items`, in as many threads as BLAS would have used."""
     keep_freed_memory()
     with borrowed_threads() as threads, ThreadPoolExecutor(min(threads, THREADS)) as pool:

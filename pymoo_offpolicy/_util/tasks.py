@@ -32,10 +32,26 @@ def progress_bar(stage: str, **options: Any) -> tqdm:
     return tqdm(desc=stage, mininterval=seconds, disable=not _SHOWN.get(), **options)
 
 
+@contextmanager
+def system_allocator() -> Iterator[None]:
+    """Let Arrow allocate as NumPy does, and afterwards return the memory that has been freed.
+
+    Arrow's own allocator keeps what a file's text took, and NumPy cannot reuse that.
+    """
+    previous = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.default_memory_pool().release_unused()
+        pa.set_memory_pool(previous)
+
+
 def release_memory() -> None:
     """Return the freed memory that the allocators keep, which another thread could not reuse."""
-    for pool in pa.default_memory_pool(), pa.system_memory_pool():
-        pool.release_unused()
+    pa.default_memory_pool().release_unused()
+    with system_allocator():  # Arrow releases only the pool that is its default at the time.
+        pass
 
 
 def dask_setting(name: str) -> Any:

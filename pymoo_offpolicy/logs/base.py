@@ -164,6 +164,10 @@ class BaseLogs:
         """n×d: the encoded contexts."""
         return _read_only(self._rows.contexts)
 
+    def contexts_at(self, rows: np.ndarray) -> np.ndarray:
+        """Copy the encoded contexts of the `rows` with these indices."""
+        return self._rows.contexts_at(rows)
+
     @property
     def given_contexts(self) -> Any:
         """The contexts before encoding: a copy of the frame, in its library, or the n×d array.
@@ -237,7 +241,10 @@ class BaseLogs:
         if (own := self.candidates) is not None:
             features = {name: c.slopes[0].argmax() for name, c in self._schema.costs.items()}
             return {name: own.column(j)[own.entries, None] for name, j in features.items()}
-        return {name: cost.of(self.contexts) for name, cost in self._schema.costs.items()}
+        return {
+            name: cost.of(self.contexts) if cost.slopes.any() else cost.constants
+            for name, cost in self.cost_terms.items()
+        }
 
     @property
     def propensities(self) -> np.ndarray:

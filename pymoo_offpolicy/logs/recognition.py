@@ -173,7 +173,8 @@ def _digested_parts(schema: Schema, block: Block) -> dict[str | None, Rows]:
 
 def _digested(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Give the contexts and the outcomes. The code of a shown item stands for the action."""
-    return rows.contexts[:, : None if rows.candidates is None else -2], schema.outcomes(rows)
+    contexts = rows.contexts_at(slice(None))
+    return contexts[:, : None if rows.candidates is None else -2], schema.outcomes(rows)
 
 
 def _column_sums(schema: Schema, block: BlockHandle) -> dict[str | None, np.ndarray]:

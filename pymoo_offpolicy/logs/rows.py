@@ -9,6 +9,7 @@ import pandas as pd
 
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.propensities import Propensities
+from pymoo_offpolicy.logs.selection import Deferred, Selection, rows_of
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.parts import joined
 
@@ -17,7 +18,8 @@ from pymoo_offpolicy.tables.parts import joined
 class Rows:
     """n logged decisions. Every field has an entry for each row, or is None.
 
-    A field that is added here is carried through splits, samples, shuffles and concatenation.
+    A field that is added here is carried through splits, samples, shuffles and concatenation. The
+    `contexts` and the `frame` of selected rows are copied only when they are first read.
 
     Attributes:
         positions: n, each row's position in the table that it came from, counted from 0.
@@ -40,8 +42,8 @@ class Rows:
     actions: np.ndarray
     rewards: np.ndarray
     propensities: Propensities
-    contexts: np.ndarray
-    frame: pd.DataFrame | None = None
+    contexts: Deferred = Deferred()  # noqa: RUF009
+    frame: Deferred = Deferred()  # noqa: RUF009
     available: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
@@ -61,7 +63,7 @@ class Rows:
 
     def given_fields(self) -> set[str]:
         """Name the fields that are not None."""
-        return {field.name for field in fields(self) if getattr(self, field.name) is not None}
+        return {name for name, value in vars(self).items() if value is not None}
 
     def clusters(self) -> Clusters:
         """Give the independent units, numbered in the order in which they first appear."""
@@ -77,12 +79,20 @@ class Rows:
 
     def take(self, rows: np.ndarray | slice, **changes: Any) -> Self:
         """Select `rows` by their indices or by a slice, and replace the fields in `changes`."""
-        names = (field.name for field in fields(self) if field.name not in changes)
-        return type(self)(**{name: _taken(getattr(self, name), rows) for name in names}, **changes)
+        own = {name: value for name, value in vars(self).items() if name not in changes}
+        if not isinstance(rows, slice) or range(len(self))[rows] != range(len(self)):
+            own = {name: _taken(name, value, rows) for name, value in own.items()}
+        return type(self)(**own, **changes)
+
+    def contexts_at(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Give the contexts of some `rows`, without keeping a copy of these or any others."""
+        return Selection(vars(self)["contexts"], rows).load()
 
     @classmethod
     def stack(cls, parts: Sequence[Self], **changes: Any) -> Self:
         """Put `parts` end to end, and replace the fields in `changes`."""
+        if len(parts) == 1:
+            return cls(**vars(parts[0]) | changes)
         names = (field.name for field in fields(cls) if field.name not in changes)
         stacked = {name: _stacked([getattr(part, name) for part in parts]) for name in names}
         return cls(**stacked, **changes)
@@ -112,19 +122,16 @@ def collected(dicts: Iterable[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
     return lists
 
 
-def _taken(value: Any, rows: np.ndarray | slice) -> Any:
+def _taken(name: str, value: Any, rows: np.ndarray | slice) -> Any:
     if isinstance(value, Propensities):
         return value.take(rows)
-    if isinstance(value, pd.DataFrame):
-        return value.iloc[rows]
-    if value is None or isinstance(rows, slice):
-        return value if value is None else value[rows]
-    return value.take(rows, axis=0)
+    select = Selection if name in ("contexts", "frame") else rows_of
+    return None if value is None else select(value, rows)
 
 
 def _stacked(values: list[Any]) -> Any:
-    if len(values) == 1 or values[0] is None:
-        return values[0]
+    if values[0] is None:
+        return None
     if isinstance(values[0], Propensities | Candidates):
         return type(values[0]).stack(values)
     return joined(values) if isinstance(values[0], pd.DataFrame) else np.concatenate(values)

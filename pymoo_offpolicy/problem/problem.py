@@ -202,7 +202,7 @@ class OffPolicyProblem(Problem):
     def policies(self, X: ArrayLike) -> list[Policy]:
         """Turn each row of X into a policy that can act and be saved."""
         logs, policy_class = self.logs, self.valuation.policy_class
-        summary, sample = Summary.of(logs.contexts, logs.encoding), self.valuation.sample
+        summary = Summary.of((sample := self.valuation.sample).contexts, logs.encoding)
         kind: Callable[..., Policy] = Policy
         labels, allowed = logs.action_names, None if sample.allowed.all() else sample.allowed
         if isinstance(logs.encoding, RequestEncoding):

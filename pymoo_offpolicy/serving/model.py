@@ -11,7 +11,7 @@ from pymoo_offpolicy.serving.features import Basis, Inputs, PropensityModel
 from pymoo_offpolicy.serving.terms import Regression
 
 # Rows per forward pass, chosen so that the features and activations fit in cache.
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE = 1024
 
 Term = Callable[[Inputs], Array]
 Adjustment = Callable[[Array, Inputs], Array]

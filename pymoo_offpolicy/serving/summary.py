@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.tables.encoding import Encoding
 
 # A feature's range is trimmed by this share at each end, so that a sentinel does not stretch it.
@@ -37,12 +38,10 @@ class Summary:
 
     @classmethod
     def of(cls, contexts: np.ndarray, encoding: Encoding) -> Self:
-        """Summarise n×d encoded contexts."""
-        rows = contexts
-        if len(rows) > SUMMARISED_ROWS:
-            rows = rows[np.random.default_rng(0).choice(len(rows), SUMMARISED_ROWS, replace=False)]
+        """Summarise n×d encoded contexts, which are in random order."""
+        rows = contexts[:SUMMARISED_ROWS]
         low, high, cut = np.zeros(encoding.width), np.ones(encoding.width), int(TAIL * len(rows))
-        ends = np.partition(rows.T.copy(), [cut, -1 - cut])[:, [cut, -1 - cut]]
+        ends = mapped(lambda values: np.partition(values, [cut, -1 - cut])[[cut, -1 - cut]], rows.T)
         for column, own in encoding.layout:
             for j in range(own.start, own.stop - column.missing) if not column.categories else ():
                 low[j], high[j] = ends[j]

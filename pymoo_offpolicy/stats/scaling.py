@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import mapped
+
 ROUNDING = 1e-12
 """Sums and changes of unit leave relative errors of up to a few thousand times a double's."""
 WINSORISED_SHARE, FEWEST_WINSORISED = 1e-3, 2
@@ -58,8 +60,13 @@ def location_and_scale(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The scale of a feature with two values is half its range, so that a rare category does not look
     like an outlier. That of a constant feature is 1.
     """
-    columns = columns.clip(*np.reshape([fences(column) for column in columns.T], (-1, 2)).T)
-    low, high = columns.min(0), columns.max(0)
-    two_valued = ((columns == low) | (columns == high)).all(0)
-    scale = np.where(two_valued, (high - low) / 2, columns.std(0))
-    return np.where(high > low, columns.mean(0), low), np.where(high > low, scale, 1.0)
+    location, scale = np.reshape(mapped(_location_and_scale, columns.T), (-1, 2)).T.copy()
+    return location, scale
+
+
+def _location_and_scale(values: np.ndarray) -> tuple[float, float]:
+    values = values.clip(*fences(values))
+    if (low := values.min()) == (high := values.max()):
+        return low, 1.0
+    two_valued = ((values == low) | (values == high)).all()
+    return values.mean(), (high - low) / 2 if two_valued else values.std()

@@ -17,6 +17,7 @@ from pandas.io.common import get_handle
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.files import local_path
+from pymoo_offpolicy._util.tasks import system_allocator
 from pymoo_offpolicy.tables.cells import PIECE
 from pymoo_offpolicy.tables.delimited import delimited_pieces
 from pymoo_offpolicy.tables.layout import HEAD, Layout
@@ -58,8 +59,8 @@ def read_table(
         verbatim: convert nothing, so that ids such as +44123 stay as they are written.
         empty_rows: keep the rows whose cells are all empty.
     """
-    [table] = read_pieces(**locals(), rows=None)
-    pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text took.
+    with system_allocator():
+        [table] = read_pieces(**locals(), rows=None)
     return table
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.tables.cells import NO_NUMBER, refuse
 from pymoo_offpolicy.tables.labels import folded
 
@@ -42,7 +43,9 @@ class Numerals:
         """Convert in place the columns with these `names`, or else all columns of Arrow strings."""
         chosen = table.dtypes == "string[pyarrow]" if names is None else table.columns.isin(names)
         columns = {j: table.iloc[:, j] for j in np.flatnonzero(chosen).tolist()}
-        plain = {j: self._inspect(j, cells) for j, cells in columns.items()}
+        plain = dict(
+            zip(columns, mapped(lambda j: self._inspect(j, columns[j]), [*columns]), strict=True)
+        )
         shown = {mark for mark in self._marks.values() if len(mark) == 1}
         for j, cells in columns.items():
             if len(self._marks[j]) == 2 and not _is_whole(plain[j]):

@@ -10,11 +10,15 @@ from pymoo_offpolicy.models.default.basis import PROBED_ROWS
 BINS = 5
 # The significance level, at which usually none of 100 irrelevant features passes.
 LEVEL = 0.002
+# The level for all features together, in a test of whether any of them is relevant.
+OVERALL_LEVEL = 0.05
 # Pairs are tested on as many rows as this many multiplications allow.
 MAX_PAIR_WORK = 2**33
 
 
-def relevant_features(scores: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def relevant_features(
+    scores: np.ndarray, actions: np.ndarray, targets: np.ndarray, level: float = LEVEL
+) -> np.ndarray:
     """List the columns of n×d scores on which the mean of any of n×m targets depends.
 
     Each feature and each pair is tested both over all actions and for each action. Features that
@@ -26,7 +30,7 @@ def relevant_features(scores: np.ndarray, actions: np.ndarray, targets: np.ndarr
     alone = np.array([_test_feature(feature, actions, columns) for feature in bins.T])
     pairs = np.transpose(np.triu_indices(len(alone), 1))
     together = _test_pairs(bins, actions, columns)[*pairs.T] * len(alone)
-    found = [*_significant(alone), *pairs[_significant(together)].flat]
+    found = [*_significant(alone, level), *pairs[_significant(together, level)].flat]
     return np.array(list(dict.fromkeys(found)), dtype=int)
 
 
@@ -49,8 +53,8 @@ def _quantile_bins(values: np.ndarray) -> np.ndarray:
     return bins
 
 
-def _significant(p_values: np.ndarray) -> np.ndarray:
-    return np.argsort(p_values, kind="stable")[: np.count_nonzero(p_values < LEVEL)]
+def _significant(p_values: np.ndarray, level: float) -> np.ndarray:
+    return np.argsort(p_values, kind="stable")[: np.count_nonzero(p_values < level)]
 
 
 def _test_feature(bins: np.ndarray, actions: np.ndarray, columns: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from pymoo_offpolicy._util.cores import slices
 from pymoo_offpolicy.models.default.basis import Expansion
 from pymoo_offpolicy.models.default.links import OutcomeLink
 from pymoo_offpolicy.models.default.prior import Columns
-from pymoo_offpolicy.models.default.screening import relevant_features
+from pymoo_offpolicy.models.default.screening import LEVEL, OVERALL_LEVEL, relevant_features
 from pymoo_offpolicy.models.default.weights import balancing_weights, row_weights, subsample
 from pymoo_offpolicy.models.observations import Observations
 from pymoo_offpolicy.serving.effects import Baseline, Effects
@@ -139,7 +139,8 @@ class Stack:
         """Tell whether the screening finds nothing in the first validation rows' rows×m errors."""
         rows = self.validated[:FITTED_ROWS]
         errors = errors[:FITTED_ROWS] * self.inverse_chances[:FITTED_ROWS, None]
-        return not len(relevant_features(self.by_feature(rows).T, self.rows.actions[rows], errors))
+        level = min(LEVEL, OVERALL_LEVEL / max(1, len(values := self.by_feature(rows))))
+        return not len(relevant_features(values.T, self.rows.actions[rows], errors, level))
 
     @cached_property
     def is_smooth(self) -> bool:
