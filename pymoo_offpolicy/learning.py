@@ -10,6 +10,7 @@ from pymoo.core.callback import Callback
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
 from pymoo_offpolicy._util.torch_modes import standard_modes
@@ -44,6 +45,7 @@ ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
 @strict_keywords
 @standard_modes()
+@borrowed_threads()
 def learn(
     logs: Logs | ScannedLogs,
     K: int = 5,
