@@ -12,7 +12,7 @@ from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
 from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy._util.limits import ByObjective, as_limits
-from pymoo_offpolicy._util.tasks import progress_bar, showing_progress
+from pymoo_offpolicy._util.tasks import progress_bar, release_memory, showing_progress
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
@@ -136,6 +136,7 @@ def learn(
     announce(f"Fitting on {share}{len(train):,} rows")
     functions: Any = named and list(named.values())
     parts: dict[str, Any] = {"estimator": estimator, "policy": policy, "model": model}
+    release_memory()
     problem = OffPolicyProblem(
         logs=fitted,
         at_most=at_most,
@@ -145,6 +146,7 @@ def learn(
         seed=seed,
         **parts,
     )
+    release_memory()
     problem.valuation = problem.valuation.abridged()
     margins = Margins(
         config, fitted, K, further=len(named or ()), share=MEANS_SHARE if named else 1.0

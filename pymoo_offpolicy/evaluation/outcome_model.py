@@ -139,10 +139,10 @@ class OutcomeModel:
         return forecasts, tables
 
     def _forecasts(self, block: Logs, clusters: Clusters) -> dict[Objective, Forecast]:
-        contexts = block.contexts
+        contexts: Callable[[np.ndarray], np.ndarray] = block.contexts_at
         if self.encoding is not None:
-            contexts = self.encoding.transform(block.given_contexts)
-        return self._predicted(partial(contexts.take, axis=0), clusters.folds(), block.n_actions)
+            contexts = partial(self.encoding.transform(block.given_contexts).take, axis=0)
+        return self._predicted(contexts, clusters.folds(), block.n_actions)
 
     @borrowed_threads()
     def _predicted(

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.cores import borrowed_threads
 from pymoo_offpolicy.logs import auditing, checks
 from pymoo_offpolicy.logs.actions import Actions, action_labels, action_positions
 from pymoo_offpolicy.logs.assembly import assembled, blaming, encoded
@@ -85,6 +86,7 @@ class _Parsed(NamedTuple):
     dated: bool
 
 
+@borrowed_threads()
 def read(
     pieces: Sequence[Piece | ShownRows], roles: Roles, storage: Storage, **declared: Any
 ) -> Contents:

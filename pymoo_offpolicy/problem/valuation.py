@@ -27,8 +27,8 @@ LEAST_CELLS_IN_A_ROW = 64
 KEPT_CHUNKS = 4
 # On this many fixed minibatches, estimates are precise enough to compare policies.
 STEADY_BATCHES = 4
-# Beyond this many minibatches, more rows do not change which policy is the best.
-ENOUGH_BATCHES = 64
+# Beyond this many minibatches or rows × actions, more rows do not change which policy is the best.
+ENOUGH_BATCHES, ENOUGH_CELLS = 64, 2**21
 # This many rows estimate a disagreement of 2% with a relative error of a tenth.
 COMPARED_ROWS = 2**12
 
@@ -61,7 +61,8 @@ class Valuation:
     def abridged(self) -> Self:
         """Return a copy whose default rows are at most `ENOUGH_BATCHES` minibatches of the log."""
         other = copy.copy(self)
-        other._all_rows = min(self.sample.n, ENOUGH_BATCHES * self.estimator.batch_size)
+        enough = max(self.steady_rows.stop, ENOUGH_CELLS // self._width)
+        other._all_rows = min(self.sample.n, ENOUGH_BATCHES * self.estimator.batch_size, enough)
         return other
 
     def tensor(self, X: np.ndarray) -> Tensor:
@@ -95,7 +96,7 @@ class Valuation:
         for rows in self._chunks(X, 0, sample.n):
             table[sample.order[rows]] = self.choices(X, rows).probabilities[0].T.cpu().numpy()
         if self._shortlists is None or sample.candidates is None:
-            return table / table.sum(1, keepdims=True)
+            return np.divide(table, table.sum(1, keepdims=True), out=table)
         own, rows = self._shortlists, sample.order.argsort()
         places, filled = (each.cpu().numpy().T[rows] for each in (own.places, own.filled))
         sizes = sample.candidates.sizes[rows]
