@@ -1,11 +1,9 @@
 """Measure how much a report sees, against peers, and how long it takes.
 
-    python benchmarks/answers.py context [--seeds 1]
-    python benchmarks/answers.py blind [--seeds 400]
-    python benchmarks/answers.py econml
-    python benchmarks/answers.py speed
-
-The last also runs under release 0.1.0.
+python benchmarks/answers.py context [--seeds 1]
+python benchmarks/answers.py blind [--seeds 100]
+python benchmarks/answers.py econml
+python benchmarks/answers.py speed
 """
 
 import argparse
@@ -14,6 +12,7 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression
 
@@ -54,22 +53,61 @@ def _logs(trial) -> Logs:
     return Logs(trial.contexts, trial.arms, trial.outcomes, trial.chances, costs=costs)
 
 
+@dataclass(frozen=True)
+class Null:
+    """A log whose baseline depends strongly on the context, and whose `effects` do not.
+
+    Action a costs a. The effects are in proportion to the costs, which is the worst case: every
+    policy is then as good as its context-free rival, where it would otherwise lose to it. With a
+    share of `buyers`, the outcome is their lognormal spending, and the effects add to that share.
+    """
+
+    effects: tuple[float, ...] = (0, 0.5)
+    shares: tuple[float, ...] | None = None
+    targeting: float = 0.0
+    buyers: float = 0.0
+    cluster: int = 1
+
+    def logs(self, seed: int, n: int = 3000) -> Logs:
+        rng, A, groups = (
+            np.random.default_rng(seed),
+            len(self.effects),
+            np.arange(n) // self.cluster,
+        )
+        x = rng.normal(size=(n, 4))[groups]
+        logits = np.log(self.shares or np.ones(A)) + self.targeting * np.outer(x[:, 0], range(A))
+        chances = 0.05 / A + 0.95 * softmax(logits, axis=1)
+        taken = rng.multinomial(1, chances).argmax(1)[groups]
+        y = 2 * x[:, 0] + x[:, 1] ** 2 + rng.normal(size=n) + rng.normal(size=n)[groups]
+        y += np.take(self.effects, taken)
+        if self.buyers:
+            buys = rng.random(n) < 2 * self.buyers * expit(2 * x[:, 0]) + np.take(
+                self.effects, taken
+            )
+            y = buys * rng.lognormal(0, 1.2, n)
+        given = groups if self.cluster > 1 else None
+        return Logs(x, taken, y, chances, costs={"c": np.arange(A)}, groups=given)
+
+
+NULLS = {
+    "two actions": Null(),
+    "no effect": Null((0, 0, 0)),
+    "three actions": Null((0, 0.4, 0.8)),
+    "12 actions": Null(tuple(np.arange(12) / 10)),
+    "targeting logger": Null(targeting=1.5),
+    "clusters": Null(cluster=10),
+    "revenue": Null((0, 0.1), buyers=0.15),
+    "revenue, few controls": Null((0, 0.1), shares=(0.1, 0.9), buyers=0.15),
+    "revenue, few treated": Null((0, 0.1), shares=(0.9, 0.1), buyers=0.15),
+    "rare revenue, few controls": Null((0, 0.02), shares=(0.1, 0.9), buyers=0.02),
+}
+
+
 def blind(seeds: int) -> None:
-    """How often it is shown where context changes no effect, and the candidates are as good as
-    their blind rivals. That is the worst case, since any other candidate loses on them."""
-    for name, effects in ("one line", [0, 0.2, 0.4]), ("no effect at all", [0, 0, 0]):
-        rng, shown = np.random.default_rng(0), 0
-        for _ in range(seeds):
-            x, taken = rng.normal(size=(3000, 4)), rng.integers(3, size=3000)
-            y = 2 * x[:, 0] + np.take(effects, taken) + rng.normal(size=3000)
-            shown += evaluate(FIVE, Logs(x, taken, y, 1 / 3, costs={"c": [0, 1, 2]})).context_helped
+    """How often `learn` shows that context helps, where context changes no effect."""
+    for name, world in NULLS.items():
+        shown = sum(learn(world.logs(seed), seed=seed).context_helped for seed in range(seeds))
         print(f"{name}: {shown} of {seeds}", flush=True)
-    rng, shown, two = np.random.default_rng(0), 0, [Steps((cut,)) for cut in np.linspace(-1, 1, 5)]
-    for _ in range(seeds):
-        x, taken = rng.normal(size=(3000, 4)), rng.integers(2, size=3000)
-        y = 2 * x[:, 0] + 0.5 * taken + rng.normal(size=3000)
-        shown += evaluate(two, Logs(x, taken, y, 0.5, costs={"c": [0, 1]})).context_helped
-    print(f"two actions: {shown} of {seeds}")
 
 
 def econml(seeds: int) -> None:
@@ -115,4 +153,4 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--seeds", type=int)
     arguments = parser.parse_args()
-    studies[arguments.study](arguments.seeds or (400 if arguments.study == "blind" else 1))
+    studies[arguments.study](arguments.seeds or (100 if arguments.study == "blind" else 1))

@@ -1,65 +1,109 @@
-"""A test of whether context helps: whether any candidate beats the best context-free policy.
+"""A test of whether context helps: whether some policy beats the best context-free policy.
 
-Under the null hypothesis no candidate gains on its context-free rival, so no weighted mean of the
-candidates' gains is positive. The main test is on one such mean. Each candidate is weighted by the
-share of its decisions that context changes, which does not depend on the held-out outcomes. The
-rest of the error goes to tests of the single candidates, which find one good candidate among poor
-ones. Each of the two families has a max-t correction.
+Under the null hypothesis no policy gains, on any outcome, on the best context-free policy whose
+known costs are no higher. So no weighted mean of such gains is positive. The test takes two looks,
+which share its error by Bonferroni's inequality.
+
+The first look is at the held-out rows. It tests the candidates' mean gain, in which each is
+weighted by the share of its decisions that context changes, and also the candidates singly, to find
+a good one among poor ones. If it shows nothing, the second look tests the mean of that gain and of
+the one from `sequential` validation on the training rows. No weight depends on a judged outcome.
 """
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from pymoo_offpolicy.evaluation.estimands import GainOverRival, PooledGain
 from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.evaluation.passes import EvaluationPasses
+from pymoo_offpolicy.evaluation.sequential import can_validate, sequential_gains
 from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.joint import max_t_level
 
+FIRST_SHARE = 0.2
+"""The share of the error that the first look gets, where there can be a second."""
 POOL_SHARE = 0.85
-"""The share of the error that the test of the pooled gains gets."""
+"""The share of the first look's error that the test of the pooled gains gets."""
 POWER = 0.8
 """The power for which the required number of rows is calculated."""
 
 
-def heterogeneity_test(
-    pools: Mapping[Objective, MeanSummary],
-    total_weight: float,
-    singles: Sequence[MeanSummary],
-    rows: int,
-    error: float,
-) -> tuple[bool, pd.DataFrame]:
-    """Test for a gain from context, and say how large a log would show one.
+class HeterogeneityTest(NamedTuple):
+    """Whether a gain is `shown`, a `table` by objective, and how many `training_rows` were used.
 
-    Args:
-        pools: for each objective, the weighted sum of the candidates' gains.
-        total_weight: the sum of the weights, which turns that sum into a mean.
-        singles: each candidate's gain on each objective.
-        rows: the number of rows behind these summaries.
-        error: the probability of a false positive.
-
-    Returns:
-        Whether a gain is shown, and a table by objective. Its `diff` is the mean gain in the user's
-        sign; `plausible` is that gain or one standard error, whichever is larger; and `rows` is the
-        size of a log in which the test would find the plausible gain with probability `POWER`.
+    The table's `diff` is the mean gain in the user's sign; `plausible` is that gain or one standard
+    error, whichever is larger; and `rows` is the number of held-out rows with which the test would
+    find the plausible gain with probability `POWER`.
     """
-    share = POOL_SHARE if len(singles) > len(pools) else 1.0
-    shown = _any_positive(list(pools.values()), share * error)
-    shown = shown or (share < 1 and _any_positive(singles, (1 - share) * error))
-    table = {}
-    for objective, pool in pools.items():
-        statistic = pool.below[0]
-        plausible = max(pool.value, statistic.standard_error)
-        margin = pool.value - statistic.lower_bound(share * error / len(pools))
-        detectable = margin + ndtri(POWER) * statistic.standard_error
-        needed = rows * (detectable / plausible) ** 2 if plausible else np.inf
-        mean = objective.sign * pool.value / total_weight
-        table[objective.name] = mean, plausible / total_weight, needed
-    columns = ["diff", "plausible", "rows"]
-    return shown, pd.DataFrame.from_dict(table, "index", float, columns).rename_axis("objective")
+
+    shown: bool
+    table: pd.DataFrame
+    training_rows: int
 
 
-def _any_positive(summaries: Sequence[MeanSummary], error: float) -> bool:
+def heterogeneity_test(passes: EvaluationPasses, rows: int) -> HeterogeneityTest:
+    """Test for a gain from context, in `passes` over so many held-out `rows`."""
+    names = tuple(each.name for each in passes.candidates)
+    uses = {name: passes.totals[name].context_use / passes.totals[name].rows for name in names}
+    personal, total = [name for name in names if uses[name]], sum(uses.values())
+    objectives = passes.estimated if personal else []
+    pools = {o: passes.least(PooledGain(names, o, 0)) for o in objectives}
+    singles = [passes.least(GainOverRival(name, o, 0)) for name in personal for o in objectives]
+    error, twice = 1 - passes.config.confidence, bool(pools) and can_validate(passes)
+    first = error * (FIRST_SHARE if twice else 1)
+    level, used = first * (POOL_SHARE if len(personal) > 1 else 1), 0
+    shown = _any_positive(list(pools.values()), level)
+    shown = shown or (level < first and _any_positive(singles, first - level))
+    if twice and not shown:
+        gains, used = sequential_gains(passes, total)
+        # A row counts by the root of the number of rows that fitted its policy, on average.
+        worth = np.sqrt(used / 2 / len(passes.config.parts[-1]))
+        pools |= {o: _combined(o, pools[o], gain, worth) for o, gain in gains.items()}
+        shown = _any_positive(list(pools.values()), level := error - first)
+    table = {o.name: _figures(o, pool, level / len(pools)) for o, pool in pools.items()}
+    frame = pd.DataFrame.from_dict(table, "index", float, ["diff", "plausible", "rows"])
+    frame = (frame / [total, total, 1 / rows]).rename_axis("objective")
+    return HeterogeneityTest(shown, frame, used)
+
+
+def _combined(
+    objective: Objective, held_out: MeanSummary, training: MeanSummary, worth: float
+) -> MeanSummary:
+    """Average two gains, each a minimum over rivals. A `training` row has this relative `worth`.
+
+    Where the outcome's range is extrapolated, the extra cluster of Gaffke's bound lies no further
+    out than the furthest that was seen on either side. Context changes decisions in both
+    directions, so that covers the tail, where the extrapolated one would leave no power.
+    """
+    training = replace(training, weight=worth * training.weight)
+    pairs = [
+        MeanSummary.merged(replace(held_out, below=(ours,)), replace(training, below=(theirs,)))
+        for ours, theirs in product(held_out.below, training.below)
+    ]
+    combined = MeanSummary.minimum(pairs, 1)
+    if not objective.approximate or np.isinf(objective.ends).any():
+        return combined
+    below = [
+        replace(each, support_bound=max(each.support_bound, -np.abs(each.deviations).max()))
+        for each in combined.below
+    ]
+    return replace(combined, below=tuple(below))
+
+
+def _figures(objective: Objective, pool: MeanSummary, alpha: float) -> tuple[float, float, float]:
+    """Give the gain, a plausible one, and the factor by which the log must grow to show that."""
+    statistic = pool.below[0]
+    plausible = max(pool.value, statistic.standard_error)
+    detectable = pool.value - statistic.lower_bound(alpha) + ndtri(POWER) * statistic.standard_error
+    factor = (detectable / plausible) ** 2 if plausible else np.inf
+    return objective.sign * pool.value, plausible, factor
+
+
+def _any_positive(summaries: list[MeanSummary], error: float) -> bool:
     alpha = max_t_level([each.below[0] for each in summaries], error)
     return any(each.lower(alpha) > 0 for each in summaries)

@@ -27,6 +27,7 @@ from pymoo_offpolicy.evaluation.estimands import (
     PolicyEstimand,
     PooledGain,
     SubgroupEstimand,
+    Summaries,
     Value,
     subgroup_of,
 )
@@ -37,6 +38,7 @@ from pymoo_offpolicy.evaluation.probabilities import check_held_out
 from pymoo_offpolicy.evaluation.subgroups import FEWEST_CLUSTERS, subgroups_of
 from pymoo_offpolicy.evaluation.unpersonalised import unpersonalised_rankings
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.stats.intervals import MeanSummary
 
 
 class EvaluationPasses:
@@ -53,6 +55,8 @@ class EvaluationPasses:
             unless it is the logger.
         rivals: the indices of the context-free rivals in `GainOverRival`.
         subgroups: those that have enough of the current logger's rows to be estimated.
+        nuisances, training_nuisances: the models for the held-out rows, and for the training rows
+            if those were split from the same log and are not older.
         summaries: those of all estimands, revised for drift.
         held_out: the same on the held-out rows alone, before that revision.
         totals, explanations: as in `BlockScores`.
@@ -122,6 +126,7 @@ class EvaluationPasses:
         self.held_out = nested[0]
         self.latest = windows[0].label if windows else None
         older = earlier if earlier and earlier.precedes(first) else None
+        self.training_nuisances: Nuisances | None = None
         if earlier:
             fixed = self._with_training(scorer, fixed, older=older is not None)
         if older:
@@ -144,6 +149,16 @@ class EvaluationPasses:
         if self.baseline == LOGGING:
             return FromLogger(name, objective)
         return FromReference(name, objective, len(self.references) - 1)
+
+    def rivals_from(self, summaries: Summaries) -> Rivals:
+        """Give the rivals with their values in `summaries`. Each block fills in their tables."""
+        values = {o: [summaries[Value(c.name, o)] for c in self.constants] for o in self.estimated}
+        return Rivals(np.empty(0), values)
+
+    def least(self, gain: GainOverRival | PooledGain) -> MeanSummary:
+        """Summarise a `gain` over the best context-free rival: the least over all the rivals."""
+        summaries = [self.summaries[replace(gain, rival=rival)] for rival in self.rivals]
+        return MeanSummary.minimum(summaries, self.tried)
 
     def _candidate(self, name: Hashable, policy: Any) -> Candidate:
         """Find the loggers that a policy was fitted on, and refuse it if that leaves no rows."""
@@ -195,13 +210,7 @@ class EvaluationPasses:
             estimands += [FromMarginal(name, objective) for name in names]
             estimands += [GainOverRival(n, objective, r) for n in names for r in self.rivals]
             estimands += [PooledGain(names, objective, r) for r in self.rivals]
-        tables = np.empty(0)  # Each block fills them in.
-        rivals = [
-            Rivals(
-                tables, {o: [own[Value(c.name, o)] for c in self.constants] for o in self.estimated}
-            )
-            for own in constants.summaries
-        ]
+        rivals = [self.rivals_from(own) for own in constants.summaries]
         explained = self.first_pass.first_block
         return replace(
             scorer,
@@ -229,6 +238,7 @@ class EvaluationPasses:
         ]
         model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)
         nuisances = replace(self.nuisances, rows=len(training), outcome_model=model)
+        self.training_nuisances = None if older else nuisances
         # A fitted policy must not be asked about these rows, so the logger fills its place.
         references = [each if each.fixed else Candidate(LOGGING, None) for each in self.references]
         scorer = BlockScorer(nuisances, self.constants, estimands, references)

@@ -45,8 +45,9 @@ class EvaluationResult:
         blind: for each candidate and estimated objective, the `diff`, with bounds, from the best
             mixture of constant actions whose known costs are no higher.
         context: the same, from dealing out the candidate's own shares of actions at random.
-        context_helped: whether one test, pooled over the candidates, shows a gain over `blind`'s
-            rivals. It errs with a chance of its own, 1 − `confidence`.
+        context_helped: whether one test shows that some policy, not necessarily a candidate, gains
+            on `blind`'s rivals. It errs with a chance of its own, 1 − `confidence`.
+        context_rows: the rows behind that answer. Any beyond `rows` are training rows.
         pooled: by objective, that test's mean `diff`, a gain that is `plausible`, and the `rows`
             that would show it.
         shares: policies × actions, how often each is taken.
@@ -89,6 +90,7 @@ class EvaluationResult:
     blind: pd.DataFrame
     context: pd.DataFrame
     context_helped: bool
+    context_rows: int
     pooled: pd.DataFrame
     shares: pd.DataFrame
     diagnostics: pd.DataFrame

@@ -37,7 +37,7 @@ from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.passes import EvaluationPasses
 from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.evaluation.subgroups import subgroups_of
-from pymoo_offpolicy.stats.intervals import Interval, MeanSummary, joint_level
+from pymoo_offpolicy.stats.intervals import Interval, joint_level
 from pymoo_offpolicy.stats.mixtures import matched_by_mixture
 from pymoo_offpolicy.tables.requests import RequestEncoding
 
@@ -54,7 +54,6 @@ class Tabulation:
     def __init__(self, passes: EvaluationPasses, share: float = 1.0) -> None:
         self.passes, config = passes, passes.config
         self.names = [each.name for each in passes.candidates]
-        self._tried = passes.tried
         # The gains over a candidate's rivals get one interval, on their minimum, under index 0.
         summaries = {
             estimand: summary
@@ -62,8 +61,8 @@ class Tabulation:
             if not isinstance(estimand, GainOverRival | PooledGain) and not subgroup_of(estimand)
         }
         for name, objective in product(self.names, passes.estimated):
-            gain = partial(GainOverRival, name, objective)
-            summaries[gain(0)] = self._least(gain)
+            gain = GainOverRival(name, objective, 0)
+            summaries[gain] = passes.least(gain)
         main = {
             of(name, objective)
             for of in (Value, FromLogger, passes.from_baseline)
@@ -71,7 +70,7 @@ class Tabulation:
             for objective in passes.measures
         }
         # Screening picks constant actions by their outcomes, so the error covers all those tried.
-        screened = max(len(passes.constants), 1) / self._tried
+        screened = max(len(passes.constants), 1) / passes.tried
         error, self._intervals = 1 - config.confidence, dict[Estimand, Interval]()
         families = [
             ({e: s for e, s in summaries.items() if e in main}, share * TABLE_SHARE),
@@ -131,7 +130,7 @@ class Tabulation:
         constant_table.insert(1, "action", labels)
         options, rows_used = self.names + ([] if logs.n_slots else constants), self._rows_used()
         rows = int(rows_used.max().sum())
-        helped, pooled = self._heterogeneity(rows)
+        test = heterogeneity_test(passes, rows)
         totals = [passes.totals[name] for name in self.names]
         shares = {name: (own := passes.totals[name].actions) / own.sum() for name in names}
         return EvaluationResult(
@@ -161,8 +160,9 @@ class Tabulation:
             ),
             blind=self._differences(self.names, passes.estimated, partial(GainOverRival, rival=0)),
             context=self._differences(self.names, passes.estimated, FromMarginal),
-            context_helped=helped,
-            pooled=pooled,
+            context_helped=test.shown,
+            context_rows=rows + test.training_rows,
+            pooled=test.table,
             shares=_by_policy(shares, choices),
             diagnostics=self._diagnostics(),
             explanations=passes.explanations,
@@ -173,11 +173,6 @@ class Tabulation:
             ),
             moved=passes.moved,
         )
-
-    def _least(self, gain: Callable[[int], GainOverRival | PooledGain]) -> MeanSummary:
-        """Summarise the gain over the best context-free rival: the least over all the rivals."""
-        summaries = [self.passes.summaries[gain(rival)] for rival in self.passes.rivals]
-        return MeanSummary.minimum(summaries, self._tried)
 
     def _figures(
         self, names: Sequence[Hashable], objectives: Sequence[Objective], of: EstimandOf
@@ -208,16 +203,6 @@ class Tabulation:
         labels = [reference for reference in references for _ in product(names, objectives)]
         table.insert(0, "reference", pd.Series(labels, dtype=object))
         return table
-
-    def _heterogeneity(self, rows: int) -> tuple[bool, pd.DataFrame]:
-        passes = self.passes
-        uses = {n: passes.totals[n].context_use / passes.totals[n].rows for n in self.names}
-        personal = [name for name, use in uses.items() if use]
-        objectives = passes.estimated if personal else []
-        pools = {o: self._least(partial(PooledGain, tuple(self.names), o)) for o in objectives}
-        singles = [self._least(partial(GainOverRival, n, o)) for n in personal for o in objectives]
-        error = 1 - passes.config.confidence
-        return heterogeneity_test(pools, sum(uses.values()), singles, rows, error)
 
     def _rows_used(self) -> pd.DataFrame:
         """Count each logger's rows that judge each policy: none of one that was only trained on."""

@@ -23,15 +23,17 @@ def worth_personalising(report: EvaluationResult) -> Section:
         reason = reason if len(gains) else "All objectives are known costs."
         return Section(title, [reason], answer="Not tested.")
     if report.context_helped:
+        finding = f"One test shows a gain over {rival}. {_basis(report)} "
         row = _clearest(gains)
-        finding = (
-            f"One test, pooled over the candidates, shows a gain over {rival}. It is clearest for "
-            f"{row.policy.item()}, which changes {changes(row)}."
-        )
-        if row.verdict.item() != "better":
+        if row.verdict.item() == "better":
             finding += (
-                " That interval still admits no gain, because it must hold together with all the "
-                "others, while the test asks a single question."
+                f"The gain is clearest for {row.policy.item()}, which changes {changes(row)}."
+            )
+        else:
+            finding += (
+                "No single candidate's gain is shown, because its interval rests on the held-out "
+                "rows and must hold together with all the others. The nearest is "
+                f"{row.policy.item()}, which changes {changes(row)}."
             )
         return Section(title, [finding], answer="Yes.")
 
@@ -40,7 +42,7 @@ def worth_personalising(report: EvaluationResult) -> Section:
         for each in report.objectives
         if not each.known
     ]
-    finding = f"No gain from context is shown over {rival}."
+    finding = f"No gain from context is shown over {rival}. {_basis(report)}"
     if len(statements) > 1:
         finding += (
             f" Each outcome is compared with the {report.rival} that is best for that outcome "
@@ -57,6 +59,14 @@ def worth_personalising(report: EvaluationResult) -> Section:
             )
             return Section(title, [finding], statements, answer="Not for any outcome alone.")
     return Section(title, [finding], statements, answer="Not shown.")
+
+
+def _basis(report: EvaluationResult) -> str:
+    """Say which policies and rows the test of a gain from context rests on."""
+    sentence = f"The test pools the candidates on {report.rows:,} rows"
+    if training := report.context_rows - report.rows:
+        sentence += f", and simpler rules that were validated in turn on {training:,} training rows"
+    return f"{sentence}."
 
 
 def _ruled_out(report: EvaluationResult, objective: str, gains: pd.DataFrame) -> str:
