@@ -77,8 +77,8 @@ def _combined(
     """Average two gains, each a minimum over rivals. A `training` row has this relative `worth`.
 
     Where the outcome's range is extrapolated, the extra cluster of Gaffke's bound lies no further
-    out than the furthest that was seen on either side. Context changes decisions in both
-    directions, so that covers the tail, where the extrapolated one would leave no power.
+    out than the furthest that was seen on either side. A gain from context has both tails of
+    the outcome on both sides, and their extrapolation would leave the test no power on revenue.
     """
     training = replace(training, weight=worth * training.weight)
     pairs = [

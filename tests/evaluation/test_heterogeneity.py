@@ -1,0 +1,132 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pymoo_offpolicy import Logs, evaluate
+from pymoo_offpolicy.evaluation import sequential
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome
+from pymoo_offpolicy.reports.evaluation import report_on
+
+N = 3000
+
+
+@dataclass(frozen=True)
+class Above:
+    """Treats where one feature is positive."""
+
+    feature: int
+
+    def predict_proba(self, contexts):
+        return np.eye(2)[1 * (np.asarray(contexts)[:, self.feature] > 0)]
+
+
+def draw(seed=0, slope=1.0, lift=0.5, sign=1, propensities=0.5, n=N, **options):
+    """The baseline depends on the first feature, and the effect on the second, by this `slope`."""
+    rng = np.random.default_rng(seed)
+    x, taken = rng.normal(size=(n, 3)), rng.integers(2, size=n)
+    y = sign * (2 * x[:, 0] + taken * (lift + slope * x[:, 1]) + rng.normal(size=n))
+    options = {"costs": {"c": [0, 1]}, "maximize": sign > 0} | options
+    return Logs(x, taken, y, propensities, **options)
+
+
+def report(logs, feature=2, split=True, **options):
+    """Report as `learn` does, on a candidate that by default heeds a feature without effect."""
+    training, held_out = logs.split(seed=0)
+    config = EvaluationConfig(held_out, training=training, split=split, **options)
+    return report_on({"p": Above(feature)}, config)
+
+
+def words(report):
+    return " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"sign": -1},
+        {"costs": None, "lift": 0},
+        {"groups": np.arange(N) // 3},
+        {"weights": 1 + np.arange(N) % 3},
+    ],
+    ids=["plain", "minimised", "no costs", "groups", "weights"],
+)
+def test_training_rows_show_a_gain_that_no_candidate_has(options):
+    found = report(draw(**options))
+    assert found.context_helped
+    assert found.context_rows == N
+    assert found.blind.diff_lower[0] < 0 < found.blind.diff_upper[0]
+    assert found.pooled["diff"].iloc[0] * options.get("sign", 1) > 0.05
+    assert "2,100 training rows. No single candidate's gain is shown" in words(found)
+
+
+def test_a_clear_answer_needs_no_training_rows():
+    found = report(draw(), feature=1)
+    assert (found.context_helped, found.context_rows) == (True, 900)
+    assert "on 900 rows. The gain is clearest for p" in words(found)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: report(draw(times=np.arange(N))),
+        lambda: report(draw(propensities="estimate")),
+        lambda: report(draw(), split=False),
+        lambda: evaluate(Above(2), draw()),
+    ],
+    ids=["older", "estimated", "separate test", "evaluate"],
+)
+def test_training_rows_that_cannot_serve_are_not_used(make):
+    found = make()
+    assert (found.context_helped, found.context_rows) == (False, found.rows)
+
+
+def test_a_constant_effect_on_a_strong_baseline_is_seldom_taken_for_a_gain():
+    assert sum(report(draw(seed, 0, n=600), feature=0).context_helped for seed in range(40)) <= 4
+
+
+def test_a_gain_through_an_action_that_is_not_allowed_does_not_count():
+    rng = np.random.default_rng(0)
+    x, taken = rng.normal(size=(N, 3)), rng.integers(3, size=N)
+    logs = Logs(x, taken, 2 * (taken == 2) * x[:, 1] + rng.normal(size=N), 1 / 3)
+
+    class Two:
+        def predict_proba(self, contexts):
+            return np.eye(3)[1 * (contexts[:, 2] > 0)]
+
+    training, held_out = logs.split(seed=0)
+    for allowed, helped in (None, True), (np.array([True, True, False]), False):
+        config = EvaluationConfig(held_out, training=training, split=True, allowed=allowed)
+        assert report_on({"p": Two()}, config).context_helped == helped
+
+
+def test_treating_the_cheap_rows_is_a_gain_from_context():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(N, 3)), columns=["a", "b", "c"])
+    frame["price"], taken = rng.choice([1.0, 9.0], N), rng.integers(2, size=N)
+    logs = Logs(frame, taken, taken + rng.normal(size=N), 0.5, costs={"cost": [0, "price"]})
+    assert report(logs).context_helped
+
+
+def test_a_rule_is_not_swayed_by_the_actions_of_its_own_fold_or_of_later_ones():
+    logs, costs = draw(), np.tile([0.0, 1], (N, 1))
+    clusters = logs._block.clusters
+    folds, objective = clusters.folds(sequential.FOLDS), report(logs).objectives[0]
+    y, tables = logs.rewards[:, 0], []
+    for actions in logs.actions, np.where(folds < 6, logs.actions, 1 - logs.actions):
+        outcome = EstimatedOutcome.of(objective, y, actions, clusters)
+        block = Logs(logs.contexts, actions, y, 0.5)
+        tables.append(sequential._sequential_policy(block, outcome, folds, costs))
+    same = (tables[0] == tables[1]).all(axis=1)
+    assert same[(folds >= sequential.WARM_UP) & (folds <= 6)].all()
+    assert not same[folds == 9].all()
+
+
+def test_a_long_log_lends_a_sample_of_its_training_rows(monkeypatch):
+    monkeypatch.setattr(sequential, "MOST_ROWS", 1000)
+    found = report(draw())
+    assert found.context_helped
+    assert found.context_rows == 1900
