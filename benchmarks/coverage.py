@@ -6,6 +6,7 @@ Each world has a few kinds of context and, unless it says otherwise, three actio
 on three fixed policies, two rewards and a known cost. It counts as covered only if every interval
 holds the truth: those of the table, of the constant actions, and of both comparisons with policies
 that ignore the context. The propensities are right by construction, so their audit is skipped.
+The intervals of subgroups are counted by themselves.
 """
 
 import argparse
@@ -68,7 +69,7 @@ class Lookup:
     probabilities: np.ndarray
 
     def predict_proba(self, contexts: np.ndarray) -> np.ndarray:
-        return self.probabilities[contexts[:, 0].astype(int)]
+        return self.probabilities[np.asarray(contexts)[:, 0].astype(int)]
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,10 @@ class World:
     """Whether an action that the logger never takes in a kind of context is unavailable there."""
     prices: np.ndarray | None = None
     """Each kind's mean price of the last action, which then differs log-normally by row."""
+    kept: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
+    """From kinds, actions and rewards, each row's chance of being logged. Its inverse is logged."""
+    subgroups: np.ndarray | None = None
+    """Each kind's subgroup."""
 
     @property
     def costs(self) -> np.ndarray:
@@ -133,16 +138,37 @@ class World:
         if not self.copies:
             actions = rng.multinomial(1, self.logger[kinds]).argmax(axis=1)
             rewards = self.noise(rng, self.means[kinds, actions])
+        grouped, weights = len(groups) > count, None
+        if self.kept is not None:
+            chances = self.kept(kinds, actions, rewards)
+            rows = rng.random(len(kinds)) < chances
+            kinds, actions, rewards, groups = (x[rows] for x in (kinds, actions, rewards, groups))
+            weights = 1 / chances[rows]
         forms = {"distribution": self.logger[kinds], "estimate": "estimate"}
-        return Logs(
-            contexts[groups],
-            actions,
-            rewards,
-            forms.get(self.given, self.logger[kinds, actions]),
-            n_actions=self.logger.shape[1],
-            costs={"cost": costs},
-            available=self.logger[kinds] > 0 if self.on_offer else None,
-            groups=groups if len(groups) > count else None,
+        propensities = forms.get(self.given, self.logger[kinds, actions])
+        if self.subgroups is None:
+            return Logs(
+                contexts[groups],
+                actions,
+                rewards,
+                propensities,
+                n_actions=self.logger.shape[1],
+                costs={"cost": costs},
+                available=self.logger[kinds] > 0 if self.on_offer else None,
+                groups=groups if grouped else None,
+                weights=weights,
+            )
+        table = pd.DataFrame(np.c_[contexts[groups], rewards], columns=["x1", "x2", "y1", "y2"])
+        return Logs.from_frame(
+            table.assign(action=actions, part=self.subgroups[kinds], group=groups, weight=weights),
+            context=["x1", "x2"],
+            action="action",
+            propensity=propensities,
+            maximize=["y1", "y2"],
+            costs={"cost": dict(enumerate(self.costs))},
+            group="group" if grouped else None,
+            weight=None if weights is None else "weight",
+            subgroups="part",
         )
 
     def value(self, probabilities: np.ndarray) -> pd.Series:
@@ -191,6 +217,19 @@ class World:
             others += [(report.context, same_shares), (report.blind, best_blind)]
         return in_table, in_table or any(missed(*each) for each in others)
 
+    def misses_in_subgroups(self, report: Report) -> bool:
+        """Whether any interval of a subgroup misses the truth."""
+        tables = {name: each.probabilities for name, each in self.policies.items()}
+        tables |= {f"always {a}": row for a, row in enumerate(np.eye(self.logger.shape[1]))}
+        figures, holds = pd.concat([report.subgroups, report.constant_subgroups]), []
+        for (name, label), rows in figures.groupby(["policy", "subgroup"]):
+            part = replace(self, frequencies=self.frequencies * (self.subgroups == label))
+            value = part.value(tables.get(name, self.logger)).to_numpy()
+            change = value - part.value(self.logger).to_numpy()
+            holds += [rows.lower - 1e-9 <= value, value <= rows.upper + 1e-9]
+            holds += [rows.diff_lower - 1e-9 <= change, change <= rows.diff_upper + 1e-9]
+        return not np.all(holds)
+
     def aipw_widths(self, logs: Logs) -> np.ndarray:
         """policies × rewards: the widths of single normal 95% intervals on doubly robust scores,
         with a mean for each kind and action, taking rows as independent and support as full."""
@@ -200,7 +239,10 @@ class World:
             chosen = policy.predict_proba(logs.contexts)
             weights = chosen[np.arange(len(logs)), logs.actions] / logs.logged_propensities
             direct = np.einsum("na,nam->nm", chosen, self.means[kinds])
-            widths.append((direct + weights[:, None] * residuals).std(axis=0))
+            scores = direct + weights[:, None] * residuals
+            counts = np.ones(len(logs)) if logs.weights is None else logs.weights
+            deviations = counts * (scores - np.average(scores, 0, counts)).T / counts.mean()
+            widths.append(deviations.std(axis=1))
         return 2 * norm.isf(0.025) * np.array(widths) / np.sqrt(len(logs))
 
 
@@ -216,6 +258,15 @@ def many(actions: int) -> dict[str, np.ndarray]:
     """Actions that are all nearly as good, under an uneven logger."""
     wave = np.cos(np.arange(KINDS)[:, None] + 2 * np.arange(actions))
     return {"logger": softmax(wave, axis=1), "means": 0.4 + 0.1 * np.stack([wave, -wave], -1)}
+
+
+def by_kind(chances: np.ndarray) -> Callable[..., np.ndarray]:
+    return lambda kinds, actions, rewards: chances[kinds]
+
+
+def events_and(share: float) -> Callable[..., np.ndarray]:
+    """Keep every row in which either reward is 1, and this share of the others."""
+    return lambda kinds, actions, rewards: np.where(rewards.any(axis=1), 1, share)
 
 
 RARE_ACTION = np.tile([0.49, 0.49, 0.02], (KINDS, 1))
@@ -234,6 +285,9 @@ HALVES = in_first_kind([0.998, 0.002], np.full((KINDS, 2), 0.5))
 GREEDY = 0.9 * np.eye(3)[MEANS[..., 0].argmax(axis=1)] + 0.1 / 3
 ON_OFFER = np.where(np.arange(KINDS)[:, None] < 4, [0, 0.5, 0.5], UNIFORM)
 VILLAGES = {"rows": 1440, "group_sizes": np.full(KINDS, 12), "size_tail": 2}
+CLICKS = {"rows": 30_000, "means": MEANS / 90, "kept": events_and(0.02)}
+SURVEY = {"rows": 5000, "kept": by_kind(np.geomspace(0.02, 1, KINDS))}
+THIRDS = np.arange(KINDS) % 3
 WORLDS = {
     "easy": World(),
     "easy, 10,000 rows": World(rows=10_000),
@@ -299,6 +353,43 @@ WORLDS = {
     "the shift, and an action is dropped": World(
         logger=np.tile([0.5, 0.5, 0], (KINDS, 1)), earlier=World(means=MEANS - 0.1)
     ),
+    "weights: clicks, and 2% of the rest": World(**CLICKS),
+    "weights: 50 clicks, and 1% of the rest": World(
+        rows=20_000, means=MEANS / 400, kept=events_and(0.01)
+    ),
+    "weights: clicks, estimated propensities": World(**CLICKS, logger=CONFOUNDED, given="estimate"),
+    "weights: clicks, in groups": World(**CLICKS, group_sizes=np.full(KINDS, 20), copies=False),
+    "weights: a tenth of one action": World(
+        rows=3000, kept=lambda kinds, actions, rewards: np.where(actions == 2, 0.1, 1)
+    ),
+    "weights: a survey, from 1 to 50": World(**SURVEY, means=STEEP, noise=gaussian),
+    "weights: 5 rows stand for a tenth": World(
+        rows=2000, means=TRAP, kept=by_kind(np.r_[0.025, np.ones(KINDS - 1)])
+    ),
+    "weights: rare events in the heavy stratum": World(
+        rows=20_000,
+        means=MEANS * np.r_[0.6, np.full(KINDS - 1, 0.01)][:, None, None],
+        frequencies=first_kind(0.01),
+        kept=by_kind(np.r_[1, np.full(KINDS - 1, 0.01)]),
+    ),
+    "weights: two rounds": World(
+        **SURVEY, logger=GREEDY, earlier=World(**SURVEY, means=MEANS + 0.06)
+    ),
+    "subgroups: three": World(subgroups=THIRDS),
+    "subgroups: ten of 20 rows, normal noise": World(
+        rows=200, means=STEEP, noise=gaussian, subgroups=np.arange(KINDS)
+    ),
+    "subgroups: 2% with opposite outcomes, not a context": World(
+        means=TRAP,
+        frequencies=first_kind(0.02),
+        given="unlogged",
+        subgroups=np.arange(KINDS).clip(max=1),
+    ),
+    "subgroups: in uneven groups": World(**VILLAGES, copies=False, subgroups=THIRDS),
+    "subgroups: of thinned clicks": World(**CLICKS, subgroups=THIRDS),
+    "subgroups: two rounds": World(
+        logger=GREEDY, subgroups=THIRDS, earlier=World(means=MEANS + 0.06, subgroups=THIRDS)
+    ),
 }
 
 
@@ -310,7 +401,7 @@ def study(world: World, repeats: int, seed: int) -> dict[str, float]:
     for repeat in range(repeats):
         logs = world.logs(rng)
         report = report_on(world.policies, EvaluationConfig(logs))
-        missed.append(world.misses(report, logs))
+        missed.append([*world.misses(report, logs), world.misses_in_subgroups(report)])
         rewards = "policy != 'logging' and objective != 'cost'"
         unbounded.append(np.isinf(report.table.query(rewards)[["lower", "upper"]]).mean(axis=None))
         if repeat % 10 == 0:
@@ -318,9 +409,10 @@ def study(world: World, repeats: int, seed: int) -> dict[str, float]:
             rows = single.table.query(rewards)
             current = list(logs.loggers.values())[-1]
             ratios.append((rows.upper - rows.lower) / world.aipw_widths(current).ravel())
-    table, everything = 1 - np.mean(missed, axis=0)
+    table, everything, parts = 1 - np.mean(missed, axis=0)
     width = np.median(ratios, axis=0).max()
-    return {"all": everything, "table": table, "open": np.mean(unbounded), "width": width}
+    shares = {"all": everything, "table": table, "subgroups": parts, "open": np.mean(unbounded)}
+    return shares | {"width": width}
 
 
 if __name__ == "__main__":
@@ -334,4 +426,6 @@ if __name__ == "__main__":
         if any(word in name for word in arguments.only):
             found = study(world, arguments.repeats, arguments.seed)
             row = "{all:.1%} | {table:.1%} | {open:.0%} | {width:.2f}".format(**found)
+            if world.subgroups is not None:
+                name += f" (their intervals all hold in {found['subgroups']:.1%})"
             print(f"| {name} | {row} |", flush=True)

@@ -56,7 +56,9 @@ def section(report: Decision) -> Section:
     rows = _figures(report, names[0])
     columns = [[Cell("subgroup"), *map(Cell, _labels(rows))]]
     for each in report.objectives:
-        columns.append([Cell(each.name, f"({each.direction})"), *_forest(rows, each.name)])
+        # A known cost harms no subgroup, so its cells are not coloured.
+        cells = _forest(rows.assign(verdict="") if each.known else rows, each.name)
+        columns.append([Cell(each.name, f"({each.direction})"), *cells])
     harmful = some(each.subject for each in statements)
     answer = f"Yes, under {harmful}." if statements else "None is shown to be."
     return Section(title, [note], statements, list(zip(*columns, strict=True)), answer=answer)

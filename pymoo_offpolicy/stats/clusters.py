@@ -46,11 +46,13 @@ class Clusters:
 
     @cached_property
     def unseen_weight(self) -> float:
-        """The relative weight of a row outside the sample: Kish's design effect of the weights.
+        """The relative weight of a row outside the sample, Σw³ / Σw².
 
-        It is the expected weight of the row that stands for a decision drawn from the population.
+        It is the mean weight if each row counts by its share in the variance. So it is close to the
+        largest where a few heavy rows cause most of the variance, and skew the estimate.
         """
-        return 1.0 if self.relative_weights is None else self.mean(self.relative_weights)
+        w = self.relative_weights
+        return 1.0 if w is None else float(w @ w**2 / (w @ w))
 
     @cached_property
     def sizes(self) -> np.ndarray:
