@@ -1,8 +1,17 @@
 """Behaviour-policy models of the earlier loggers, which link their rows to the current logger's.
 
-An earlier logger's rows compare a policy with the model of that logger, and the current rows
-compare the model with the current logger. The model cancels in the sum, so its accuracy affects
-only an interval's width. It is a regression of the logged propensities, and sees no outcome.
+The assumption is that a change of logger may shift the level of an outcome, but not the effects of
+the actions: E[y | x, a, logger] = m(x, a) + c(logger), with the same distribution of contexts x.
+Then a difference between two policies is the same in every logger's rows, and for any policy b,
+
+    V(π) − V(current logger) = [V(π) − V(b)] + [V(b) − V(current logger)],
+
+where the earlier rows estimate the first bracket and the current rows the second (see `bridging`).
+If the effects did change, the result mixes the old and the new ones; `drift` tests for that.
+
+The comparator b is a model of the earlier logger, since the weights of such a policy are near 1 in
+that logger's rows. It cancels in the sum, so its accuracy affects only an interval's width. It is a
+regression of the log propensities on the context, and sees no outcome.
 """
 
 from dataclasses import dataclass, field

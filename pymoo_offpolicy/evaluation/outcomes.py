@@ -47,10 +47,11 @@ class EstimatedOutcome:
             same function of the context in every logger's rows.
         effects: n×A or 1×A, what each action adds to the level.
         logged_effects: n, the effect of each row's logged action.
-        mean_range: two arrays (n or 1), the lowest and the highest that any action's expected
-            outcome is taken to be. They stand in where the log says nothing about an action.
-        tails: how far below and above 0 (2) a new row's residual could lie, and the residuals'
-            standard deviation.
+        mean_range: two arrays (n or 1), the assumed bounds on E[y | x, a] for every action. They
+            give the Manski bounds where the log says nothing about an action.
+        residual_range: how far below and above 0 (2) a new row's residual y − q could lie: from
+            the highest forecast down to the objective's lower end, and from the lowest up to its
+            upper end. For an undeclared end, the residuals' own tail serves if it is nearer.
         unseen_shares: how heavy a new row at each end (2) could be, as in `thinning`.
     """
 
@@ -62,7 +63,7 @@ class EstimatedOutcome:
     effects: np.ndarray
     logged_effects: np.ndarray
     mean_range: tuple[np.ndarray, ...]
-    tails: tuple[np.ndarray, float]
+    residual_range: np.ndarray
     unseen_shares: np.ndarray | float = 1.0
 
     @classmethod
@@ -91,14 +92,13 @@ class EstimatedOutcome:
             extrapolated = np.isfinite(ends) & ~np.array(objective.declared)
             own = np.minimum(distances, np.abs(extremes(Tails.of(residuals))))
             distances = np.where(extrapolated, own, distances)
-        tails = distances, np.sqrt(clusters.variance(residuals))
         mean_range = _mean_range(objective, values, level)
         return cls(
-            objective, clusters, values, level, common_level, effects, logged, mean_range, tails
+            objective, clusters, values, level, common_level, effects, logged, mean_range, distances
         )
 
     def within(self, rows: Selection, entries: Selection, clusters: Clusters) -> Self:
-        """Keep only some `rows`, which form these `clusters`. The tails stay those of all rows."""
+        """Keep only some `rows`, which form these `clusters`. The ranges stay those of all rows."""
         fields = "values", "level", "common_level", "logged_effects"
         kept: dict = {name: rows_of(getattr(self, name), rows) for name in fields}
         mean_range = tuple(rows_of(end, rows) for end in self.mean_range)
@@ -121,15 +121,16 @@ class EstimatedOutcome:
 
     @cached_property
     def supports(self) -> list[np.ndarray]:
-        """The lowest and highest (2) residual of a new row, and the same for value less mean.
+        """The supports (2 each) that Gaffke's bound assumes for a new row's y − q and y − mean(y).
 
         A declared bound counts in full. An extrapolated one is shortened by the distance that the
         extreme of N normal values reaches, √(2 log N) standard deviations, since the variance
         already accounts for that. At least one standard deviation remains.
         """
         normal, supports = np.sqrt(2 * np.log(len(self.clusters))), []
-        mean, variance = self.clusters.mean(self.values), self.clusters.variance(self.values)
-        for distances, spread in self.tails, (np.abs(self.objective.ends - mean), variance**0.5):
+        value_range = np.abs(self.objective.ends - self.clusters.mean(self.values))
+        for distances, seen in (self.residual_range, self.residuals), (value_range, self.values):
+            spread = np.sqrt(self.clusters.variance(seen))
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
         return [self.unseen_shares * each for each in supports]

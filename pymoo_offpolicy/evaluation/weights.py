@@ -18,7 +18,7 @@ from pymoo_offpolicy.stats.importance import truncated
 GAP_LEVEL = 0.005
 """The level of the test for a mean weight that is too small, which reveals a gap in support."""
 INFLUENCE = 1.5
-"""A weight has weak overlap if one row with this multiple of it outweighs the weights' noise."""
+"""The factor by which one cluster's weights must stay below the standard deviation of their sum."""
 SLACK = 2
 """By how many standard errors a sum of weights may depart from its expectation through chance."""
 
@@ -71,17 +71,21 @@ class ImportanceWeights:
     def _split_off_weak_overlap(self, table: np.ndarray) -> WeakOverlap | None:
         """Find the rows and actions whose weight could pass a limit; set `ranges` and `bounded`.
 
-        The limit is the weight at which one more cluster would move the sum of the weights, in the
-        whole log, about as much as its standard deviation.
+        An action has weak overlap in a row if π(a | x) / floor(a | x) exceeds
+
+            limit = 1 + sd(Σ w) / (INFLUENCE × s),
+
+        where the sum runs over the whole log, and s is the number of rows of a new cluster that
+        share one action. Above that weight, a single new cluster would outweigh the sampling
+        error. For a part of a policy, its largest mass takes the place of the 1.
         """
         design, clusters = self.design, self.design.clusters
         noise = self.weights + self.unsupported - self.mass
         # Actions that are balanced within clusters would make the clusters' totals seem exact.
         deviation = max(map(np.linalg.norm, [clusters.totals(noise), clusters.weighted(noise)]))
         rows = clusters.unseen_size * clusters.dependence(noise)
-        limit = self.mass.max() * (1 + 1e-9) + deviation / (
-            np.sqrt(design.share) * INFLUENCE * rows
-        )
+        overall = deviation / np.sqrt(design.share)
+        limit = self.mass.max() * (1 + 1e-9) + overall / (INFLUENCE * rows)
         if design.layout.sizes is not None and self._deficit:
             limit = 0.0  # The floors of candidates are an assumption, which these weights refute.
         rest, self.ranges = table, np.zeros_like(self.ranges)
@@ -122,7 +126,8 @@ class ImportanceWeights:
     def hidden_gap(self) -> float:
         """The mass on actions that the logger seems never to take, though the log does not say so.
 
-        Weights average to the supported mass. This is their deficit if it is significant, else 0.
+        With full support, E w = E Σₐ π(a | x) over the supported actions. This is the right side
+        less the mean of w, if a one-sided Gaffke bound at `GAP_LEVEL` shows it to be positive.
         """
         return 0.0 if self.weak is None or self.design.distribution is not None else self._deficit
 
@@ -138,9 +143,10 @@ class ImportanceWeights:
     def coefficient(self) -> float:
         """The control-variate coefficient, from 0 to 1, on the forecast effects of the actions.
 
-        It is the weights' relative variance, up to 1. The logger's own scores use no forecast, so a
-        policy close to it is paired best without one. It is 0 if there is a `hidden_gap`, where the
-        forecast would earn credit that no residual corrects.
+        It is λ = min(1, E (w − m)² / E m²) for the mass m, and the scores use the forecast
+        level(x) + λ effect(x, a). Any λ is unbiased. The logger's own scores use no forecast, so a
+        policy close to it is paired best with a small λ. It is 0 if there is a `hidden_gap`, where
+        the forecast would earn credit that no residual corrects.
         """
         if self.hidden_gap or not self.mass.any():
             return 0.0
@@ -150,8 +156,11 @@ class ImportanceWeights:
     def variances(self, worst_case: float) -> np.ndarray:
         """Give the variance that each action (A) adds to the mean, for residuals of variance 1.
 
-        The variance of the weights under weak overlap, and the square of the mass that they fail to
-        account for, count `worst_case` times.
+        That is E[π(a | x)² / p(a | x)] / n, which is estimated from the logged weights if the
+        logger's distribution p is unknown. Under weak overlap the residual is taken from an end of
+        the outcome's range, so the variance of those weights counts `worst_case` times. So does the
+        square of the interval's further width, which is the mass that they fail to account for.
+        The result only sets the shares of the loggers in an estimate; no bound rests on it.
         """
         design, n, table = self.design, len(self.weights), self.table
         assert table is not None

@@ -107,3 +107,18 @@ def test_the_routing_example_keeps_its_budget_on_later_questions(public_data, mo
     found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "routing.py"))
     assert 0.25 < found["spent"] < 0.3
     assert found["correct"] > found["blind"] + 0.03
+
+
+@pytest.mark.parametrize(
+    ("skew", "rise", "share"), [(1, 0, 0.1), (2, 0, 0.02), (0.1, 2, 0.3), (1, 3, 0.1)]
+)
+def test_most_of_a_small_budget_is_spent_on_skewed_or_rising_prices(skew, rise, share):
+    rng, n = np.random.default_rng(0), 10_000
+    time, call = np.arange(n) / n, rng.integers(2, size=n)
+    x = np.c_[rng.lognormal(0, skew, n) * (1 + rise * time), rng.random(n)]
+    options = {"names": ["sales"], "costs": {"spent": [0, "x1"]}, "times": time if rise else None}
+    logs = Logs(x, call, call * (1 + x[:, 1]) + rng.normal(0, 0.3, n), 0.5, **options)
+    latest = x[-3000:]
+    budget = {"spent": share * latest[:, 0].mean()}
+    chosen = learn(logs, at_most=budget, **QUICK).select(maximize="sales", at_most=budget)
+    assert 0.75 < np.mean(chosen.predict_proba(latest)[:, 1] * latest[:, 0]) / budget["spent"] <= 1
