@@ -14,8 +14,9 @@ from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.algorithms.pool import Pool
 from pymoo_offpolicy.problem import OffPolicyProblem
 
-# The slack depends on the policy, and the policy on the slack. Two or three searches settle both.
-MAX_SEARCHES = 6
+# The slack depends on the policy, and the policy on the slack. Two or three searches settle both,
+# unless a cost has drifted so far that the training rows say little of the held-out ones.
+MAX_SEARCHES = 9
 # In units of the bound's margin: the search aims so far inside the limit, and it is repeated if a
 # bound lies further inside than the tolerance.
 AIM, TOLERANCE = 0.05, 0.2
@@ -60,7 +61,7 @@ class _Prediction(NamedTuple):
         far = abs(moved) > TOLERANCE * self.margin
         slope = np.where(far, self.excess - earlier.excess, 1) / np.where(far, moved, 1)
         slack = (self.excess + AIM * self.margin) / slope.clip(1, STEEPEST) - self.G
-        return np.where(self.margin > 0, slack.clip(np.minimum(self.excess - self.G, 0)), 0)
+        return np.where(self.margin > 0, slack, 0)
 
 
 def tighten(
