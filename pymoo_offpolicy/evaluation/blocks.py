@@ -109,7 +109,7 @@ class BlockScorer:
         rivals: the context-free ones, for all the rows and then for each subset. Their tables are
             those of the `constants`.
         subgroups: those that the estimands name.
-        explained: the `fingerprint` of the block on which the policies are explained, if any.
+        explain_on: the `fingerprint` of the block on which the policies are explained, if any.
     """
 
     nuisances: Nuisances
@@ -119,7 +119,7 @@ class BlockScorer:
     subsets: Sequence[RowSubset] = ()
     rivals: Sequence[Rivals] = ()
     subgroups: Sequence[Subgroup] = ()
-    explained: bytes | None = None
+    explain_on: bytes | None = None
     constants: Sequence[Candidate] = ()
 
     def __call__(self, block: Logs) -> BlockScores:
@@ -153,7 +153,7 @@ class BlockScorer:
             if block.n_slots:
                 items = item_totals(table, block, whole)
                 result.totals[name] = result.totals[name]._replace(actions=items)
-            elif table is not None and fingerprint(block) == self.explained:
+            elif table is not None and fingerprint(block) == self.explain_on:
                 result.explanations[name] = explain(candidate.policy, table, block)
 
         for each in self.candidates:

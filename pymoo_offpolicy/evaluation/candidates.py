@@ -31,13 +31,13 @@ class Candidate:
     learned: frozenset[str] = frozenset()
 
     @property
-    def fixed(self) -> bool:
+    def unfitted(self) -> bool:
         """Whether it cannot have been fitted on anything, so that training rows may judge it."""
         return not hasattr(self.policy, "predict_proba")
 
     def table(self, logs: Logs) -> np.ndarray | None:
         """Give its probabilities in the rows of `logs`, or None for the logger."""
-        if self.fixed:
+        if self.unfitted:
             return self.policy
         if logs.n_slots:
             return ranking_table(self.policy, logs, f"policy {self.name!r}")

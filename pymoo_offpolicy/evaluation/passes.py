@@ -45,8 +45,8 @@ class EvaluationPasses:
     """Scores the `policies` on the logs of a `config`, for their objectives or other `measures`.
 
     Attributes:
-        first_pass, earlier: that of the held-out rows, and that of the training rows if both were
-            split from one log.
+        first_pass: the first pass over the held-out rows.
+        training_pass: that over the training rows if both were split from one log, else None.
         candidates, constants: the policies, and the constant actions that are evaluated.
             For requests, rankings that ignore the user take the place of constant actions.
         actions, tried: the label of each constant action, and how many were screened.
@@ -86,8 +86,8 @@ class EvaluationPasses:
         # The training rows serve only if they have the same objectives.
         alike = config.training is not None and config.training.names == logs.names
         trained = FirstPass.of(config.training) if config.training and alike else None
-        self.earlier = earlier = trained if config.split else None
-        tails = first.tails + (earlier.tails if earlier else [])
+        self.training_pass = split = trained if config.split else None
+        tails = first.tails + (split.tails if split else [])
         self.measures = measures or measures_from(logs, tails)
         source = config.training if config.training and trained else logs
         subsample = (trained or first).subsample
@@ -97,13 +97,11 @@ class EvaluationPasses:
                 logs, self.measures, source, subsample, config.items, policies
             )
             self.actions, self.tried = [each.name for each in self.constants], len(self.constants)
-            earlier = None  # These rankings were fitted on the training rows.
+            split = None  # These rankings were fitted on the training rows.
         else:
-            constants, chosen = (
-                constant_policies(logs.action_names, policies),
-                first.leading_constants(logs),
-            )
-            self.constants = [constants[action] for action in chosen]
+            chosen = first.leading_constants(logs)
+            every = constant_policies(logs.action_names, policies)
+            self.constants = [every[action] for action in chosen]
             self.actions = [logs.action_names[action] for action in chosen]
             self.tried = max(len(first.constants), 1)
 
@@ -117,23 +115,26 @@ class EvaluationPasses:
             windows,
             subgroups=self.subgroups,
         )
-        fixed = BlockScores.merged(logs.map_blocks(scorer))
-        scored = BlockScores.merged(logs.map_blocks(self._scorer_of_candidates(scorer, fixed)))
+        constants = BlockScores.merged(logs.map_blocks(scorer))
+        candidates = BlockScores.merged(
+            logs.map_blocks(self._scorer_of_candidates(scorer, constants))
+        )
 
         # For drift, each window is compared with the one around it, starting from all the rows.
-        nested = [a | b for a, b in zip(fixed.summaries, scored.summaries, strict=True)]
+        nested = [a | b for a, b in zip(constants.summaries, candidates.summaries, strict=True)]
         steps = [(nested[k], nested[k + 1], window.label) for k, window in enumerate(windows)]
         self.held_out = nested[0]
         self.latest = windows[0].label if windows else None
-        older = earlier if earlier and earlier.precedes(first) else None
+        older = split if split and split.precedes(first) else None
         self.training_nuisances: Nuisances | None = None
-        if earlier:
-            fixed = self._with_training(scorer, fixed, older=older is not None)
+        if split:
+            constants = self._with_training(scorer, constants, older=older is not None)
         if older:
-            steps.insert(0, (fixed.summaries[0], self.held_out, "the held-out rows"))
+            steps.insert(0, (constants.summaries[0], self.held_out, "the held-out rows"))
             self.latest = self.latest or steps[0][2]
-        self.totals, self.explanations = fixed.totals | scored.totals, scored.explanations
-        overall = self.held_out | fixed.summaries[0]
+        self.totals = constants.totals | candidates.totals
+        self.explanations = candidates.explanations
+        overall = self.held_out | constants.summaries[0]
         self.summaries, self.shifts = drift.allow_for_drift(
             overall, steps, list(filter(self._is_watched, overall)), timed=first.timed
         )
@@ -181,9 +182,9 @@ class EvaluationPasses:
 
     def _fit_nuisances(self, source: Logs, subsample: Subsample) -> Nuisances:
         """Fit the outcome model on a `subsample` of the `source`, by folds if that is held out."""
-        logs, first, earlier = self.config.logs, self.first_pass, self.earlier
+        logs, first, split = self.config.logs, self.first_pass, self.training_pass
         model = OutcomeModel.fit(logs, self.measures, source, subsample)
-        several = len(first.loggers | (earlier.loggers if earlier else {})) > 1
+        several = len(first.loggers | (split.loggers if split else {})) > 1
         return Nuisances(len(logs), model, first.current, several, EarlierLoggers.fit(logs, first))
 
     def _basic_estimands(self, policies: Iterable[Candidate]) -> list[Estimand]:
@@ -211,13 +212,13 @@ class EvaluationPasses:
             estimands += [GainOverRival(n, objective, r) for n in names for r in self.rivals]
             estimands += [PooledGain(names, objective, r) for r in self.rivals]
         rivals = [self.rivals_from(own) for own in constants.summaries]
-        explained = self.first_pass.first_block
+        block = self.first_pass.first_block
         return replace(
             scorer,
             candidates=policies,
             estimands=estimands,
             rivals=rivals,
-            explained=explained,
+            explain_on=block,
             constants=self.constants,
         )
 
@@ -234,13 +235,17 @@ class EvaluationPasses:
             each
             for each in scorer.estimands
             if not (isinstance(each, Value) and older)
-            and not (isinstance(each, FromReference) and not self.references[each.reference].fixed)
+            and not (
+                isinstance(each, FromReference) and not self.references[each.reference].unfitted
+            )
         ]
         model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)
         nuisances = replace(self.nuisances, rows=len(training), outcome_model=model)
         self.training_nuisances = None if older else nuisances
         # A fitted policy must not be asked about these rows, so the logger fills its place.
-        references = [each if each.fixed else Candidate(LOGGING, None) for each in self.references]
+        references = [
+            each if each.unfitted else Candidate(LOGGING, None) for each in self.references
+        ]
         scorer = BlockScorer(nuisances, self.constants, estimands, references)
         return BlockScores.merged([held_out, BlockScores.merged(training.map_blocks(scorer))])
 

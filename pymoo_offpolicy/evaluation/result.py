@@ -34,8 +34,11 @@ class EvaluationResult:
         constant_table: as `table`, for always taking one `action`. It rests on `constant_rows`
             rows, which for `learn` include those of training. With times, those serve only for the
             `diff`; and they do not serve for a `diff` from a baseline that may have been fitted.
+            A candidate of `learn` that always takes one action has the same figures.
         options: all that can be chosen, candidates and then constant actions, as in
             `against_logging`.
+        standings: an `estimate` and bounds for each candidate and constant action, on an equal
+            footing. They rank the options, and are not confidence bounds.
         subgroups: as `table`, for each `subgroup` of each `column` that the logs report by. These
             intervals err with a chance of their own, 1 − `confidence`. A subgroup with under ten
             held-out rows or groups has no estimate, and infinite bounds.
@@ -81,6 +84,7 @@ class EvaluationResult:
     against_logging: pd.DataFrame
     constant_table: pd.DataFrame
     options: pd.DataFrame
+    standings: pd.DataFrame
     subgroups: pd.DataFrame
     constant_subgroups: pd.DataFrame
     subgroup_options: pd.DataFrame

@@ -36,6 +36,7 @@ from pymoo_offpolicy.evaluation.heterogeneity import heterogeneity_test
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.passes import EvaluationPasses
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.evaluation.standings import constant_candidates, standings
 from pymoo_offpolicy.evaluation.subgroups import subgroups_of
 from pymoo_offpolicy.stats.intervals import Interval, joint_level
 from pymoo_offpolicy.stats.mixtures import matched_by_mixture
@@ -80,9 +81,20 @@ class Tabulation:
             ),
             ({e: s for e, s in passes.summaries.items() if subgroup_of(e) and s.weight}, screened),
         ]
-        for family, part in families:
-            alpha = joint_level(family.values(), part * error) if config.joint else error / 2
+        self._levels = [
+            joint_level(family.values(), part * error) if config.joint else error / 2
+            for family, part in families
+        ]
+        for (family, _), alpha in zip(families, self._levels, strict=True):
             self._intervals |= {key: each.interval(alpha) for key, each in family.items()}
+        # Where the constant actions also have the training rows, their figures are the better ones.
+        self._same = constant_candidates(passes) if config.split and not config.logs.n_slots else {}
+        for estimand in self._intervals:
+            # Utilities rank the candidates by their own bounds, which must rest on the same rows.
+            own = estimand.objective.name in config.logs.names
+            if own and isinstance(estimand, SubgroupEstimand) and estimand.policy in self._same:
+                constant = replace(estimand, policy=self._same[estimand.policy])
+                self._intervals[estimand] = self._intervals[constant]
 
     def table(
         self, names: Sequence[Hashable], objectives: Sequence[Objective], difference: EstimandOf
@@ -92,7 +104,9 @@ class Tabulation:
         values = self._figures(names, objectives, Value)
         for position, column in enumerate(Interval._fields):
             table.insert(2 + position, column, values[:, position])
-        ess = np.array([self.passes.totals[name].ess for name in names], float)
+        ess = np.array(
+            [self.passes.totals[self._same.get(name, name)].ess for name in names], float
+        )
         return table.assign(ess=ess.repeat(len(objectives)))
 
     def by_subgroup(
@@ -104,7 +118,7 @@ class Tabulation:
         """Give a `table` for every subgroup. One that is too small has no estimate and no bound."""
         rows, unknown = [], Interval(np.nan, -np.inf, np.inf)
         for name, subgroup in product(names, subgroups_of(self.passes.config.logs)):
-            totals = self.passes.totals.get((name, subgroup))
+            totals = self.passes.totals.get((self._same.get(name, name), subgroup))
             for objective in objectives:
                 labels = name, objective.name, subgroup.column, subgroup.label
                 value, change = (
@@ -148,6 +162,7 @@ class Tabulation:
             against_logging=self.table(names, objectives, FromLogger),
             constant_table=constant_table,
             options=self.table(options, objectives, FromLogger),
+            standings=standings(passes, objectives, self._levels[0]),
             subgroups=self.by_subgroup(names, objectives, passes.from_baseline),
             constant_subgroups=self.by_subgroup(constants, objectives, passes.from_baseline),
             subgroup_options=self.by_subgroup(options, objectives, FromLogger),
@@ -207,8 +222,8 @@ class Tabulation:
     def _rows_used(self) -> pd.DataFrame:
         """Count each logger's rows that judge each policy: none of one that was only trained on."""
         passes, first = self.passes, self.passes.first_pass
-        earlier = passes.earlier.loggers if passes.earlier else {}
-        counts = {name: 0 for name in earlier if name not in first.loggers}
+        trained_on = passes.training_pass.loggers if passes.training_pass else {}
+        counts = {name: 0 for name in trained_on if name not in first.loggers}
         counts |= {name: each.rows for name, each in first.loggers.items()}
         rows = {
             each.name: [count * (logger not in each.learned) for logger, count in counts.items()]

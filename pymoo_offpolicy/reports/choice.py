@@ -65,14 +65,10 @@ def admissible(
     return distance.index[distance == 0]
 
 
-def surest(intervals: pd.DataFrame, *, maximize: bool, widening: Any = 1.0) -> Any:
-    """Give the index of the row with the best pessimistic bound; estimates settle a tie.
-
-    Each row's margin is first multiplied by its `widening`.
-    """
+def surest(intervals: pd.DataFrame, *, maximize: bool) -> Any:
+    """Give the index of the row with the best pessimistic bound; estimates settle a tie."""
     sign, bound = (1, intervals.lower) if maximize else (-1, intervals.upper)
-    pessimistic = intervals.estimate + (bound - intervals.estimate) * widening
-    return intervals.index[np.lexsort([-sign * intervals.estimate, -sign * pessimistic])[0]]
+    return intervals.index[np.lexsort([-sign * intervals.estimate, -sign * bound])[0]]
 
 
 def known_objective(objectives: Sequence[Objective], argument: str, name: object) -> Objective:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
@@ -12,6 +11,7 @@ from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.result import EvaluationResult
+from pymoo_offpolicy.evaluation.standings import CONSTANT_SHARE
 from pymoo_offpolicy.evaluation.subgroups import check_subgroups
 from pymoo_offpolicy.reports.choice import admissible, surest
 from pymoo_offpolicy.reports.phrases import NO_LOSS, policy_name, with_verdicts
@@ -86,18 +86,15 @@ class Decision(EvaluationResult):
     def best(self, names: pd.Index, objective: str, *, maximize: bool) -> Any:
         """Give the one of these `names` that has the best pessimistic value on an `objective`.
 
-        A constant action may be estimated on more rows than the candidates. Its margin is widened
-        to their number of rows, so that it does not win merely by being better known. It also gives
-        way to a candidate that does the same.
+        That is the bound in `standings`. A constant gives way to a candidate that does the same.
         """
-        ranking = self.ranked_by.options
+        ranking = self.ranked_by.standings
         rows = ranking[ranking.objective == objective].set_index("policy").reindex(names)
-        more_rows = np.where(names.isin(list(self.policies)), 1, self.constant_rows / self.rows)
-        name = surest(rows, maximize=maximize, widening=np.sqrt(more_rows))
+        name = surest(rows, maximize=maximize)
         if name in self.policies:
             return name
-        shares = self.shares[self.constant_action(name)]
-        return next((n for n in self.policies if n in names and shares.loc[n] > 1 - 1e-9), name)
+        same = self.shares[self.constant_action(name)] > CONSTANT_SHARE
+        return next((n for n in self.policies if n in names and same.loc[n]), name)
 
     @strict_keywords
     def constant_action(self, name: Any) -> Any:

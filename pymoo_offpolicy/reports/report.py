@@ -65,8 +65,8 @@ class Report(Decision):
     ) -> Any:
         """Of the policies whose bounds meet the limits, give the best by its pessimistic bound.
 
-        Always taking one action counts among them, as a `Policy`, and is ranked as if it had been
-        evaluated on as many rows as the candidates. Where the intervals are joint, the choice keeps
+        Always taking one action counts among them, as a `Policy`, and is ranked on an equal footing
+        with the candidates, by `standings`. Where the intervals are joint, the choice keeps
         its limits at the report's confidence.
 
         Args:

@@ -7,6 +7,8 @@ import pytest
 
 from pymoo_offpolicy import Logs, evaluate, learn
 from pymoo_offpolicy._util.limits import as_limits
+from pymoo_offpolicy.evaluation.config import EvaluationConfig
+from pymoo_offpolicy.reports.evaluation import report_on
 from pymoo_offpolicy.reports.numbers import figure
 
 QUICK = {"K": 3, "model": "ridge", "termination": ("n_gen", 3), "seed": 1}
@@ -115,3 +117,36 @@ def test_a_better_action_that_is_too_near_the_limit_is_named(world):
     report = replace(report, limits=tuple(as_limits(logs.names, {"harm": 0.105}, None)))
     assert report.recommended_name == "never"
     assert "By its estimates, always 1 also meets the limits and is better" in opening(report)
+
+
+def test_a_candidate_that_is_a_constant_action_has_that_actions_figures(logs):
+    report = learn(logs, **QUICK)
+    figures = report.options.set_index(["policy", "objective"])
+    pd.testing.assert_frame_equal(
+        figures.loc[report.shares.wait.idxmax()], figures.loc["always wait"]
+    )
+
+
+def test_luck_with_its_actions_in_the_held_out_rows_does_not_lift_a_candidate(world):
+    """The last action gains 0.2 in the held-out rows, but loses 0.1 in ten times as many."""
+
+    def part(n, seed, gain):
+        return world.draw(n, seed=seed, means=lambda x, actions: 0.5 + gain * (actions == 2))
+
+    config = EvaluationConfig(part(3000, 0, 0.2), training=part(30_000, 1, -0.1), split=True)
+    report = report_on({"last": world.Rule(lambda x: 1 + (x[:, 0] > -0.5))}, config)
+    assert report.table.lower[0] > report.constant_table.upper.max()
+    assert report.standings.estimate[0] == pytest.approx(0.445, abs=0.02)
+    assert report.select(maximize="y1").name in ("always 0", "always 1")
+
+
+def test_a_constant_action_does_not_win_by_being_known_from_more_rows(world):
+    def means(x, actions):
+        return 0.5 + 0.03 * np.sign(x[:, 0]) * (actions - 1)
+
+    held_out, training = world.draw(2000, means=means), world.draw(60_000, seed=1, means=means)
+    report = report_on(
+        {"p": world.targeted}, EvaluationConfig(held_out, training=training, split=True)
+    )
+    assert report.table.lower[0] < report.constant_table.lower.max()
+    assert report.select(maximize="y1") is world.targeted
