@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from pymoo_offpolicy._util.cores import borrowed_threads, mapped
-from pymoo_offpolicy.serving.arrays import THREADED_ROWS, in_chunks
+from pymoo_offpolicy._util.cores import THREADED_ROWS, borrowed_threads, mapped
+from pymoo_offpolicy.serving.arrays import in_chunks
 
 
 def blas_threads():

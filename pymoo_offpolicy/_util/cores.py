@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, lru_cache
 from threading import RLock
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 THREADS = 3  # Further threads mostly wait for the interpreter's lock, and use more memory.
+THREADED_ROWS = 2**12  # From this many rows on, threads save more time than they take to start.
 CACHED_CELLS = 2**15  # So many cells, and a few temporary copies, fit in the processor's cache.
 _BORROWED, _COUNTS = RLock(), list[int]()
 
@@ -39,6 +41,7 @@ def borrowed_threads() -> Iterator[int]:
 
     Idle BLAS threads busy-wait, and so take the cores from all other threads.
     """
+    keep_freed_memory()
     if not _BORROWED.acquire(blocking=False):
         yield 1
         return
@@ -58,8 +61,16 @@ def _blas(_modules: int) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def mapped(function: Callable[[Any], Result], items: Sequence[Any] | np.ndarray) -> list[Result]:
-    """Call `function` on each of the `items`, in as many threads as BLAS would have used."""
-    keep_freed_memory()
+def mapped(
+    function: Callable[[Any], Result], items: Sequence[Any] | np.ndarray, rows: int = THREADED_ROWS
+) -> list[Result]:
+    """Call `function` on each of the `items`, in as many threads as BLAS would have used.
+
+    No thread is started if the work is on few `rows`.
+    """
+    if rows < THREADED_ROWS or len(items) < 2:
+        return list(map(function, items))
+    context = copy_context()
     with borrowed_threads() as threads, ThreadPoolExecutor(min(threads, THREADS)) as pool:
-        return list((pool.map if min(threads, len(items)) > 1 else map)(function, items))
+        each = pool.map if threads > 1 else map
+        return list(each(lambda item: context.copy().run(function, item), items))

@@ -27,6 +27,7 @@ from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.scores import Scores
 from pymoo_offpolicy.trees.explanation import Explanation, explain
+from pymoo_offpolicy.trees.splits import NumericCandidates
 
 
 class RowSubset(NamedTuple):
@@ -135,6 +136,7 @@ class BlockScorer:
         constants = np.array([each.table(block) for each in self.constants])
         result = BlockScores([{} for _ in samples])
         sums: list[dict[Estimand, Scores]] = [{} for _ in samples]
+        thresholds: NumericCandidates = {}
 
         def score(candidate: Candidate, table: np.ndarray | None) -> None:
             name, use = candidate.name, None
@@ -154,7 +156,7 @@ class BlockScorer:
                 items = item_totals(table, block, whole)
                 result.totals[name] = result.totals[name]._replace(actions=items)
             elif table is not None and fingerprint(block) == self.explain_on:
-                result.explanations[name] = explain(candidate.policy, table, block)
+                result.explanations[name] = explain(candidate.policy, table, block, thresholds)
 
         for each in self.candidates:
             own = replace(each, policy=shared[each.name])

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.cores import THREADED_ROWS
 from pymoo_offpolicy.evaluation.probabilities import in_row_order
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import Candidates
-from pymoo_offpolicy.serving.arrays import THREADED_ROWS, in_chunks
+from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.ranking import RankingPolicy, slot_chances
 from pymoo_offpolicy.serving.rules import WeightedForecasts

@@ -20,7 +20,7 @@ from pymoo_offpolicy.stats.screening import split_relevance
 PROBE_ROWS, PROBE_FEATURES, LEAST_ROWS = 4000, 16, 300
 """The size of the data for the tree that tests for nonlinearity, and the fewest rows for a tree."""
 MOST_FEATURES, MOST_TREES = 64, 150
-"""The most features in one ridge regression, and the most trees in one boosted model."""
+"""The most features in one model, and the most trees in one boosted model."""
 
 
 class Forecast(NamedTuple):
@@ -43,7 +43,7 @@ class NuisanceModel:
         limits: the least and the largest of the values in training, to which forecasts are clipped.
         coefficients: (d + 1)×(1 + A), with the intercepts in the last row.
         categories: for each feature that holds codes, what each category adds to the level.
-        trees: for each term that has one, a boosted model and the scale of its predictions.
+        trees: for each term that has one, a boosted model, its unit and its features.
     """
 
     location: np.ndarray
@@ -51,7 +51,7 @@ class NuisanceModel:
     limits: tuple[float, float]
     coefficients: np.ndarray
     categories: dict[int, np.ndarray]
-    trees: dict[int, tuple[HistGradientBoostingRegressor, float]]
+    trees: dict[int, tuple[HistGradientBoostingRegressor, float, np.ndarray]]
 
     @classmethod
     def fit(
@@ -94,10 +94,13 @@ class NuisanceModel:
             residuals -= categories[feature][codes]
         for term, rows in enumerate(terms):
             most, probe = min(MOST_TREES, trees // n_actions if term else trees), rows[:PROBE_ROWS]
-            if most >= 5 and _is_nonlinear(x[probe], residuals[probe], clusters, probe):
+            if most >= 5 and len(
+                kept := _tree_features(x[probe], residuals[probe], clusters, probe)
+            ):
                 unit, own = residuals[rows].std(), None if weights is None else weights[rows]
-                boosted[term] = _booster(most).fit(x[rows], residuals[rows] / unit, own), unit
-                residuals[rows] -= unit * boosted[term][0].predict(x[rows])
+                inputs = x[np.ix_(rows, kept)]
+                boosted[term] = _booster(most).fit(inputs, residuals[rows] / unit, own), unit, kept
+                residuals[rows] -= unit * boosted[term][0].predict(inputs)
         return cls(location, scale, (values.min(), values.max()), coefficients, categories, boosted)
 
     def __call__(self, contexts: np.ndarray) -> Forecast:
@@ -107,9 +110,9 @@ class NuisanceModel:
         effects = self.coefficients[:, 1:].T.astype(np.float32) @ x.T.astype(np.float32)
         for feature, means in self.categories.items():
             level += means[contexts[:, feature].astype(int)]
-        for term, (trees, unit) in self.trees.items():
+        for term, (trees, unit, kept) in self.trees.items():
             forecast = effects[term - 1] if term else level
-            forecast += unit * trees.predict(x)
+            forecast += unit * trees.predict(x.take(kept, axis=1))
         clipped = level.clip(*self.limits)
         effects += (level - clipped).astype(np.float32)
         np.maximum(effects, (self.limits[0] - clipped).astype(np.float32), out=effects)
@@ -138,23 +141,25 @@ def _screened_ridge(
     return coefficients
 
 
-def _is_nonlinear(
+def _tree_features(
     x: np.ndarray, residuals: np.ndarray, clusters: Clusters, rows: np.ndarray
-) -> bool:
-    """Test whether a small tree, fitted on two thirds of the rows, predicts the other `residuals`.
+) -> np.ndarray:
+    """Screen the features for boosting. There are none unless a small tree finds some structure.
 
-    The covariance of predictions and residuals must exceed three cluster-robust standard errors.
+    That tree is fitted on two thirds of the rows. In the others, the covariance of its predictions
+    and the `residuals` must exceed three cluster-robust standard errors.
     The data are those of these `rows` of the `clusters`.
     """
     if len(x) < LEAST_ROWS or x.shape[1] == 1 or not residuals.any():
-        return False
+        return np.zeros(0, int)
     cut, y = 2 * len(x) // 3, residuals / np.abs(residuals).max()
-    x = x[:, np.sort(split_relevance(x[:cut], y[:cut, None]).argsort()[-PROBE_FEATURES:])]
+    order = np.argsort(-split_relevance(x[:cut], y[:cut, None]), kind="stable")
+    x = x[:, np.sort(order[:PROBE_FEATURES])]
     tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=15, random_state=0)
     fitted, tested = clusters.take(rows[:cut]), clusters.take(rows[cut:])
     predictions = tree.fit(x[:cut], y[:cut], fitted.relative_weights).predict(x[cut:])
     totals = tested.totals(predictions * (y[cut:] - tested.mean(y[cut:])))
-    return bool(totals.sum() > 3 * np.linalg.norm(totals))
+    return np.sort(order[: MOST_FEATURES if totals.sum() > 3 * np.linalg.norm(totals) else 0])
 
 
 def _booster(trees: int) -> HistGradientBoostingRegressor:

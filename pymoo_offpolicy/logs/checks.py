@@ -29,6 +29,7 @@ def rows(
     times: Any,
     weights: Any,
     counts: np.ndarray,
+    shared: bool = True,
     subgroups: pd.DataFrame | None = None,
     date_format: dates.DateFormat | None = None,
 ) -> tuple[Rows, bool]:
@@ -37,9 +38,10 @@ def rows(
     Args:
         taken: n positions among the `actions`.
         counts: A, how often the logger took each action in the whole log.
+        shared: whether the caller could later change a frame of `contexts`, so that it is copied.
         date_format: that of the whole column, if these rows are only a part of it.
     """
-    n, frame = len(taken), contexts.copy() if isinstance(contexts, pd.DataFrame) else None
+    n, frame = len(taken), contexts.copy(shared) if isinstance(contexts, pd.DataFrame) else None
     contexts = matrix(contexts, "contexts") if frame is None else np.empty((len(frame), 0))
     index = rewards.index if isinstance(rewards, pd.Series | pd.DataFrame) else None
     rewards, dated = matrix(rewards, "rewards", yes_no=True), False

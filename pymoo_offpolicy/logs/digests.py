@@ -32,7 +32,7 @@ def column_digests(actions: np.ndarray, table: pd.DataFrame) -> frozenset[str]:
     def view(cells: pd.Series) -> View:
         return _view(actions, number_hashes(cells.to_numpy(float, na_value=np.nan)))
 
-    return frozenset(digests([mapped(view, columns)]))
+    return frozenset(digests([mapped(view, columns, len(table))]))
 
 
 def views(
@@ -55,7 +55,7 @@ def views(
             total += pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
         return alone, total
 
-    found = mapped(marked, [*range(0, d, COLUMNS), *range(d, d + m)])
+    found = mapped(marked, [*range(0, d, COLUMNS), *range(d, d + m)], len(actions))
     totals, one = [total for _, total in found], np.ones(len(actions), np.uint64)
     context, marks = (
         pd.util.hash_array(sum(totals[: len(found) - m], one)),

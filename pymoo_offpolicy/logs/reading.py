@@ -108,7 +108,8 @@ def read(
     }
 
     date_format = reduce(or_, (each for _, each in found))
-    parse = partial(_parse, roles, actions, loggers, date_format, storage, size)
+    shared = not declared.get("from_file")
+    parse = partial(_parse, roles, actions, loggers, date_format, storage, size, shared)
     parsed = storage.run(parse, calls, "Checking")
     storage.discard(piece.frame for piece in pieces)
 
@@ -172,6 +173,7 @@ def _parse(
     date_format: dates.DateFormat,
     storage: Storage,
     size: int,
+    shared: bool,
     piece: Piece | ShownRows,
 ) -> _Parsed:
     """Check every cell of a piece, and store its rows with the columns that are in use."""
@@ -197,6 +199,7 @@ def _parse(
                 subgroups=roles.subgroup_columns(frame),
                 date_format=date_format,
                 counts=logger.counts,
+                shared=shared,
             )
         by_logger[logger.name] = rows = replace(rows, candidates=candidates and candidates[index])
         count = storage.count_blocks(logger.counts.sum(), size * (len(actions) + frame.shape[1]))

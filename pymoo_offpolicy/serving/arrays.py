@@ -16,8 +16,6 @@ from array_api_compat import array_namespace
 from pymoo_offpolicy._util.cores import keep_freed_memory, mapped
 
 Array: TypeAlias = Any
-# From this many rows on, threads save more time than they take to start.
-THREADED_ROWS = 2**12
 # For one row, NumPy's functions spend most of their time in dispatch, so the methods are called
 # directly. Unlike NumPy's own, this `sum` and this `max` must be given an axis.
 _METHODS = {name: getattr(np.ndarray, name) for name in ("astype", "clip", "reshape", "take")}
@@ -45,6 +43,6 @@ def in_chunks(function: Callable[[Array], Array], values: Array, step: int) -> A
     if n is None or n <= step:
         return function(values)
     keep_freed_memory()
-    each = mapped if isinstance(values, np.ndarray) and n >= THREADED_ROWS else map
-    chunks = list(each(function, [values[start : start + step] for start in range(0, n, step)]))
+    parts = [values[start : start + step] for start in range(0, n, step)]
+    chunks = mapped(function, parts, n if isinstance(values, np.ndarray) else 0)
     return namespace(values).concat(chunks, axis=-1)

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.cores import THREADED_ROWS
 from pymoo_offpolicy.serving import draws
-from pymoo_offpolicy.serving.arrays import THREADED_ROWS, in_chunks
+from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.batch import Batch
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.summary import RangeCheck

@@ -60,7 +60,9 @@ def location_and_scale(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     The scale of a feature with two values is half its range, so that a rare category does not look
     like an outlier. That of a constant feature is 1.
     """
-    location, scale = np.reshape(mapped(_location_and_scale, columns.T), (-1, 2)).T.copy()
+    location, scale = np.reshape(
+        mapped(_location_and_scale, columns.T, len(columns)), (-1, 2)
+    ).T.copy()
     return location, scale
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pymoo_offpolicy._util.cores import slices
+from pymoo_offpolicy._util.cores import mapped, slices
 from pymoo_offpolicy.tables.column import Column, spacing
 from pymoo_offpolicy.tables.labels import folded, listed, several
 from pymoo_offpolicy.tables.unknown import UnknownValues
@@ -62,16 +62,15 @@ class Encoding:
         if labels := [name for name in categorical if folded(name) in priced]:
             raise ValueError(f"categorical: {listed(labels)} holds a cost, so it is a number")
         if by_name := not isinstance(contexts, np.ndarray):
-            columns = [
-                Column(name)
-                if folded(name) in priced
-                else Column.fit(
-                    column(contexts, name, "context"),
-                    categorical=name in categorical,
-                    counts=counts,
-                )
-                for name in headings
-            ]
+
+            def fitted(cells: "pd.Series") -> Column:
+                return Column.fit(cells, categorical=cells.name in categorical, counts=counts)
+
+            plain = [name for name in headings if folded(name) not in priced]
+            found = iter(
+                mapped(fitted, [column(contexts, n, "context") for n in plain], len(contexts))
+            )
+            columns = [Column(n) if folded(n) in priced else next(found) for n in headings]
         else:
             columns = [
                 Column(f"x{j}", fill=None if f"x{j}" in priced else float(np.median(values)))
@@ -138,11 +137,14 @@ class Encoding:
         from pymoo_offpolicy.tables.frames import column
 
         table = self.table(contexts)
-        encoded, new = np.empty((len(table), self.width)), {}
-        for c, features in self.layout:
-            cells = column(table, c.name, "context")
-            if (strange := c.read(cells, encoded[:, features])).any():
-                new[c.name] = strange, cells.iloc[strange.argmax()]
+        encoded = np.empty((len(table), self.width))
+        reads = [(c, column(table, c.name, "context"), encoded[:, own]) for c, own in self.layout]
+        flags = mapped(lambda each: Column.read(*each), reads, len(table))
+        new = {
+            c.name: (strange, cells.iloc[strange.argmax()])
+            for (c, cells, _), strange in zip(reads, flags, strict=True)
+            if strange.any()
+        }
         for rows in slices(*encoded.shape):
             encoded[rows] = self.encode(encoded[rows])
         (counted := unknown or UnknownValues()).add(new)

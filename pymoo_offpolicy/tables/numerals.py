@@ -44,7 +44,11 @@ class Numerals:
         chosen = table.dtypes == "string[pyarrow]" if names is None else table.columns.isin(names)
         columns = {j: table.iloc[:, j] for j in np.flatnonzero(chosen).tolist()}
         plain = dict(
-            zip(columns, mapped(lambda j: self._inspect(j, columns[j]), [*columns]), strict=True)
+            zip(
+                columns,
+                mapped(lambda j: self._inspect(j, columns[j]), [*columns], len(table)),
+                strict=True,
+            )
         )
         shown = {mark for mark in self._marks.values() if len(mark) == 1}
         for j, cells in columns.items():

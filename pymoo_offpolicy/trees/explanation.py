@@ -15,7 +15,7 @@ from pymoo_offpolicy.tables.labels import Labels
 from pymoo_offpolicy.tables.unknown import UnknownValues
 from pymoo_offpolicy.trees.candidates import LEAST_ROWS
 from pymoo_offpolicy.trees.search import DEFAULT_DEPTH, TreeSearch, with_fallbacks
-from pymoo_offpolicy.trees.splits import SEARCH_ROWS, Splits, rows_needed
+from pymoo_offpolicy.trees.splits import SEARCH_ROWS, NumericCandidates, Splits, rows_needed
 
 # A report explains many policies, so a sketch gets this share of a tree's rows and candidates.
 EFFORT = 0.4
@@ -63,8 +63,13 @@ class Explanation:
         return "\n".join([self.caption, *self.tree.lines(self.action_names)])
 
 
-def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanation:
-    """Explain a policy that gives the n×A `probabilities` in the contexts of `logs`."""
+def explain(
+    policy: object, probabilities: np.ndarray, logs: Logs, known: NumericCandidates | None = None
+) -> Explanation:
+    """Explain a policy that gives the n×A `probabilities` in the contexts of `logs`.
+
+    `known` is a cache, which the explanations of several policies in these logs may share.
+    """
     n, A = probabilities.shape
     half_step = -(-n // (2 * rows_needed(logs.encoding, A, EFFORT)))
     starts = 0, min(half_step, n - 1)
@@ -84,7 +89,7 @@ def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanatio
         tree = tree.restricted_by([seldom.find(name) is not None for name in names])
         return Explanation(tree, names, drivers=_drivers(tree, encoding, contexts, scores[..., 0]))
 
-    root = _surrogate(logs.encoding, contexts, scores)
+    root = _surrogate(logs.encoding, contexts, scores, known)
     tree = Tree(root, tuple(fallbacks.tolist())).restricted_by(restricted)
     offered = None if logs.available is None else logs.available[checked].T
     taken = tree.probabilities(logs.contexts[checked], offered).T
@@ -94,14 +99,16 @@ def explain(policy: object, probabilities: np.ndarray, logs: Logs) -> Explanatio
     return Explanation(tree, list(logs.action_names), False, agreement, random, drivers)
 
 
-def _surrogate(encoding: Encoding, contexts: np.ndarray, scores: np.ndarray) -> Branch | Leaf:
+def _surrogate(
+    encoding: Encoding, contexts: np.ndarray, scores: np.ndarray, known: NumericCandidates | None
+) -> Branch | Leaf:
     """Fit the tree that most often takes the action which rows×A×1 probabilities draw."""
     correctable = scores.max(1).mean() - scores.mean(0).max()
     personalised = np.abs(scores - scores.mean(0)).sum(1).mean() / 2
     one_row = np.ptp(scores, axis=1).mean() / len(scores)
     penalty = max(SPLIT_SHARE * correctable, LEAST_ROWS * one_row)
     layout = encoding.layout if correctable > penalty and personalised >= LEAST_SHARE else []
-    splits = Splits(layout, contexts, scores[..., 0], EFFORT)
+    splits = Splits(layout, contexts, scores[..., 0], EFFORT, known)
     bins = splits.bins(contexts)
     searched = slice(None, None, -(-len(scores) // int(EFFORT * SEARCH_ROWS)))
     search = TreeSearch(splits, bins[:, searched], scores[searched], np.array([penalty]))

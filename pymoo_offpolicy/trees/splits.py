@@ -11,6 +11,7 @@ from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.trees.candidates import (
     LEAST_ROWS,
+    SplitCandidates,
     category_candidates,
     numeric_candidates,
 )
@@ -29,6 +30,9 @@ COARSE_THRESHOLDS, FINE_THRESHOLDS = 15, 127
 # Of more columns than this, only those on which the scores depend most are kept.
 MOST_COLUMNS = 128
 
+# The candidates of numeric features, by their index. They do not depend on the scores.
+NumericCandidates = dict[int, SplitCandidates]
+
 
 def rows_needed(encoding: Encoding, n_scores: int, effort: float = 1.0) -> int:
     """Give the number of rows that `Splits` should see, if each row has `n_scores` scores."""
@@ -45,6 +49,7 @@ class Splits:
         layout: The columns to split on, each with its slice of the `contexts`.
         contexts, scores: rows×d and rows×c. Thresholds and sets of categories are fitted to them.
         effort: A factor on the numbers of columns, of paired splits and of fine thresholds.
+        known: A cache to read and fill, for several sets of scores in the same `contexts`.
 
     Attributes:
         owners: For each split, the index of its column in `candidates`.
@@ -57,6 +62,7 @@ class Splits:
         contexts: np.ndarray,
         scores: np.ndarray,
         effort: float = 1.0,
+        known: NumericCandidates | None = None,
     ) -> None:
         parts = [(c, own, j) for c, own in layout for j in _components(c, contexts[:, own], scores)]
         if len(parts) > (room := int(effort * MOST_COLUMNS)):
@@ -69,8 +75,15 @@ class Splits:
         paired = min(effort * MOST_PAIRED, (MOST_CELLS / scores.shape[1]) ** 0.5)
         n_coarse = np.clip(paired // max(len(parts), 1), 1, COARSE_THRESHOLDS)
         most = int(n_coarse), int(effort * FINE_THRESHOLDS)
+        numbers = {} if known is None else known
+
+        def numeric(column: Column, features: slice, component: int) -> SplitCandidates:
+            if (key := features.start + component) not in numbers:
+                numbers[key] = numeric_candidates(column, features, component, contexts, most)
+            return numbers[key]
+
         found = [
-            numeric_candidates(column, features, component, contexts, most)
+            numeric(column, features, component)
             if column.categories is None
             else category_candidates(column, features, scores, contexts, most)
             for column, features, component in parts

@@ -34,7 +34,10 @@ def unbalanced(decisions: Decisions, covariates: Sequence[Covariate]) -> list[Ha
     if not covariates:
         return []
     test, threshold = _BalanceTest(decisions), math.log(LEVEL / len(covariates))
-    found = sorted(zip(mapped(test, covariates), covariates, strict=True), key=lambda pair: pair[0])
+    found = sorted(
+        zip(mapped(test, covariates, len(decisions.rows)), covariates, strict=True),
+        key=lambda pair: pair[0],
+    )
     return list(dict.fromkeys(each.name for log_p, each in found if log_p < threshold))
 
 
@@ -91,11 +94,10 @@ def _cells(values: np.ndarray, ordered: bool) -> np.ndarray:
     """Number each value's cell from 0. A value that equals an edge has a cell to itself."""
     if ordered:
         # Edges from a subsample, and comparisons with each, take a fifth of the time of a search.
-        column, values = np.ascontiguousarray(values), np.zeros(len(values), np.uint8)
-        for edge in np.unique(np.quantile(column[:: 1 + len(column) // 2**14], QUANTILES)):
-            values += column >= edge
-            values += column > edge
-    return (np.cumsum(np.bincount(values) > 0) - 1)[values]
+        column = np.ascontiguousarray(values)
+        edges = np.unique(np.quantile(column[:: 1 + len(column) // 2**13], QUANTILES))
+        values = (column >= np.r_[edges, np.nextafter(edges, np.inf)][:, None]).sum(0, np.uint8)
+    return (np.cumsum(np.bincount(values) > 0) - 1).take(values)
 
 
 def _totals(cells: np.ndarray, count: int, table: np.ndarray) -> np.ndarray:

@@ -119,12 +119,10 @@ def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
     held_out, of_context, of_others = np.empty((3, *targets.shape))
 
     def leave_out(action: int, positions: np.ndarray) -> None:
-        forms = np.array([fit.leverages(action, frequencies) for fit in fits])
+        forms = np.array([fit.leverages(action, frequencies) for fit in fits], np.float32)
         for part, scores, features in _blocks(stack, action, stack.validated[positions]):
-            index, context = positions[part], features[:, :D]
-            leverage, on_mean = (
-                np.vecdot(features @ forms, features).transpose(1, 2, 0) * own[index]
-            )
+            index, context, single = positions[part], features[:, :D], np.float32(features)
+            leverage, on_mean = np.vecdot(single @ forms, single).transpose(1, 2, 0) * own[index]
             errors = (targets[index] - features @ weights[:, action].T) / (1 - leverage).clip(1e-6)
             held_out[index] = targets[index] - errors
             of_context[index] = context @ common.T - on_mean * errors
@@ -145,7 +143,8 @@ def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
 
 def _for_each_action(function: Callable[[int, np.ndarray], None], actions: np.ndarray) -> None:
     """Call `function` in threads, on each action that was taken and its positions in `actions`."""
-    mapped(lambda pair: function(*pair), [*pd.Series(actions).groupby(actions).indices.items()])
+    pairs = [*pd.Series(actions).groupby(actions).indices.items()]
+    mapped(lambda pair: function(*pair), pairs, len(actions))
 
 
 def _blocks(

@@ -25,7 +25,11 @@ def relevant_features(
     pass alone come first, by their p-values, and then those that pass in a pair.
     """
     _, actions = np.unique(actions, return_inverse=True)
-    bins = np.array(mapped(_quantile_bins, scores.T), np.uint8).reshape(scores.shape[::-1]).T
+    bins = (
+        np.array(mapped(_quantile_bins, scores.T, len(scores)), np.uint8)
+        .reshape(scores.shape[::-1])
+        .T
+    )
     columns = np.array([standardised(target, actions) for target in targets.T])
     alone = np.array([_test_feature(feature, actions, columns) for feature in bins.T])
     pairs = np.transpose(np.triu_indices(len(alone), 1))
@@ -86,7 +90,7 @@ def _test_pairs(bins: np.ndarray, actions: np.ndarray, columns: np.ndarray) -> n
         sums = (contrasts.T * columns[:, None, own]) @ contrasts
         return np.square(sums).reshape(m, BINS, d, BINS, d).sum((1, 3)) / len(contrasts)
 
-    each = np.reshape(mapped(statistics, tested), (-1, m, d, d))
+    each = np.reshape(mapped(statistics, tested, len(actions)), (-1, m, d, d))
     total, largest = each.sum(0), each.max((0, 1), initial=0)
     freedom, tests = (BINS - 1) ** 2, max(len(tested), 1)
     return np.minimum(chdtrc(freedom * tests, total.max(0)), tests * chdtrc(freedom, largest))
