@@ -18,5 +18,9 @@ def __getattr__(name: str) -> Any:
     try:
         return _load(name)
     finally:
+        if not gc.get_freeze_count():
+            # This moves the modules' objects to the oldest generation without a pass over them.
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
