@@ -9,10 +9,12 @@ nav:
   - Tutorials:
       - tutorials/campaign.md
       - tutorials/rounds.md
+      - tutorials/films.md
       - tutorials/benchmark.md
       - tutorials/esr.md
   - Guides:
       - guides/data.md
+      - guides/requests.md
       - guides/limits.md
       - guides/rules.md
       - guides/search.md

@@ -18,6 +18,7 @@ from .reports import Report, evaluate
 from .serving.policy import Policy
 from .simulation import OutcomeTable, simulate_logs
 from .simulation.campaign import SimulatedCampaign
+from .simulation.films import SimulatedFilms
 
 __all__ = [
     "EHVI",
@@ -39,6 +40,7 @@ __all__ = [
     "RandomPolicies",
     "Report",
     "SimulatedCampaign",
+    "SimulatedFilms",
     "WeightedSumSweep",
     "esr",
     "evaluate",

@@ -170,6 +170,7 @@ def learn(
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
     del problem, margins, fitted  # The report needs their memory.
+    release_memory()
     with showing_progress(progress):
         report = report_on({each.name: each for each in policies}, config, named)
     report = replace(report, limits=limits, every_subgroup=every_subgroup)

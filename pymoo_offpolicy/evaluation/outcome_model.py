@@ -87,7 +87,9 @@ class OutcomeModel:
     def outcomes(self, block: Logs, clusters: Clusters) -> list[OutcomeData]:
         """Give the data of each objective in a `block`."""
         outcomes, actions, tables = list[OutcomeData](), block.actions, {}
-        if block.n_slots:
+        if not self.models:
+            forecasts = dict[Objective, Forecast]()
+        elif block.n_slots:
             forecasts, tables = self._forecasts_of_requests(block)
             actions = np.zeros_like(actions)
         else:

@@ -17,8 +17,11 @@ from pymoo_offpolicy.tables.unknown import UnknownValues
 
 Result = TypeVar("Result")
 
-CHUNK = 2**17
+CHUNK = 2**16
 """About so many candidates are encoded or forecast at a time, which bounds the extra memory."""
+
+CACHED = 16
+"""The most results that stay with some candidates: enough for one report's models and rivals."""
 
 NO_UTILITIES = (
     "ESR and utilities need the whole return of a request, but the item-position model describes "
@@ -76,6 +79,8 @@ class Candidates:
         """Give what `compute` makes of these candidates, once for each `source`."""
         if id(source) not in self._cache:
             self._cache[id(source)] = source, compute()
+            if len(self._cache) > CACHED:
+                del self._cache[next(iter(self._cache))]
         return self._cache[id(source)][1]
 
     @property
