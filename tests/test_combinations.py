@@ -23,7 +23,7 @@ from pymoo_offpolicy.logs import blocks
 FEATURES = (
     *("availability", "costs by row", "limits", "groups", "time", "loggers", "many categories"),
     *("no contexts", "estimated propensities", "trees", "esr", "scanning", "blocks"),
-    "retired action",
+    *("retired action", "weights", "subgroups"),
 )
 # No log has both of these features.
 CONTRADICTORY = [{"no contexts", "many categories"}]
@@ -66,7 +66,16 @@ class World:
         taken = rng.multinomial(1, chances).argmax(1)
         rows = np.arange(n), taken
         visit = 1 * (rng.random(n) < self.means(table)["visit"][rows])
+        table["half"] = np.where(table.u > 0, "upper", "lower")
         return table.assign(offer=np.array(ACTIONS)[taken], p=chances[rows], visit=visit)
+
+    def logged_table(self):
+        """With weights, the log keeps every visit and half of the other rows."""
+        if "weights" not in self:
+            return self.table(ROWS, 0)
+        table = self.table(3 * ROWS // 2, 0)
+        kept = (table.visit == 1) | (np.random.default_rng(self.seed).random(len(table)) < 0.5)
+        return table[kept].assign(w=2 - table.visit).reset_index(drop=True)
 
     def logger(self, table):
         odds = np.where(table[["round"]] == 1, [1.0, 1, 2], [2, 1, 1])
@@ -101,9 +110,11 @@ class World:
             "groups": {"group": "customer"},
             "time": {"time": "day"},
             "loggers": {"logger": "round"},
+            "weights": {"weight": "w"},
+            "subgroups": {"subgroups": "half"},
         }.items():
             options |= option if feature in self else {}
-        table = self.table(ROWS, 0).drop(columns="level")
+        table = self.logged_table().drop(columns="level")
         if "loggers" not in self:
             table = table.drop(columns="round")
         if "scanning" not in self:
@@ -184,6 +195,7 @@ def test_features_work_together(world, tmp_path, monkeypatch):
         report = world.learn(tmp_path)
         chosen = report.select(maximize="visit", **world.limits)
         check_intervals(world, report, fresh)
+        check_subgroups(world, report, fresh)
         check_presentation(report, tmp_path)
         check_choice(world, chosen, fresh)
         check_serving(world, chosen, fresh[:500], tmp_path)
@@ -206,6 +218,19 @@ def check_intervals(world, report, fresh):
         assert row.diff_lower - slack <= value - today[row.objective] <= row.diff_upper + slack, row
         assert row.lower <= row.estimate <= row.upper, row
         assert row.objective == "cost" or row.upper - row.lower < 0.5, row
+
+
+def check_subgroups(world, report, fresh):
+    """The subgroups' intervals hold their true values, and exist only if they were asked for."""
+    assert report.subgroups.empty == ("subgroups" not in world)
+    for (name, half), rows in report.subgroups.groupby(["policy", "subgroup"]):
+        own = fresh[fresh.half == half]
+        chances = world.logger if name == "logging" else report.policies[name].predict_proba
+        value = rows.objective.map(true_values(world, chances(own), own))
+        change = value - rows.objective.map(true_values(world, world.logger(own), own))
+        assert value.between(rows.lower - 0.03, rows.upper + 0.03).all(), rows
+        assert change.between(rows.diff_lower - 0.03, rows.diff_upper + 0.03).all(), rows
+        assert np.isfinite(rows.estimate).all()
 
 
 def check_presentation(report, folder):

@@ -44,8 +44,8 @@ class Bets:
         self._size = rows / len(self._clusters)
         self._penalty = log_claims + math.log(len(_MULTIPLES) / error_chance(confidence))
         self.stakes = math.sqrt(2 * self._penalty / len(self._clusters)) * _MULTIPLES
-        excess = self._clusters.sizes - Clusters(rows, groups).sizes
-        self._scale_error = 1 + math.sqrt(2 * self._penalty * (excess @ excess)) / rows
+        excess = self._clusters.excess_weights
+        self._scale_error = 1 + math.sqrt(2 * self._penalty * (excess @ excess))
 
     def lower_bound(self, values: np.ndarray) -> float:
         """Bound the mean of n non-negative `values` from below, at the best of the stakes."""

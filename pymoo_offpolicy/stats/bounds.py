@@ -36,6 +36,7 @@ class OneSidedStatistic:
         sketch: a count sketch of the deviations, that is, their sums in buckets under fixed random
             signs. The covariance of two means over the same clusters is estimated by the inner
             product of their sketches.
+        coupling: the covariance of the mean with the relative error of the mean sampling weight.
     """
 
     mean: float
@@ -43,6 +44,7 @@ class OneSidedStatistic:
     counts: np.ndarray
     support_bound: float
     sketch: np.ndarray
+    coupling: float = 0.0
 
     @classmethod
     def of(cls, mean: float, deviations: np.ndarray, share: float = 1.0) -> Self:
@@ -73,11 +75,21 @@ class OneSidedStatistic:
             weight * np.append(part.sketch, (part.mean - mean) / np.sqrt(part.counts.sum()))
             for part, weight in zip(parts, weights, strict=True)
         ]
-        return cls(mean, np.concatenate(deviations), counts, min(lowest), np.concatenate(sketches))
+        coupling = sum(weight**2 * part.coupling for part, weight in used)
+        return cls(
+            mean,
+            np.concatenate(deviations),
+            counts,
+            min(lowest),
+            np.concatenate(sketches),
+            coupling,
+        )
 
     def __neg__(self) -> Self:
         """Give the statistic of the negated values, whose support bound is not yet set."""
-        return type(self)(-self.mean, -self.deviations, self.counts, 0.0, -self.sketch)
+        return type(self)(
+            -self.mean, -self.deviations, self.counts, 0.0, -self.sketch, -self.coupling
+        )
 
     def with_support_bound(self, deviation: float) -> Self:
         """Set the support bound to `deviation`, or lower if the sample itself has a heavy tail.
@@ -91,7 +103,8 @@ class OneSidedStatistic:
 
     def resized(self, factor: float) -> Self:
         """Give the statistic of a similar sample with `factor` times as many clusters."""
-        return replace(self, counts=factor * self.counts, sketch=self.sketch / np.sqrt(factor))
+        sketch, coupling = self.sketch / np.sqrt(factor), self.coupling / factor
+        return replace(self, counts=factor * self.counts, sketch=sketch, coupling=coupling)
 
     @property
     def standard_error(self) -> float:
@@ -103,8 +116,14 @@ class OneSidedStatistic:
         return -self.support_bound / float(self.counts.sum())
 
     def lower_bound(self, alpha: float) -> float:
-        """Give Gaffke's bound, which lies above the true mean with probability `alpha`."""
-        return self.mean + gaffke_bound(self.deviations, self.support_bound, alpha, self.counts)
+        """Give Gaffke's bound, which lies above the true mean with probability `alpha`.
+
+        A weighted mean is a ratio, whose variance depends on its true value. As in Fieller's
+        interval, the margin is for the variance at the bound, here to first order.
+        """
+        margin = gaffke_bound(self.deviations, self.support_bound, alpha, self.counts)
+        growth = -ndtri(alpha) * self.coupling / (self.standard_error or np.inf)
+        return self.mean + margin * (1 + max(float(growth), 0))
 
 
 def sketches_of(statistics: Sequence[OneSidedStatistic]) -> np.ndarray:

@@ -60,6 +60,14 @@ class Clusters:
         return self.totals(np.ones(self.rows))
 
     @cached_property
+    def excess_weights(self) -> np.ndarray:
+        """Each cluster's relative weight beyond its number of rows (N), as a share of all the rows.
+
+        The sum of their squares is the relative variance of the mean weight.
+        """
+        return (self.sizes - Clusters(self.rows, self.groups).sizes) / self.rows
+
+    @cached_property
     def largest(self) -> float:
         return float(self.sizes.max())
 

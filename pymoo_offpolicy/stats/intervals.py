@@ -48,7 +48,11 @@ class MeanSummary:
 
         def statistic(rows: np.ndarray) -> OneSidedStatistic:
             mean = value if limits[0] == limits[1] else clusters.mean(rows)
-            return OneSidedStatistic.of(mean, clusters.totals(rows - mean) / size, share)
+            deviations = clusters.totals(rows - mean) / size
+            found = OneSidedStatistic.of(mean, deviations, share)
+            if clusters.weights is None:
+                return found
+            return replace(found, coupling=deviations @ clusters.excess_weights / len(clusters))
 
         below = statistic(scores.lower)
         above = -(below if scores.upper is scores.lower else statistic(scores.upper))
