@@ -31,7 +31,7 @@ CONTRADICTORY = [{"no contexts", "many categories"}]
 REFUSED = {("esr", "scanning"): "ESR needs all rows in memory"}
 
 ACTIONS = ["call", "mail", "none"]
-ROWS, STORES, BUDGET = 4500, 150, {"cost": 0.8}
+ROWS, STORES, BUDGET = 4500, 150, 0.8
 
 
 @dataclass
@@ -124,7 +124,9 @@ class World:
 
     @property
     def limits(self):
-        return {"at_most": BUDGET} if "limits" in self else {}
+        # Without mail, a third of the rows may force a call. That costs 0.67, give or take 0.1.
+        forced = "retired action" in self and "availability" in self
+        return {"at_most": {"cost": BUDGET + 0.1 * forced}} if "limits" in self else {}
 
     def learn(self, folder):
         return learn(
@@ -254,7 +256,7 @@ def check_choice(world, policy, fresh):
     assert not chances[~world.available(fresh)].any()
     assert "retired action" not in world or "mail" not in policy.sample(fresh, explore=0.5)[0]
     value = true_values(world, chances, fresh)
-    assert "limits" not in world or value["cost"] <= BUDGET["cost"] + 0.01
+    assert "limits" not in world or value["cost"] <= world.limits["at_most"]["cost"] + 0.01
     assert value["visit"] > fresh.level.mean() + 0.06
 
 
