@@ -95,10 +95,16 @@ def action_labels(
 ) -> list[Any]:
     """Give the `declared` labels, or else the logged ones. A cell may stand for `counts` rows."""
     n, different = len(cells) if counts is None else counts.sum(), cells.nunique()
-    if different > (max(20, n / 2) if cells.dtype.kind == "f" else MAX_ACTIONS):
+    most = max(20, n / 2) if cells.dtype.kind == "f" else MAX_ACTIONS
+    if cells.dtype.kind == "f" and declared is None and (cells.round() != cells).any():
+        # A continuous action that is rounded, as a price is to cents, repeats its values a little.
+        most = min(most, 10 * n**0.5)
+    if different > most:
         raise ValueError(
             f"action: {different} different values in {n} rows look like measurements or ids; "
-            "the actions must be a finite set, so group them"
+            "the actions must be a finite set. Bin a continuous action: replace it by its bin's "
+            "midpoint, as (x // width + 0.5) * width does, with a width that gives 10 to 30 bins. "
+            'Its propensity is then the chance of the whole bin, or else "estimate"'
         )
     logged = distinct(cells, counts)
     if declared is None:

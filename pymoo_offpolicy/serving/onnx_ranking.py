@@ -31,7 +31,7 @@ def traced_ranking(
     check_names(inputs, ["scores", *["available"] * available])
     features, labels = encoded(inputs, encoding), inputs[str(encoding.item.name)]
     owners, codes = _numbered(inputs[str(encoding.request)]), features[:, -2].astype(ndx.int64)
-    new = len(encoding.item.labels.categories)
+    new = len(encoding.item.categories or ())
     pairs = ndx.unique_all(owners * 2**32 + ndx.where(codes < new, codes, new + _numbered(labels)))
     rows = ndx.cumulative_sum(ndx.ones_like(owners)) - 1
     offered = ndx.take(pairs.indices, pairs.inverse_indices) == rows

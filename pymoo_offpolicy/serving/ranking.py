@@ -19,7 +19,7 @@ from pymoo_offpolicy.serving import draws
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.batch import Batch
 from pymoo_offpolicy.serving.policy import Policy
-from pymoo_offpolicy.serving.summary import RangeCheck
+from pymoo_offpolicy.serving.summary import RangeCheck, Summary
 from pymoo_offpolicy.tables.categories import CategoryIndex
 from pymoo_offpolicy.tables.requests import RequestEncoding, Requests
 
@@ -96,6 +96,12 @@ class RankingPolicy(Policy):
         """The index that finds an item among the `action_names` by any spelling."""
         return CategoryIndex(self.action_names)
 
+    @cached_property
+    def summaries(self) -> list[Summary | None]:
+        """The parts of the `summary` that describe the context and the candidates' features."""
+        own, parts = self.summary, (slice(d := self.encoding.context.width), slice(d, -2))
+        return [own and Summary(own.low[part], own.high[part], None) for part in parts]
+
     def chances(self, requests: Requests) -> np.ndarray:
         """Give the R×slots chances for requests that this policy's encoding has encoded."""
         return slot_chances(requests, self.scores(requests), self.n_slots)
@@ -147,31 +153,24 @@ class RankingBatch(Batch):
     def sample(self, contexts: Any, available: Any, keys: Any) -> tuple[np.ndarray, np.ndarray]:
         """Draw each row's slot, and give its propensity too. Both are 0 if it is not shown."""
         requests, order, scores = self._scored(contexts, available)
-        owners, n_slots = requests.owners, self.policy.n_slots
-        chances, level = (
-            slot_chances(requests, scores, n_slots),
-            np.where(scores > -np.inf, 0, scores),
-        )
+        owners, n_slots, offered = requests.owners, self.policy.n_slots, scores > -np.inf
+        chances = slot_chances(requests, scores, n_slots)
         if keys is not None:
             uniform = self._by_key(keys, contexts, requests, order)
         else:
-            first = requests.inputs(slice(draws.HASHED_ROWS))
-            self._uniform = self._uniform or self._source(
-                first, len(requests), chances[None, chances > 0]
-            )
+            if self._uniform is None:
+                first = requests.inputs(slice(draws.HASHED_ROWS))
+                self._uniform = self._source(first, len(requests), chances[None, chances > 0])
             uniform = self._uniform(len(requests))
-        if self.explore:
-            chances += self.explore * (slot_chances(requests, level, n_slots) - chances)
-            scores = np.where((uniform < self.explore)[owners], level, scores)
-        places = np.arange(len(owners)) - requests.offsets[owners]
-        ranking = np.lexsort(
-            (draws.shuffled(uniform[owners], places), _sort_keys(requests, scores))
-        )
-        places = _unsorted(places, ranking)
-        shown = np.flatnonzero((places < n_slots) & (scores > -np.inf))
+        uniform, places = uniform[owners], np.arange(len(owners)) - requests.offsets[owners]
+        scores[(uniform < self.explore) & offered] = 0
+        ranking = np.lexsort((draws.shuffled(uniform, places), _sort_keys(requests, scores)))
+        kept = (places < n_slots) & offered[ranking]
+        shown, places = ranking[kept], places[kept]
+        even, chances = 1 / np.bincount(owners, offered)[owners[shown]], chances[shown, places]
         slots, propensities = np.zeros(len(order), np.int64), np.zeros(len(order))
-        slots[order[shown]] = 1 + places[shown]
-        propensities[order[shown]] = chances[shown, places[shown]]
+        slots[order[shown]] = 1 + places
+        propensities[order[shown]] = chances + self.explore * (even - chances)
         return slots, propensities
 
     def _scored(self, table: Any, available: Any) -> tuple[Requests, np.ndarray, np.ndarray]:
@@ -189,10 +188,10 @@ class RankingBatch(Batch):
 
     def _range_checks(self) -> list[RangeCheck]:
         """Check a context once for each request, and the features in each row."""
-        summary, encoding = self.policy.summary, self.policy.encoding
+        encoding, (context, features) = self.policy.encoding, self.policy.summaries
         return [
-            RangeCheck(summary, encoding.context, unit="requests"),
-            RangeCheck(summary, encoding.features, start=encoding.context.width),
+            RangeCheck(context, encoding.context, unit="requests"),
+            RangeCheck(features, encoding.features),
         ]
 
     def _by_key(self, keys: Any, table: Any, requests: Requests, order: np.ndarray) -> np.ndarray:

@@ -67,16 +67,10 @@ class RangeCheck:
     """Counts the values that lie outside the ranges of training, over the pieces of a batch.
 
     Args:
-        encoding: That of the features to check, which stand in the summary from `start` on.
         unit: What the warning calls the rows.
     """
 
-    def __init__(
-        self, summary: Summary | None, encoding: Encoding, start: int = 0, unit: str = "rows"
-    ) -> None:
-        if summary is not None and len(summary.low) > encoding.width:
-            own = slice(start, start + encoding.width)
-            summary = Summary(summary.low[own], summary.high[own], None)
+    def __init__(self, summary: Summary | None, encoding: Encoding, unit: str = "rows") -> None:
         self._summary, self._encoding, self._unit, self._rows = summary, encoding, unit, 0
         # For each feature: how many values are beyond a fence, how many are far, and the farthest.
         self._found: dict[int, tuple[int, int, float]] = {}

@@ -4,6 +4,7 @@ Each function gives None for anything that needs interpreting, a warning or an e
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,11 @@ def plain_columns(table: Any, names: Sequence[Any]) -> dict[Any, Any] | None:
 
 def plain_labels(cells: list | np.ndarray) -> tuple[np.ndarray, list[Any]] | None:
     """Factorise texts or whole numbers into n codes and their values, in the order of the rows."""
-    cells, codes = cells if isinstance(cells, list) else cells.tolist(), dict[Any, int]()
+    cells = cells if isinstance(cells, list) else cells.tolist()
     if (kinds := {*map(type, cells)}) not in ({str}, {int}):
         return None
-    index = np.array([codes.setdefault(cell, len(codes)) for cell in cells])
+    codes = dict(zip(dict.fromkeys(cells), count()))
+    index = np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))
     return (index, list(codes)) if kinds == {int} or all(map(str.strip, codes)) else None
 
 

@@ -131,7 +131,7 @@ class RequestEncoding(Encoding):
             )
         del read, each, varies
         codes = _codes(labels, items or self.item.labels)[index[order]]
-        n_known = len(self.item.labels.categories)
+        n_known = len(self.item.categories or ())
         return Requests(contexts, offsets, features[order], codes, n_known), order
 
     def _read(self, table: Any, unknown: UnknownValues | None) -> tuple:

@@ -50,7 +50,12 @@ def test_any_label_can_be_stored(names):
 
 
 @pytest.mark.parametrize(
-    ("actions", "message"), [([3, 3], "single action, 3"), (np.arange(50) / 7, "measurements")]
+    ("actions", "message"),
+    [
+        ([3, 3], "single action, 3"),
+        (np.arange(50) / 7, "measurements"),
+        (np.arange(6000) % 2000 / 100, "Bin a continuous action"),
+    ],
 )
 def test_there_must_be_a_finite_choice(actions, message):
     with pytest.raises(ValueError, match=message):
