@@ -141,6 +141,7 @@ class _LevelledContrast(Contrast):
     """
 
     def __call__(self, outcome: OutcomeData) -> Scores:
-        assert isinstance(outcome, EstimatedOutcome)
+        if not isinstance(outcome, EstimatedOutcome):
+            return super().__call__(outcome)
         excess = self.first.weights.mass - self.second.weights.mass
         return super().__call__(outcome).adjusted(-excess * outcome.common_level, outcome.clusters)

@@ -181,15 +181,15 @@ class ContextFreeComparison:
     def _gain(self, outcome: OutcomeData, mixture: np.ndarray, prices: np.ndarray) -> Scores:
         sample, table = self.policy.sample, np.tensordot(mixture, self.rivals.tables, axes=1)
         if np.abs(self.use.marginal - table).max() > 1e-9:
-            difference = self.policy.versus(PolicyEstimator(table, sample))(outcome)
+            versus = self.policy.versus(PolicyEstimator(table, sample))
+            difference = versus(outcome)
         else:
-            difference = self.difference_from_marginal(outcome)
+            versus, difference = self._versus_marginal, self.difference_from_marginal(outcome)
         gain = difference * outcome.objective.sign
-        # The mixture's budget is estimated from these contexts. By the delta method, the error of
-        # that estimate enters the gain at the shadow prices.
+        # The mixture has the policy's costs on average over the block. What the policy spends
+        # beyond it in the rows and strata that estimate the gain is charged at the shadow prices.
         for cost, price in zip(self._known, prices, strict=True):
             if price:
-                excess = self.use.layout.summed((self.use.table - table) * cost.costs).sum(axis=1)
-                control = price * (sample.clusters.mean(excess) - excess)
-                gain = gain.adjusted(control, sample.clusters)
+                excess = sample.total(versus.terms, cost).lower
+                gain = gain.adjusted(-price * excess, sample.clusters)
         return gain

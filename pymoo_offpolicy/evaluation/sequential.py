@@ -34,12 +34,14 @@ def can_validate(passes: EvaluationPasses) -> bool:
     """Say whether the training rows can serve, which does not depend on any outcome.
 
     They must stand for the same conditions as the held-out rows, and have a fixed list of actions.
-    Their propensities must be known: the rules would learn the bias of estimated ones.
+    The rules would learn any bias, so the propensities must be known, and no action may need an
+    indirect comparison between loggers.
     """
-    training = passes.config.parts[-1]
-    return bool(passes.training_nuisances) and not (
-        training.propensities_estimated or training.n_slots
-    )
+    if not (passes.earlier and passes.training_nuisances):
+        return False
+    training, loggers = passes.config.parts[-1], passes.earlier.loggers.values()
+    bridged = len({each.taken.tobytes() for each in loggers}) > 1
+    return not (training.n_slots or training.propensities_estimated or bridged)
 
 
 def sequential_gains(

@@ -32,6 +32,11 @@ def draw(seed=0, slope=1.0, lift=0.5, sign=1, propensities=0.5, n=N, **options):
     return Logs(x, taken, y, propensities, **options)
 
 
+def untreated():
+    x = np.random.default_rng(1).normal(size=(N, 3))
+    return Logs(x, np.zeros(N, int), 2 * x[:, 0], np.tile([1.0, 0], (N, 1)), costs={"c": [0, 1]})
+
+
 def report(logs, feature=2, split=True, **options):
     """Report as `learn` does, on a candidate that by default heeds a feature without effect."""
     training, held_out = logs.split(seed=0)
@@ -76,8 +81,9 @@ def test_a_clear_answer_needs_no_training_rows():
         lambda: report(draw(propensities="estimate")),
         lambda: report(draw(), split=False),
         lambda: evaluate(Above(2), draw()),
+        lambda: report(Logs.concat([untreated(), draw()])),
     ],
-    ids=["older", "estimated", "separate test", "evaluate"],
+    ids=["older", "estimated", "separate test", "evaluate", "a new action"],
 )
 def test_training_rows_that_cannot_serve_are_not_used(make):
     found = make()
@@ -130,3 +136,14 @@ def test_a_long_log_lends_a_sample_of_its_training_rows(monkeypatch):
     found = report(draw())
     assert found.context_helped
     assert found.context_rows == 1900
+
+
+def test_treating_more_in_the_more_precise_loggers_contexts_is_no_gain():
+    rng, parts = np.random.default_rng(0), []
+    for centre, chance in (-1, 0.1), (1, 0.5):
+        x, taken = rng.normal(centre, size=(N, 3)), 1 * (rng.random(N) < chance)
+        y = x[:, 0] + 2 * taken + rng.normal(size=N)
+        parts.append(Logs(x, taken, y, {0: 1 - chance, 1: chance}, costs={"c": [0, 1]}))
+    found = report(Logs.concat(parts), feature=0)
+    assert (found.context_helped, found.context_rows) == (False, 2 * N)
+    assert found.blind["diff"][0] == pytest.approx(0, abs=0.1)
