@@ -37,9 +37,9 @@ def can_validate(passes: EvaluationPasses) -> bool:
     The rules would learn any bias, so the propensities must be known, and no action may need an
     indirect comparison between loggers.
     """
-    if not (passes.earlier and passes.training_nuisances):
+    if not (passes.training_pass and passes.training_nuisances):
         return False
-    training, loggers = passes.config.parts[-1], passes.earlier.loggers.values()
+    training, loggers = passes.config.parts[-1], passes.training_pass.loggers.values()
     bridged = len({each.taken.tobytes() for each in loggers}) > 1
     return not (training.n_slots or training.propensities_estimated or bridged)
 
