@@ -1,7 +1,7 @@
-"""Time the whole job, from a CSV file to a report, beside another release and beside LightGBM.
+"""Time whole jobs, from a file to five evaluated policies, beside a script that uses LightGBM.
 
     pip install lightgbm
-    python benchmarks/large.py PYTHON_OF_THE_OTHER_RELEASE [--rows N] [--worlds curved shops]
+    python benchmarks/large.py [WORLD ...]
 
 Each job is a fresh process, and its time includes its imports. Value is the true hypervolume of its
 five policies, as a share of that of five chosen from the true means. LightGBM's are chosen by the
@@ -11,12 +11,10 @@ share of its extent, wherever along it they lie.
 
 import argparse
 import itertools
-import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import moocore
@@ -25,15 +23,35 @@ import pandas as pd
 
 K, SHOPS, FRESH_ROWS = 5, 5000, 20_000
 COSTS = {"call": 3.0, "mail": 1.0, "none": 0.0, "voucher": 2.0}
-NUMBERS = [f"x{j}" for j in range(10)]
+# The rows, the numeric columns and the format of each world's file.
+WORLDS = {
+    "curved": (1_000_000, 10, "csv"),
+    "shops": (1_000_000, 10, "csv"),
+    "wide": (100_000, 200, "parquet"),
+    "small": (20_000, 10, "csv"),
+}
+# The peer's shares of the rows for training, for early stopping and for evaluation.
+SPLITS = (0, 0.63), (0.63, 0.7), (0.7, 1)
 WEIGHTS = np.array([w for w in itertools.product(range(21), repeat=3) if sum(w) == 20]) + 1e-3
+
+
+def alone(function, *args):
+    """Call a function in a fresh process."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_memory():
+    """This process's peak in GB. `getrusage` would include that of the process that started it."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def customers(world, n, rng):
     """A table, and its rows×A×3 mean gains: margin, minus complaints, and minus the cost."""
-    x, shares = rng.normal(size=(10, n)).round(4), np.arange(1, SHOPS + 1) ** -0.8
+    width = WORLDS.get(world, WORLDS["curved"])[1]
+    x, shares = rng.normal(size=(width, n)).round(4), np.arange(1, SHOPS + 1) ** -0.8
     area, shop = rng.integers(6, size=n), rng.choice(SHOPS, n, p=shares / shares.sum())
-    table = pd.DataFrame(dict(zip(NUMBERS, x, strict=True)))
+    table = pd.DataFrame(x.T).add_prefix("x")
     table["area"] = np.array([f"area {k}" for k in range(6)], object)[area]
     level = np.sin(2 * x[0]) + x[1] * x[2] / 2 + area / 5
     effects = [
@@ -51,16 +69,17 @@ def customers(world, n, rng):
     return table, np.transpose(gains)
 
 
-def write(world, n, path):
-    rng = np.random.default_rng(1)
+def write(world, path):
+    n, rng = WORLDS[world][0], np.random.default_rng(1)
     table, gains = customers(world, n, rng)
     actions = rng.integers(4, size=n)
     margin, complaints, _ = gains[np.arange(n), actions].T
-    table.assign(
+    table = table.assign(
         offer=np.array(list(COSTS), object)[actions],
         margin=(margin + rng.normal(size=n)).round(4),
         complaints=rng.binomial(1, -complaints),
-    ).to_csv(path, index=False)
+    )
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
 
 
 def sweep(gains):
@@ -116,8 +135,8 @@ def t_learners(path, columns):
     """One model for each action and outcome, stopped early; then doubly robust means and errors."""
     import lightgbm
 
-    table = pd.read_csv(path, engine="pyarrow")
-    kinds = {c: pd.CategoricalDtype(table[c].unique()) for c in columns if c not in NUMBERS}
+    table = pd.read_csv(path, engine="pyarrow") if path.suffix == ".csv" else pd.read_parquet(path)
+    kinds = {c: pd.CategoricalDtype(table[c].unique()) for c in columns if c in ("area", "shop")}
     table = table.astype(kinds)
     train, stop, test = (table[int(a * len(table)) : int(b * len(table))] for a, b in SPLITS)
     models = [
@@ -147,49 +166,29 @@ def t_learners(path, columns):
     return lambda rows: [greedy(own, w) for own in [forecasts(rows)] for w in weights]
 
 
-SPLITS = (0, 0.63), (0.63, 0.7), (0.7, 1)
-JOBS = {"ours": ours, "lightgbm": t_learners}
-
-
-def job(name, world, path):
-    start, (table, _) = time.perf_counter(), customers(world, 1, np.random.default_rng(2))
-    decide = JOBS[name](path, list(table))
-    seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
-    # The peak in `usage` is inherited from the process that wrote the file.
-    status = Path("/proc/self/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+def job(method, world, path, start):
+    """Run a method in a process that was started at the time `start`, and give its table cells."""
+    decide = method(path, list(customers(world, 1, np.random.default_rng(2))[0]))
+    cost = f"{time.time() - start:.1f} s | {time.process_time():.1f} s | {peak_memory():.2f} GB"
     table, gains = customers(world, FRESH_ROWS, np.random.default_rng(2))
     weights, reference = sweep(gains)
     best = volume([value(greedy(gains, w), gains) for w in weights], reference)
     values = np.array([value(each, gains) for each in decide(table)])
-    cost = f"{seconds:.1f} s | {usage.ru_utime + usage.ru_stime:.1f} s | {peak:.2f} GB"
-    print(f"{cost} | {volume(values, reference) / best:.3f} | {behind(values, gains).mean():.2%}")
+    return f"{cost} | {behind(values, gains).mean():.1%} | {volume(values, reference) / best:.3f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", help="the Python of another release")
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--worlds", nargs="+", default=["curved", "shops"])
-    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.job:
-        return job(*arguments.job)
-    contenders = {
-        "this release": (sys.executable, "ours"),
-        "the other release": (arguments.other, "ours"),
-        "LightGBM": (sys.executable, "lightgbm"),
-    }
-    print("| world | method | time | processor time | memory | value | behind |")
+    parser.add_argument("worlds", nargs="*", default=list(WORLDS), help=", ".join(WORLDS))
+    worlds = parser.parse_args().worlds
+    print("| world | method | time | CPU time | memory | behind | value |")
     print("|---" * 7 + "|")
-    for world in arguments.worlds:
+    for world in worlds:
         with tempfile.TemporaryDirectory() as folder:
-            write(world, arguments.rows, path := f"{folder}/logs.csv")
-            for label, (python, name) in contenders.items():
-                command = [python, __file__, "", "--job", json.dumps([name, world, path])]
-                done = subprocess.run(command, capture_output=True, text=True, check=False)
-                said = (done.stderr if done.returncode else done.stdout).splitlines()[-1]
-                print(f"| {world} | {label} | {said} |", flush=True)
+            alone(write, world, path := Path(folder, f"logs.{WORLDS[world][2]}"))
+            for label, method in ("`learn`", ours), ("LightGBM", t_learners):
+                cells = alone(job, method, world, path, time.time())
+                print(f"| {world} | {label} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from large import COSTS, FRESH_ROWS, K, customers, greedy, sweep, value, volume
+from large import COSTS, FRESH_ROWS, K, customers, greedy, peak_memory, sweep, value, volume
 
 PART_ROWS = 500_000
 NARROW = ["x3", "x4", "x5", "x6"]
@@ -55,14 +55,14 @@ def job(world, folder, sample, seed):
     disk = sum(path.stat().st_size for path in folder.parent.glob("pymoo-*/*"))
     report = learn(logs, K, sample=sample, seed=seed)
     seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)
-    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    peak = peak_memory()
     weights, reference = sweep(gains)
     best = volume([value(greedy(gains, w), gains) for w in weights], reference)
     values = [value(policy.predict_proba(table), gains) for policy in report.policies.values()]
     cells = [
         f"{len(logs):,} | {report.fitted_rows:,} | {seconds:.0f} s",
         f"{usage.ru_utime + usage.ru_stime:.0f} s | {scanning:.0f} s",
-        f"{peak / 1e9:.2f} GB | {disk / 1e9:.1f} GB | {volume(values, reference) / best:.4f}",
+        f"{peak:.2f} GB | {disk / 1e9:.1f} GB | {volume(values, reference) / best:.4f}",
     ]
     print("|", " | ".join(cells), "|", flush=True)
 

@@ -1,20 +1,16 @@
-"""Measure time and memory beside a peer.
+"""Measure the time and the memory of the fit and the search, without files or a report.
 
-    python benchmarks/speed.py [step example obp million actions features population]
+    python benchmarks/speed.py [step example sizes population]
 
-Every figure comes from a fresh process, so that its peak memory is its own. The peer of "obp"
-needs: pip install --no-deps --ignore-requires-python obp==0.5.7 seaborn pyyaml
+Every figure comes from a fresh process, so that its peak memory is its own.
 """
 
 import argparse
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
-import moocore
 import numpy as np
 import torch
+from large import alone, peak_memory
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.moo.sms import SMSEMOA
 from pymoo.optimize import minimize
@@ -24,16 +20,15 @@ from scipy.special import softmax
 from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, recovered_hypervolume, simulate_logs
 
 K, SEEDS = 10, range(1, 6)
-
-
-def alone(function, *args):
-    """The function's result in a fresh process, and that process's peak memory in GB."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_with_peak, function, *args).result()
-
-
-def _with_peak(function, *args):
-    return function(*args), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+# Rows, actions and features. The last two have the widths of common text embeddings.
+SIZES = [
+    (100_000, 20, 10),
+    (1_000_000, 20, 10),
+    (100_000, 1000, 10),
+    (100_000, 20, 200),
+    (20_000, 3, 384),
+    (20_000, 3, 1536),
+]
 
 
 def timed(function, *args, **options):
@@ -94,7 +89,7 @@ def generation_times():
 
 def step():
     """The peer's time depends on how a process's memory happens to lie, so this takes five."""
-    times = 1000 * np.array([alone(generation_times)[0] for _ in range(5)])
+    times = 1000 * np.array([alone(generation_times) for _ in range(5)])
     ours, looped, batched = np.median(times, axis=0)
     ratios = np.sort(times[:, 1:].min(1) / times[:, 0]).round(1)
     return (
@@ -117,32 +112,11 @@ def example_runs():
 
 
 def example():
-    fitting, ours, our_share, theirs, their_share = alone(example_runs)[0]
+    fitting, ours, our_share, theirs, their_share = alone(example_runs)
     return (
         f"the problem {fitting:.2f} s; PessHVI {ours:.2f} s for {our_share:.3f} of the front; "
         f"SMS-EMOA {theirs:.2f} s for {their_share:.3f}"
     )
-
-
-def obp_values(logs):
-    """K×m true values of one NNPolicyLearner for each of K weighted sums."""
-    from obp.policy import NNPolicyLearner
-
-    fresh, values = logs.truth.fresh_contexts(), []
-    for weight in np.linspace(0, 1, K):
-        learner = NNPolicyLearner(
-            logs.n_actions,
-            dim_context=fresh.shape[1],
-            off_policy_objective="ipw",
-            hidden_layer_size=(),
-            learning_rate_init=0.05,
-            random_state=1,
-        )
-        rewards = logs.rewards @ [weight, 1 - weight]
-        arrays = logs.contexts, logs.actions, rewards, logs.logged_propensities
-        learner.fit(*map(np.array, arrays))
-        values.append(learner.predict_proba(np.array(fresh))[..., 0])
-    return np.einsum("kna,nam->km", values, logs.truth.mean_rewards(fresh)) / len(fresh)
 
 
 def solve(logs):
@@ -156,25 +130,8 @@ def true_values(policies, contexts, means):
     ) / len(means)
 
 
-def obp_run():
-    logs = simulate_logs(DTLZ2(n_var=6, n_obj=2), n=10_000, seed=1)
-    fresh = logs.truth.fresh_contexts()
-    policies, ours = timed(solve, logs)
-    peers, theirs = timed(obp_values, logs)
-    values = true_values(policies, fresh, logs.truth.mean_rewards(fresh)), peers
-    return ours, theirs, *(moocore.hypervolume(v, 0, maximise=True) for v in values)
-
-
-def obp():
-    ours, theirs, our_volume, their_volume = alone(obp_run)[0]
-    return (
-        f"{ours:.2f} s for a true hypervolume of {our_volume:.3f}; "
-        f"obp {theirs:.1f} s for {their_volume:.3f}"
-    )
-
-
 def linear_world(n, A, d):
-    """Logs of two linear rewards with mean 0, and as much noise as signal; and their slopes."""
+    """Logs of two linear rewards with mean 0, and as much noise as signal; and the slopes."""
     rng = np.random.default_rng(0)
     slopes = rng.standard_normal((A, d, 2)) / d**0.5
     chances = softmax(rng.standard_normal(A) / 2)
@@ -182,54 +139,31 @@ def linear_world(n, A, d):
     rewards = rng.standard_normal((n, 2))
     for action in range(A):
         rewards[actions == action] += contexts[actions == action] @ slopes[action]
-    return Logs(contexts, actions, rewards, chances[actions]), slopes, chances
+    return Logs(contexts, actions, rewards, chances[actions]), slopes
 
 
 def linear_run(n, A, d):
-    """Seconds, and the least share of the best value that the set reaches for a weighted sum."""
-    logs, slopes, _ = linear_world(n, A, d)
+    """Seconds, GB, and the least share of the best value that is reached for a weighted sum."""
+    logs, slopes = linear_world(n, A, d)
     policies, seconds = timed(solve, logs)
-    fresh = np.random.default_rng(1).standard_normal((4000, d))
+    peak, fresh = peak_memory(), np.random.default_rng(1).standard_normal((4000, d))
     means = np.einsum("nd,adm->nam", fresh, slopes)
     values, weights = true_values(policies, fresh, means), np.linspace([1, 0], [0, 1], 5)
-    return seconds, min((values @ w).max() / (means @ w).max(1).mean() for w in weights)
+    return seconds, peak, min((values @ w).max() / (means @ w).max(1).mean() for w in weights)
 
 
-def direct_step_seconds(n, A, d):
-    """With one feature for each action, which makes the dense features as few as they can be."""
-    logs, _, chances = linear_world(n, A, d)
-    described = np.linspace(0, 1, A)[:, None]
-    logs = Logs(
-        logs.contexts, logs.actions, logs.rewards, logs.propensities, action_features=described
-    )
-    dense = dense_features(logs), logs, torch.tensor(chances, dtype=torch.float32)
-    return min(median_seconds(direct_step(*dense, batched), 1) for batched in (False, True))
-
-
-def large(n, A, d):
-    (seconds, share), peak = alone(linear_run, n, A, d)
-    return f"n={n:,}, A={A}, d={d}: {seconds:.1f} s, {peak:.2f} GB, {share:.1%} of the best value"
-
-
-def million():
-    sizes = [large(n, 20, 10) for n in (10**5, 3 * 10**5, 10**6)]
-    seconds, peak = alone(direct_step_seconds, 10**6, 20, 10)
-    return "\n    ".join(
-        [*sizes, f"60 steps of direct autograd {60 * seconds:.0f} s, {peak:.1f} GB"]
-    )
-
-
-def actions():
-    return large(10**5, 1000, 10)
-
-
-def features():
-    return large(10**5, 20, 200)
+def sizes():
+    lines = ["", "| n | actions | features | time | memory | value |", "|---" * 6 + "|"]
+    for n, A, d in SIZES:
+        seconds, peak, share = alone(linear_run, n, A, d)
+        lines.append(f"| {n:,} | {A:,} | {d:,} | {seconds:.1f} s | {peak:.1f} GB | {share:.1%} |")
+    return "\n".join(lines)
 
 
 def genetic_run(size):
     problem = OffPolicyProblem(logs=linear_world(10**5, 20, 10)[0])
-    return timed(minimize, problem, NSGA2(pop_size=size), ("n_gen", 3), seed=1)[1] / 3
+    _, seconds = timed(minimize, problem, NSGA2(pop_size=size), ("n_gen", 3), seed=1)
+    return seconds / 3, peak_memory()
 
 
 def population():
@@ -240,7 +174,7 @@ def population():
 
 
 if __name__ == "__main__":
-    rows = {f.__name__: f for f in (step, example, obp, million, actions, features, population)}
+    rows = {f.__name__: f for f in (step, example, sizes, population)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=list(rows))
     for name in parser.parse_args().rows:

@@ -97,7 +97,8 @@ def towards(limit: float, values: np.ndarray, weights: np.ndarray | None) -> np.
 
 def pairs_within(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the indices of consecutive rows that share a code (n, −1 for none), in random order."""
-    order = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))
+    repeated = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(repeated))
     order = order[np.argsort(codes[order], kind="stable")]
     same = codes[order[:-1]] == codes[order[1:]]
     return order[:-1][same], order[1:][same]

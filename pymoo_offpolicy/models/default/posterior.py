@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
+from scipy.linalg.lapack import dtrtri
 
 from pymoo_offpolicy.models.default.prior import Prior
 
@@ -71,13 +71,13 @@ class Posterior:
         root = _inverse_root(gram[:, :D, :D] + np.diag(1 / own_prior))
         whitened = root @ shared_moments.coupling
         # `absorbed` is the part of each shared term that an action's own weights explain, A×D×S.
-        self.own_covariance, self.absorbed = root.mT @ root, root.mT @ whitened
+        self._root, self.absorbed = root, root.mT @ whitened
         whitened = whitened.reshape(-1, len(columns))
         root = _inverse_root(
             shared_moments.gram - whitened.T @ whitened + np.diag(1 / shared_prior)
         )
         self.shared_covariance = root.T @ root
-        alone = np.matvec(self.own_covariance, cross[:, :D])
+        alone = np.vecmat(np.matvec(self._root, cross[:, :D]), self._root)
         explained = np.tensordot(alone, shared_moments.coupling, 2)
         shared = self.shared_covariance @ ((cross[:, columns] * loadings).sum(0) - explained)
         own = alone - self.absorbed @ shared
@@ -85,7 +85,7 @@ class Posterior:
         np.add.at(self.weights.T, columns, (loadings * shared).T)
 
         carried = (self.absorbed @ self.shared_covariance * self.absorbed).sum(2)
-        own_variances = self.own_covariance.diagonal(0, 1, 2) + carried
+        own_variances = np.einsum("aij,aij->aj", self._root, self._root) + carried
         self.determined = np.append(
             (1 - own_variances / own_prior).sum(0),
             1 - self.shared_covariance.diagonal() / shared_prior,
@@ -105,7 +105,8 @@ class Posterior:
         sides = shared * np.array([loadings[action], frequencies @ loadings])[:, None]
         sides[:, :D] -= self.absorbed[action], np.tensordot(frequencies, self.absorbed, 1)
         forms = sides[0] @ self.shared_covariance @ sides.mT
-        forms[:, :D, :D] += np.multiply.outer([1, frequencies[action]], self.own_covariance[action])
+        root = self._root[action]
+        forms[:, :D, :D] += np.multiply.outer([1, frequencies[action]], root.T @ root)
         return forms
 
 
@@ -136,7 +137,8 @@ def fit_posteriors(moments: Moments, prior: Prior) -> list[Posterior]:
 
 
 def _inverse_root(matrices: np.ndarray) -> np.ndarray:
-    """Invert the Cholesky factors of positive definite matrices. NumPy has no triangular solver."""
-    factors = torch.linalg.cholesky(torch.from_numpy(matrices))
-    identity = torch.eye(factors.shape[-1], dtype=factors.dtype, device=factors.device)
-    return torch.linalg.solve_triangular(factors, identity, upper=False).numpy()
+    """Invert the Cholesky factors of positive definite matrices (…×D×D)."""
+    factors = np.linalg.cholesky(matrices)
+    for index in np.ndindex(factors.shape[:-2]) if factors.size else ():
+        factors[index] = dtrtri(factors[index].T, overwrite_c=True)[0].T
+    return factors

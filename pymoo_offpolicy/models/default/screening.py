@@ -12,8 +12,8 @@ BINS = 5
 LEVEL = 0.002
 # The level for all features together, in a test of whether any of them is relevant.
 OVERALL_LEVEL = 0.05
-# Pairs are tested on as many rows as this many multiplications allow.
-MAX_PAIR_WORK = 2**33
+# Pairs are tested on as many rows as this many multiplications allow, unless those are too few.
+MAX_PAIR_WORK, LEAST_PAIR_ROWS = 2**33, 1000
 
 
 def relevant_features(
@@ -75,7 +75,7 @@ def _test_pairs(bins: np.ndarray, actions: np.ndarray, columns: np.ndarray) -> n
     """Give the d×d p-values of the interactions of n×d bin numbers."""
     d, m = bins.shape[1], len(columns)
     rows = MAX_PAIR_WORK // (m * (BINS * max(d, 1)) ** 2)
-    if d < 2 or rows < BINS**2 * (actions.max() + 1):
+    if d < 2 or rows < max(LEAST_PAIR_ROWS, BINS**2 * (actions.max() + 1)):
         return np.ones((d, d))
     actions, columns = actions[:rows], columns[:, :rows].astype(np.float32)
     indicators = bins[:rows, None, :] == np.arange(BINS)[:, None]
