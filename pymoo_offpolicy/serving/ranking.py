@@ -124,11 +124,14 @@ def slot_chances(requests: Requests, scores: np.ndarray, n_slots: int) -> np.nda
 
     The k candidates of a tie each have a chance of 1/k in each of the k places that they share.
     """
-    keys = _sort_keys(requests, scores)
-    ordered, starts = np.sort(keys), requests.offsets[requests.owners]
-    first, stop = ordered.searchsorted(keys) - starts, ordered.searchsorted(keys, "right") - starts
-    slots, shares = np.arange(n_slots)[:, None], (scores > -np.inf) / (stop - first)
-    return (((first <= slots) & (slots < stop)) * shares).T
+    keys, offsets, owners = _sort_keys(requests, scores), requests.offsets, requests.owners
+    ordered, chances = np.sort(keys), np.zeros((n_slots, len(keys)))
+    last = ordered[np.minimum(offsets[:-1] + n_slots, offsets[1:]) - 1]
+    (rows,) = ((keys <= last[owners]) & (scores > -np.inf)).nonzero()
+    first, stop = ordered.searchsorted(keys[rows]), ordered.searchsorted(keys[rows], "right")
+    slots = offsets[owners[rows]] + np.arange(n_slots)[:, None]
+    chances[:, rows] = ((first <= slots) & (slots < stop)) / (stop - first)
+    return chances.T
 
 
 def _sort_keys(requests: Requests, scores: np.ndarray) -> np.ndarray:

@@ -31,6 +31,8 @@ class KernelFeatures(Stage):
     name = "kernel-features"
 
     def __call__(self, stack: Stack) -> None:
+        if stack.rows.n_actions == 1:  # The baseline is then the whole model, and has its curves.
+            return
         n, d = stack.scores.shape
         affordable = int((MAX_WORK / stack.rows.n_actions) ** (1 / 3))
         rank = min(KERNEL_RANK * d, MOST_KERNEL_RANK, n // ROWS_PER_TERM, affordable - d)
