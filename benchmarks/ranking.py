@@ -25,7 +25,7 @@ from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, SimulatedFilms
 OUTCOMES, FRESH_REQUESTS, NEW_FILMS = ["click", "minutes"], 3000, 67
 WEIGHTS = np.array([[w, 1 - w] for w in np.linspace(0, 1, 5)])
 VW_FEATURES = "-q ua", "-q ua --clip_p 1", "-q ua -q UA --clip_p 1"
-VW_RATES = 0.01, 0.03, 0.1, 0.3
+VW_RATES = 0.03, 0.1, 0.3, 1.0
 
 
 class Shifted(SimulatedFilms):
@@ -168,7 +168,7 @@ def _vw(training, tested, settings):
         model, out, forecasts = Path(folder, "model"), Path(folder, "out"), []
         for options in settings:
             Workspace(f"--cb_adf {options} -d {data} -f {model} --quiet").finish()
-            Workspace(f"-t -i {model} -d {test} -p {out} --quiet").finish()
+            Workspace(f"-t --rank_all -i {model} -d {test} -p {out} --quiet").finish()
             forecasts.append([float(each[2:]) for each in out.read_text().split()])
     return np.array(forecasts)
 
