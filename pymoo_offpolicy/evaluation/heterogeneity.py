@@ -61,9 +61,7 @@ def heterogeneity_test(passes: EvaluationPasses, rows: int) -> HeterogeneityTest
     shown = shown or (level < first and _any_positive(singles, first - level))
     if twice and not shown:
         gains, used = sequential_gains(passes, total)
-        # A row counts by the root of the number of rows that fitted its policy, on average.
-        worth = np.sqrt(used / 2 / len(passes.config.parts[-1]))
-        pools |= {o: _combined(o, pools[o], gain, worth) for o, gain in gains.items()}
+        pools |= {o: _combined(o, pools[o], gain) for o, gain in gains.items()}
         shown = _any_positive(list(pools.values()), level := error - first)
     table = {o.name: _figures(o, pool, level / len(pools)) for o, pool in pools.items()}
     frame = pd.DataFrame.from_dict(table, "index", float, ["diff", "plausible", "rows"])
@@ -71,16 +69,13 @@ def heterogeneity_test(passes: EvaluationPasses, rows: int) -> HeterogeneityTest
     return HeterogeneityTest(shown, frame, used)
 
 
-def _combined(
-    objective: Objective, held_out: MeanSummary, training: MeanSummary, worth: float
-) -> MeanSummary:
-    """Average two gains, each a minimum over rivals. A `training` row has this relative `worth`.
+def _combined(objective: Objective, held_out: MeanSummary, training: MeanSummary) -> MeanSummary:
+    """Average two gains by their rows. Each is a minimum over rivals.
 
     Where the outcome's range is extrapolated, the extra cluster of Gaffke's bound lies no further
     out than the furthest that was seen on either side. A gain from context has both tails of
     the outcome on both sides, and their extrapolation would leave the test no power on revenue.
     """
-    training = replace(training, weight=worth * training.weight)
     pairs = [
         MeanSummary.merged(replace(held_out, below=(ours,)), replace(training, below=(theirs,)))
         for ours, theirs in product(held_out.below, training.below)

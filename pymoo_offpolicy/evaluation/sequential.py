@@ -35,13 +35,15 @@ def can_validate(passes: EvaluationPasses) -> bool:
 
     They must stand for the same conditions as the held-out rows, and have a fixed list of actions.
     The rules would learn any bias, so the propensities must be known, and no action may need an
-    indirect comparison between loggers.
+    indirect comparison between loggers. Costs that differ by row would make the rival's budget
+    depend on the judged outcomes.
     """
     if not (passes.training_pass and passes.training_nuisances):
         return False
     training, loggers = passes.config.parts[-1], passes.training_pass.loggers.values()
     bridged = len({each.taken.tobytes() for each in loggers}) > 1
-    return not (training.n_slots or training.propensities_estimated or bridged)
+    by_row = any(each.by_row for each in passes.measures)
+    return not (training.n_slots or training.propensities_estimated or bridged or by_row)
 
 
 def sequential_gains(

@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, evaluate
@@ -18,9 +17,10 @@ class Above:
     """Treats where one feature is positive."""
 
     feature: int
+    actions: int = 2
 
     def predict_proba(self, contexts):
-        return np.eye(2)[1 * (np.asarray(contexts)[:, self.feature] > 0)]
+        return np.eye(self.actions)[1 * (np.asarray(contexts)[:, self.feature] > 0)]
 
 
 def draw(seed=0, slope=1.0, lift=0.5, sign=1, propensities=0.5, n=N, **options):
@@ -32,16 +32,17 @@ def draw(seed=0, slope=1.0, lift=0.5, sign=1, propensities=0.5, n=N, **options):
     return Logs(x, taken, y, propensities, **options)
 
 
-def untreated():
-    x = np.random.default_rng(1).normal(size=(N, 3))
-    return Logs(x, np.zeros(N, int), 2 * x[:, 0], np.tile([1.0, 0], (N, 1)), costs={"c": [0, 1]})
+def with_a_third_action():
+    rng = np.random.default_rng(1)
+    x, taken = rng.normal(size=(N, 3)), rng.integers(3, size=N)
+    return Logs(x, taken, 2 * x[:, 0] + rng.normal(size=N), 1 / 3, costs={"c": [0, 1, 2]})
 
 
 def report(logs, feature=2, split=True, **options):
     """Report as `learn` does, on a candidate that by default heeds a feature without effect."""
     training, held_out = logs.split(seed=0)
     config = EvaluationConfig(held_out, training=training, split=split, **options)
-    return report_on({"p": Above(feature)}, config)
+    return report_on({"p": Above(feature, logs.n_actions)}, config)
 
 
 def words(report):
@@ -80,10 +81,11 @@ def test_a_clear_answer_needs_no_training_rows():
         lambda: report(draw(times=np.arange(N))),
         lambda: report(draw(propensities="estimate")),
         lambda: report(draw(), split=False),
+        lambda: report(draw(costs={"c": [0, "x1"]})),
         lambda: evaluate(Above(2), draw()),
-        lambda: report(Logs.concat([untreated(), draw()])),
+        lambda: report(Logs.concat([draw(), with_a_third_action()])),
     ],
-    ids=["older", "estimated", "separate test", "evaluate", "a new action"],
+    ids=["older", "estimated", "separate test", "costs by row", "evaluate", "a new action"],
 )
 def test_training_rows_that_cannot_serve_are_not_used(make):
     found = make()
@@ -98,23 +100,8 @@ def test_a_gain_through_an_action_that_is_not_allowed_does_not_count():
     rng = np.random.default_rng(0)
     x, taken = rng.normal(size=(N, 3)), rng.integers(3, size=N)
     logs = Logs(x, taken, 2 * (taken == 2) * x[:, 1] + rng.normal(size=N), 1 / 3)
-
-    class Two:
-        def predict_proba(self, contexts):
-            return np.eye(3)[1 * (contexts[:, 2] > 0)]
-
-    training, held_out = logs.split(seed=0)
-    for allowed, helped in (None, True), (np.array([True, True, False]), False):
-        config = EvaluationConfig(held_out, training=training, split=True, allowed=allowed)
-        assert report_on({"p": Two()}, config).context_helped == helped
-
-
-def test_treating_the_cheap_rows_is_a_gain_from_context():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(N, 3)), columns=["a", "b", "c"])
-    frame["price"], taken = rng.choice([1.0, 9.0], N), rng.integers(2, size=N)
-    logs = Logs(frame, taken, taken + rng.normal(size=N), 0.5, costs={"cost": [0, "price"]})
     assert report(logs).context_helped
+    assert not report(logs, allowed=np.array([True, True, False])).context_helped
 
 
 def test_a_rule_is_not_swayed_by_the_actions_of_its_own_fold_or_of_later_ones():
