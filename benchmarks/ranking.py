@@ -11,6 +11,8 @@ the mean share of the true gain over a random order, where 1 is the ranking by t
 import argparse
 import tempfile
 import time
+import timeit
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +25,7 @@ from scipy.special import expit, logit
 from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, SimulatedFilms
 
 OUTCOMES, FRESH_REQUESTS, NEW_FILMS = ["click", "minutes"], 3000, 67
+CONTEXT, FEATURES = ["age", "device"], ["genre", "length", "buzz", "fee"]
 WEIGHTS = np.array([[w, 1 - w] for w in np.linspace(0, 1, 5)])
 VW_FEATURES = "-q ua", "-q ua --clip_p 1", "-q ua -q UA --clip_p 1"
 VW_RATES = 0.03, 0.1, 0.3, 1.0
@@ -83,11 +86,15 @@ class Task(NamedTuple):
         return ranks[..., None] == 1 + np.arange(self.slots)
 
 
-def ours(task):
+def learned(log, context, features):
     roles = {"request": "request", "action": "film", "slot": "slot", "propensity": "propensity"}
-    columns = {"context": task.context, "features": task.features, "maximize": OUTCOMES}
-    problem = OffPolicyProblem(logs=Logs.from_frame(task.log, **roles, **columns))
-    policies = problem.policies(minimize(problem, PessHVI(len(WEIGHTS)), seed=1).X)
+    logs = Logs.from_frame(log, **roles, context=context, features=features, maximize=OUTCOMES)
+    problem = OffPolicyProblem(logs=logs)
+    return problem.policies(minimize(problem, PessHVI(len(WEIGHTS)), seed=1).X)
+
+
+def ours(task):
+    policies = learned(task.log, task.context, task.features)
     return [policy.predict_proba(task.fresh) for policy in policies]
 
 
@@ -189,7 +196,7 @@ def trial(world, slots, seed, requests):
     log = service.trial(requests, slots)
     service.release(NEW_FILMS)
     fresh = service.requests(FRESH_REQUESTS)
-    task = Task(log, fresh, slots, ["age", "device"], ["genre", "length", "buzz", "fee"])
+    task = Task(log, fresh, slots, CONTEXT, FEATURES)
 
     def values(rankings):
         return np.array([service.value(fresh, chances)[OUTCOMES] for chances in rankings])
@@ -201,6 +208,18 @@ def trial(world, slots, seed, requests):
         start = time.process_time()
         rankings, seconds = method(task), time.process_time() - start
         yield name, np.mean(((values(rankings) @ sums.T).max(0) - 1) / (best - 1)), seconds
+
+
+def latencies():
+    """Give the milliseconds in which one request with 100 candidates gets its three slots."""
+    service, user = SimulatedFilms(0), {"request": 1, "age": 30, "device": "phone"}
+    policy = learned(service.trial(10_000), CONTEXT, FEATURES)[0]
+    service.release(NEW_FILMS)
+    frame = service.requests(100).drop_duplicates("film")[:100].assign(**user)
+    forms = {"lists": frame.to_dict("list") | user, "records": frame.to_dict("records")}
+    for name, request in (forms | {"frame": frame}).items():
+        call = partial(policy.sample, request, explore=0.05, keys="ann")
+        yield name, round(20 * min(timeit.repeat(call, number=50, repeat=20)), 2)
 
 
 if __name__ == "__main__":
@@ -216,3 +235,4 @@ if __name__ == "__main__":
     table = pd.DataFrame(rows, columns=["world", "slots", "method", "share", "seconds"])
     print(table.pivot_table("share", ["world", "slots"], "method", sort=False).round(2))
     print(table.groupby("method", sort=False)[["share", "seconds"]].mean().round(2))
+    print("milliseconds for one request:", dict(latencies()))

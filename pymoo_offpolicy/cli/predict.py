@@ -103,23 +103,21 @@ def _decisions(policy: Policy, arguments: Namespace) -> Iterator[pd.DataFrame]:
     from pymoo_offpolicy.tables.cells import rows_at
     from pymoo_offpolicy.tables.frames import column
 
-    ranks, keep = isinstance(policy, RankingPolicy), list(arguments.keep)
-    decided = "slot" if ranks else "action"
-    if isinstance(policy, RankingPolicy):
+    keep, labels, decided = arguments.keep, policy.encoding.text_columns, "action"
+    if ranks := isinstance(policy, RankingPolicy):
         if arguments.available:
-            raise ValueError(
-                "--available is for fixed actions: leave out a candidate's row instead"
-            )
-        keep = [policy.encoding.request, policy.encoding.item.name, *keep]
+            raise ValueError("--available is for fixed actions: leave out a candidate's row")
+        request, decided = policy.encoding.request, "slot"
+        keep, labels = [request, policy.encoding.item.name, *keep], [request, *labels]
     if clashes := {decided, "propensity", *["policy_id"] * arguments.policy_id}.intersection(keep):
         raise ValueError(f"--keep: the output has its own column {min(clashes)!r}")
-    tables = _pieces(arguments, labels=policy.encoding.text_columns)
+    tables = _pieces(arguments, labels=labels)
     copies = _pieces(arguments, verbatim=True) if keep or arguments.keys else repeat(None)
     tables = tables if arguments.quiet else _with_progress(tables)
     pairs = zip(tables, copies, strict=False)
     given = arguments.seed, arguments.explore, policy.availability.renamed(arguments.available)
     with (RankingBatch if ranks else Batch)(policy, *given) as batch, closing(tables):
-        for table, written in _whole_requests(pairs, keep[0]) if ranks else pairs:
+        for table, written in _whole_requests(pairs, request) if ranks else pairs:
             result = {name: _copied(column(written, name, "--keep")) for name in keep}
             keys = arguments.keys and keys_of_file(column(written, arguments.keys, "--keys"))
             with rows_at(range(batch.rows, batch.rows + len(table))):

@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from pymoo_offpolicy import Logs, OffPolicyProblem, SimulatedFilms
 from pymoo_offpolicy.cli import main
 from pymoo_offpolicy.loading import load_policy
 from pymoo_offpolicy.serving.ranking import RankingPolicy
@@ -181,6 +182,32 @@ def test_onnx_gives_the_same_chances(allowed, tmp_path):
     assert np.isneginf(scores[~offered]).all()
 
 
+def test_a_learned_ranking_with_costs_and_new_numbered_items_is_saved_and_exported(tmp_path):
+    def numbered(table):
+        return table.assign(film=table.film.str[1:].astype(int))
+
+    service = SimulatedFilms(seed=0)
+    logs = Logs.from_frame(
+        numbered(service.trial(1000, slots=2)),
+        **{name: name for name in ("request", "slot", "propensity")},
+        action="film",
+        context=["age", "device"],
+        features=["genre", "buzz"],
+        maximize=["click", "minutes"],
+        costs={"fee": "fee"},
+    )
+    problem = OffPolicyProblem(logs=logs)
+    (policy,) = problem.policies(np.zeros(problem.n_var))
+    policy.save(tmp_path / "policy.npz")
+    load_policy(tmp_path / "policy.npz").to_onnx(tmp_path / "policy.onnx")
+    service.release(100)
+    table = numbered(service.requests(200))
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    cells = table.astype({"request": str, "age": float, "film": float})
+    inputs = {each.name: cells[each.name].to_numpy() for each in session.get_inputs()}
+    np.testing.assert_allclose(session.run(None, inputs)[0], policy.predict_proba(table))
+
+
 def test_sql_is_refused_with_the_reason():
     with pytest.raises(ValueError, match=r"ranks candidates .* to_onnx"):
         by_stars().to_sql("tonight", "sqlite")
@@ -221,6 +248,8 @@ def test_the_command_refuses_a_request_whose_rows_lie_pieces_apart(predict, caps
     assert "request 'r0' lie apart" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("table", [TABLE, TABLE[:0]])
+@pytest.mark.parametrize(
+    "table", [TABLE, TABLE[:0], TABLE.replace({"r": "1", "s": "01", "t": "1.10"})]
+)
 def test_the_command_takes_a_short_table_in_any_order(predict, table):
     assert predict(table).slot.gt(0).sum() == len(table) // 2
