@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy._util.torch_modes import standard_modes
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed.model import MixedModel
 from pymoo_offpolicy.models.slots import SlotModel
@@ -70,7 +71,7 @@ class Forecasts:
         """The lower forecasts of the sample's rows (e×A×n)."""
         if self.sample.candidates is not None:
             return self.shortlists.forecasts
-        contexts, dtype = self.sample.contexts, self.sample.dtype
+        contexts, dtype = unloaded_contexts(self.sample), self.sample.dtype
         return self.sample.table(
             "the reward forecasts", lambda rows: self.standardised(contexts[rows]).to(dtype)
         )

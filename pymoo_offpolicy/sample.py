@@ -15,6 +15,7 @@ from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.outliers import plausible_rewards
+from pymoo_offpolicy.logs.selection import Deferred, Selection, unloaded_contexts
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
@@ -42,7 +43,7 @@ class KnownGains:
         terms = [np.c_[cost.constants, cost.slopes[:, self.columns]] for cost in costs]
         self.weights = -np.reshape(terms, (len(costs), n_actions, 1 + len(self.columns)))
 
-    def features(self, contexts: np.ndarray) -> np.ndarray:
+    def features(self, contexts: np.ndarray | Selection) -> np.ndarray:
         """Give (1 + u)×rows features of rows×d contexts: ones, and the cost columns."""
         return np.vstack([np.ones(len(contexts)), contexts[:, self.columns].T])
 
@@ -74,6 +75,8 @@ class Sample:
         order: n. The row of the log that each row here came from.
     """
 
+    contexts = Deferred()
+
     def __init__(
         self,
         logs: Logs,
@@ -96,7 +99,7 @@ class Sample:
         self.action_features, self.encoding = logs.action_features, logs.encoding
         self.labels = pd.to_numeric(list(map(str, logs.action_names)), errors="coerce")
         self.has_distribution = logs.distribution is not None
-        self.contexts = logs.contexts_at(self.order)
+        self.contexts = contexts = logs.select_contexts(self.order)
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]
@@ -126,9 +129,9 @@ class Sample:
         self.signs = np.r_[np.ones(len(utilities or ())), self._signs]
         if self.gains.shape[1] == 0:
             raise ValueError("logs have only known costs: there is no objective to estimate")
-        features = self.known.features(self.contexts).T
+        features = self.known.features(contexts).T
         self.known_gains = self.known.weights @ self.clusters.means(features)
-        known = self.known(self.contexts[:FILLED_ROWS])
+        known = self.known(contexts[:FILLED_ROWS])
         scales = [centre_and_spread(values, self.weights) for values in self.gains.T]
         scales += [centre_and_spread(values.ravel()) for values in known]
         self.centre, self.spread = np.transpose(scales)
@@ -188,7 +191,7 @@ class Sample:
     @cached_property
     def cost_columns(self) -> Tensor:
         """u×n: the contexts that are costs."""
-        return self.tensor(self.contexts[:, self.known.columns].T)
+        return self.tensor(unloaded_contexts(self)[:, self.known.columns].T)
 
     @cached_property
     def weight_tensor(self) -> Tensor | None:
@@ -217,7 +220,7 @@ class Sample:
         first = slice(0, min(LOGGER_ROWS, LOGGER_CELLS // self.n_actions))
         rows = self.order[first]
         return Observations(
-            self.contexts,
+            unloaded_contexts(self),
             self.actions,
             self.gains,
             self.propensities,

@@ -49,7 +49,7 @@ class Subsample(NamedTuple):
         order = first[unit].argsort(kind="stable")
         rows, stops = rows[order], np.cumsum([len(own) for own in loggers.values()])
         return cls(
-            block.contexts_at(rows),
+            block.select_contexts(rows).load(),
             block.actions[rows],
             block.rewards[rows],
             np.concatenate([own.logged_propensities for own in loggers.values()])[rows],

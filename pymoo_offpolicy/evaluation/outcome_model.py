@@ -7,7 +7,7 @@ means. So no row's forecast depends on an outcome in its own cluster.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -141,10 +141,10 @@ class OutcomeModel:
         return forecasts, tables
 
     def _forecasts(self, block: Logs, clusters: Clusters) -> dict[Objective, Forecast]:
-        contexts: Callable[[np.ndarray], np.ndarray] = block.contexts_at
+        contexts: Any = block.select_contexts(np.arange(len(block)))
         if self.encoding is not None:
-            contexts = partial(self.encoding.transform(block.given_contexts).take, axis=0)
-        return self._predicted(contexts, clusters.folds(), block.n_actions)
+            contexts = self.encoding.transform(block.given_contexts)
+        return self._predicted(contexts.__getitem__, clusters.folds(), block.n_actions)
 
     @borrowed_threads()
     def _predicted(

@@ -17,6 +17,7 @@ from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.recognition import provenance_of, sketches_of, split_provenance
 from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, merged
 from pymoo_offpolicy.logs.schema import Schema, Truth
+from pymoo_offpolicy.logs.selection import Selection, unloaded_contexts
 from pymoo_offpolicy.logs.splitting import Cut
 from pymoo_offpolicy.tables.cells import codes
 from pymoo_offpolicy.tables.encoding import Encoding
@@ -164,9 +165,9 @@ class BaseLogs:
         """n×d: the encoded contexts."""
         return _read_only(self._rows.contexts)
 
-    def contexts_at(self, rows: np.ndarray) -> np.ndarray:
-        """Copy the encoded contexts of the `rows` with these indices."""
-        return self._rows.contexts_at(rows)
+    def select_contexts(self, rows: np.ndarray) -> Selection:
+        """Select the encoded contexts of the `rows` with these indices, without copying them."""
+        return Selection(unloaded_contexts(self._rows), rows)
 
     @property
     def given_contexts(self) -> Any:

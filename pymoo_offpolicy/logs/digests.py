@@ -14,7 +14,7 @@ import pandas as pd
 from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.tables.provenance import digest
 
-COLUMNS = 8
+COLUMNS = 4
 """The columns that are converted together. A single column of a wide table is slow to fetch."""
 
 
@@ -61,7 +61,7 @@ def views(
         pd.util.hash_array(sum(totals[: len(found) - m], one)),
         totals[len(found) - m :],
     )
-    outcomes = [sum(marks, one), *(one + each for each in marks if contexts.size)]
+    outcomes = [sum(marks, one), *(one + each for each in marks if d)]
     rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
     return [
         *(_view(actions, view, always=True) for view in rows),

@@ -13,6 +13,7 @@ from pymoo_offpolicy.logs import digests
 from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Storage
 from pymoo_offpolicy.logs.rows import Rows, collected
 from pymoo_offpolicy.logs.schema import Schema
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.tables.cells import spellings
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.labels import folded, key
@@ -173,8 +174,8 @@ def _digested_parts(schema: Schema, block: Block) -> dict[str | None, Rows]:
 
 def _digested(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Give the contexts and the outcomes. The code of a shown item stands for the action."""
-    contexts = rows.contexts_at(slice(None))
-    return contexts[:, : None if rows.candidates is None else -2], schema.outcomes(rows)
+    contexts = unloaded_contexts(rows)
+    return contexts if rows.candidates is None else contexts[:, :-2], schema.outcomes(rows)
 
 
 def _column_sums(schema: Schema, block: BlockHandle) -> dict[str | None, np.ndarray]:

@@ -43,7 +43,7 @@ class Rows:
     rewards: np.ndarray
     propensities: Propensities
     contexts: Deferred = Deferred()  # noqa: RUF009
-    frame: Deferred = Deferred()  # noqa: RUF009
+    frame: Deferred = Deferred(optional=True)  # noqa: RUF009
     available: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
@@ -83,10 +83,6 @@ class Rows:
         if not isinstance(rows, slice) or range(len(self))[rows] != range(len(self)):
             own = {name: _taken(name, value, rows) for name, value in own.items()}
         return type(self)(**own, **changes)
-
-    def contexts_at(self, rows: np.ndarray | slice) -> np.ndarray:
-        """Give the contexts of some `rows`, without keeping a copy of these or any others."""
-        return Selection(vars(self)["contexts"], rows).load()
 
     @classmethod
     def stack(cls, parts: Sequence[Self], **changes: Any) -> Self:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy.logs.selection import Deferred
 from pymoo_offpolicy.stats.clusters import Clusters
 
 
@@ -28,7 +29,7 @@ class Observations:
         labels: The A actions' labels if they are all numbers, and otherwise None.
     """
 
-    contexts: np.ndarray
+    contexts: Deferred = Deferred()  # noqa: RUF009
     actions: np.ndarray
     gains: np.ndarray
     propensities: np.ndarray

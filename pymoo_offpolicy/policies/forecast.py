@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy.forecasts import ModelBased
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.rules import WeightedForecasts
@@ -37,10 +38,10 @@ class ForecastSoftmax(ModelBased, PolicyClass):
     step = 0.05
 
     def fit(self, sample: Sample) -> None:
-        self.known, self.n_features = sample.known, sample.contexts.shape[1]
+        self.known, self.n_features = sample.known, unloaded_contexts(sample).shape[1]
         # What all actions share cancels in the softmax, and would only use up its precision.
         self.known_weights = self.known.weights - self.known.weights.mean(1, keepdims=True)
-        probed, e = sample.contexts[:PROBED_ROWS], len(self.forecasts.scale)
+        probed, e = unloaded_contexts(sample)[:PROBED_ROWS], len(self.forecasts.scale)
         known = self.known_weights @ self.known.features(probed) / sample.spread[e:, None, None]
         gains = np.concatenate([self.forecasts.standardised(probed).numpy(), known])
         self.spread = objective_scales(gains[:, sample.allowed])

@@ -21,6 +21,7 @@ from pymoo_offpolicy.estimators.pessimistic_model import PessimisticModel
 from pymoo_offpolicy.forecasts import Forecasts, ModelBased
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import NO_UTILITIES
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.models import ModelLike, as_model
 from pymoo_offpolicy.policies.custom import PolicyLike, as_policy_class
 from pymoo_offpolicy.policies.forecast import ForecastSoftmax
@@ -202,7 +203,7 @@ class OffPolicyProblem(Problem):
     def policies(self, X: ArrayLike) -> list[Policy]:
         """Turn each row of X into a policy that can act and be saved."""
         logs, policy_class = self.logs, self.valuation.policy_class
-        summary = Summary.of((sample := self.valuation.sample).contexts, logs.encoding)
+        summary = Summary.of(unloaded_contexts(sample := self.valuation.sample), logs.encoding)
         kind: Callable[..., Policy] = Policy
         labels, allowed = logs.action_names, None if sample.allowed.all() else sample.allowed
         if isinstance(logs.encoding, RequestEncoding):

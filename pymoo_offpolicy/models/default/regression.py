@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.cores import mapped
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.models.default.basis import ADDITIVE_RANK, PROBED_ROWS, Expansion
 from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_posteriors
 from pymoo_offpolicy.models.default.prior import ROWS_PER_TERM, Columns, Prior
@@ -72,7 +73,7 @@ class BayesianRegression(Stage):
 
 def check_size(rows: Observations) -> None:
     """Refuse rows whose Gram matrices would take too much memory."""
-    A, d = rows.n_actions, rows.contexts.shape[1]
+    A, d = rows.n_actions, unloaded_contexts(rows).shape[1]
     if (cells := A * (d + 2) ** 2) > MAX_GRAM_CELLS:
         raise ValueError(
             f"the problem is too large: a reward model for {A:,} actions and {d:,} features would "

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from pymoo_offpolicy._util.cores import slices
+from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.models.default.basis import Expansion
 from pymoo_offpolicy.models.default.links import OutcomeLink
 from pymoo_offpolicy.models.default.prior import Columns
@@ -99,10 +100,11 @@ class Stack:
         self.targets = (rows.gains - self.centre) / self.scale
         self.weights = row_weights(rows, self.targets)
         self.validated, self.inverse_chances = subsample(self.targets, VALIDATED_ROWS, self.rng)
-        self.expansion = Expansion.linear(rows.contexts[:FITTED_ROWS])
-        self.scores = np.empty(rows.contexts.shape, np.float32)
+        contexts = unloaded_contexts(rows)
+        self.expansion = Expansion.linear(contexts[:FITTED_ROWS])
+        self.scores = np.empty(contexts.shape, np.float32)
         for part in slices(*self.scores.shape):
-            self.scores[part] = self.expansion.basis.scores(rows.contexts[part])
+            self.scores[part] = self.expansion.basis.scores(contexts[part])
         constant = np.ones((rows.n_actions, 1))
         self.properties = Columns(constant, np.array(["constant"]), np.zeros(1, int))
         self.ridges: tuple[RidgeFunction, ...] = ()
