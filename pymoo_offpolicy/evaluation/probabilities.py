@@ -11,6 +11,7 @@ import pandas as pd
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import NO_UTILITIES
 from pymoo_offpolicy.serving.policy import Policy
+from pymoo_offpolicy.serving.rules import WeightedForecasts
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
@@ -36,10 +37,13 @@ def action_probabilities(
     labels = getattr(policy, "action_names", getattr(policy, "classes_", None))
     columns = action_columns(name, logs.action_names if labels is None else list(labels), logs)
     if asks := hasattr(policy, "predict_proba"):
-        contexts, options = logs.given_contexts, {}
+        encoded, options = False, {}
         if isinstance(policy, Policy) and policy.encoding == logs.encoding:
             # These rows were encoded with its training rows, so their units need no check.
-            policy = replace(policy, summary=None, encoding=_EncodingOf(logs))
+            encoded = isinstance(policy.rule, WeightedForecasts) and not policy.availability.names
+            encoding = _AlreadyEncoded(logs.encoding) if encoded else policy.encoding
+            policy = replace(policy, summary=None, encoding=encoding)
+        contexts = logs.contexts if encoded else logs.given_contexts
         if logs.available is not None and "available" in signature(policy.predict_proba).parameters:
             options["available"] = logs.available[:, columns]
         rows = contexts.index if isinstance(contexts, pd.DataFrame) else pd.RangeIndex(len(logs))
@@ -63,15 +67,14 @@ def action_probabilities(
     return probabilities
 
 
-class _EncodingOf(Encoding):
-    """The encoding of some logs, for their own contexts alone, which are already encoded."""
+class _AlreadyEncoded(Encoding):
+    """An encoding that takes its own results, and neither checks nor copies them."""
 
-    def __init__(self, logs: Logs) -> None:
-        vars(self).update(vars(logs.encoding))
-        self._encoded = logs.contexts
+    def __init__(self, encoding: Encoding) -> None:
+        vars(self).update(vars(encoding))
 
     def transform(self, contexts: Any, unknown: Any = None) -> np.ndarray:
-        return self._encoded.copy()
+        return contexts
 
 
 def current_rows(logs: Logs) -> Logs:

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.cores import borrowed_threads
+from pymoo_offpolicy._util.tasks import release_memory
 from pymoo_offpolicy.logs import auditing, checks
 from pymoo_offpolicy.logs.actions import Actions, action_labels, action_positions
 from pymoo_offpolicy.logs.assembly import assembled, blaming, encoded
@@ -127,7 +128,9 @@ def read(
 
     blocks = assembled(schema, storage, rows)
     known = {name: each for name, (_, each) in zip(samples, audited, strict=True)}
-    return Contents(schema, storage, blocks, provenance_of(schema, storage, blocks, known))
+    provenance = provenance_of(schema, storage, blocks, known)
+    release_memory()
+    return Contents(schema, storage, blocks, provenance)
 
 
 def _census(

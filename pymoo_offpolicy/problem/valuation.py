@@ -92,7 +92,7 @@ class Valuation:
         For requests, the result has one column, and a row for each candidate of each decision.
         """
         sample = self.sample
-        X, table = self.tensor(x[None]).to(sample.dtype), np.empty((sample.n, self._width))
+        X, table = self.tensor(x[None]).to(sample.dtype), np.empty((self._width, sample.n)).T
         for rows in self._chunks(X, 0, sample.n):
             table[sample.order[rows]] = self.choices(X, rows).probabilities[0].T.cpu().numpy()
         if self._shortlists is None or sample.candidates is None:

@@ -10,6 +10,7 @@ from pymoo_offpolicy import Logs, OffPolicyProblem, load_policy
 from pymoo_offpolicy.models import StackedModel
 from pymoo_offpolicy.models.default import baseline, networks, stack, weights
 from pymoo_offpolicy.models.default.links import OutcomeLink
+from pymoo_offpolicy.models.default.splines import MOST_FEATURES, prescreened
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.arrays import converted
 
@@ -146,3 +147,12 @@ def test_slopes_on_all_features_are_left_to_the_regression():
         return (fitted.mean(contexts)[0].T - means).std(axis=1).mean()
 
     assert error(QUICK) < 1.02 * error(StackedModel(without=["networks", "trees", "effects"]))
+
+
+def test_features_that_matter_only_in_a_product_pass_the_prescreening():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(300, 4000)).astype(np.float32)
+    errors, chances = 0.2 * values[7] * values[250] + rng.normal(size=4000), np.full(300, 1 / 300)
+    kept = prescreened(values, chances, errors, np.ones(4000), [slice(None)])
+    assert kept[[7, 250]].all()
+    assert np.count_nonzero(kept) == MOST_FEATURES
