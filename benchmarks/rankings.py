@@ -76,7 +76,7 @@ def coverage(loggers: list, slots: int, n: int, repeats: int, seed: int) -> tupl
         "a": Ranking("buzz + fee", slots),
         "b": Ranking("length * age / 3000 - buzz", slots),
     }
-    fresh, everyone = service.requests(200_000), policies | {"logging": writers[-1]}
+    fresh, everyone = service.requests(100_000), policies | {"logging": writers[-1]}
     truth = pd.concat(
         {k: service.value(fresh, p.predict_proba(fresh)) for k, p in everyone.items()}
     )

@@ -1,0 +1,178 @@
+"""Searching and reporting on requests that bring their own candidates."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.optimize import minimize
+from sklearn.linear_model import Ridge
+
+from pymoo_offpolicy import (
+    Logs,
+    OffPolicyProblem,
+    PessHVI,
+    SimulatedFilms,
+    evaluate,
+    learn,
+    load_policy,
+)
+from pymoo_offpolicy.cli import main
+
+COLUMNS = {
+    "request": "request",
+    "action": "film",
+    "slot": "slot",
+    "context": ["age", "device"],
+    "features": ["genre", "length"],
+    "propensity": "propensity",
+    "maximize": "click",
+    "costs": {"fee": "fee"},
+}
+BOTH = COLUMNS | {"maximize": ["click", "minutes"], "features": ["genre", "length", "buzz"]}
+
+
+@pytest.fixture(scope="module")
+def service():
+    return SimulatedFilms(0)
+
+
+@pytest.fixture(scope="module")
+def table(service):
+    return service.trial(1500)
+
+
+@pytest.fixture(scope="module")
+def logs(table):
+    return Logs.from_frame(table, **BOTH)
+
+
+@pytest.fixture(scope="module")
+def problem(logs):
+    return OffPolicyProblem(logs=logs, model=Ridge(), at_most={"fee": 0.1})
+
+
+class By:
+    """A user's own ranking, by a formula."""
+
+    def __init__(self, formula, slots=3):
+        self.formula, self.slots = formula, slots
+
+    def predict_proba(self, table):
+        places = table.eval(self.formula).groupby(table.request).rank("first", ascending=False)
+        return places.to_numpy()[:, None] == 1 + np.arange(self.slots)
+
+
+def test_the_search_values_the_ranking_that_is_served(service, table, problem):
+    X = np.random.default_rng(0).uniform(0, 3, (3, problem.n_var))
+    for policy, F in zip(problem.policies(X), problem.evaluate(X)[0], strict=True):
+        assert F[2] == pytest.approx(service.value(table, policy.predict_proba(table)).fee, 1e-3)
+
+
+def test_large_requests_are_shortlisted_without_changing_the_value(service):
+    table = service.trial(4000, slots=1)
+    table = table.assign(request=table.request // 20, age=30, device="phone")
+    table["slot"] *= table.groupby("request").slot.cumsum() == 1
+    table["propensity"] = 1 / table.groupby("request").film.transform("size")
+    problem = OffPolicyProblem(logs=Logs.from_frame(table, **COLUMNS), model=Ridge())
+    assert problem.forecasts.table.shape == (1, 12, 200)
+    for x in [0, 0], [3, 0], [0, 3]:
+        served = service.value(table, problem.policies(x)[0].predict_proba(table))
+        assert problem.evaluate(np.array(x))[1] == pytest.approx(served.fee, abs=1e-6)
+
+
+@pytest.mark.parametrize("algorithm", [PessHVI(3), NSGA2(pop_size=12)])
+def test_algorithms_keep_a_limit_on_a_cost(service, table, problem, algorithm):
+    result = minimize(problem, algorithm, ("n_gen", 3), seed=0)
+    values = [service.value(table, p.predict_proba(table)) for p in problem.policies(result.X)]
+    assert max(value.fee for value in values) <= 0.1 + 1e-4
+    assert max(value.minutes for value in values) > 1.1 * table.minutes.mean()
+
+
+def test_importance_weighting_uses_the_chance_in_the_logged_slot(table, logs):
+    problem = OffPolicyProblem(logs=logs, model=Ridge(), estimator="ips")
+    chances, shown = problem.policies([1, 1, 0])[0].predict_proba(table), table[table.slot > 0]
+    expected = (chances[shown.index, shown.slot - 1] / shown.propensity * shown.click).mean()
+    assert problem.evaluate(np.array([1, 1, 0]))[0] == pytest.approx(-expected)
+
+
+def test_slots_stay_empty_where_the_allowed_items_run_out(service, logs):
+    allowed = [f"F{k:04}" for k in range(1, 40)] + ["to come"]
+    report = learn(logs, 2, actions=allowed, model=Ridge(), seed=0)
+    fresh = service.requests(20_000)
+    for name, policy in report.policies.items():
+        slots, _ = policy.sample(fresh[:2000], explore=0.5, seed=0)
+        assert set(fresh.film[:2000][slots > 0]) == set(allowed[:-1])
+        truth = service.value(fresh, policy.predict_proba(fresh))
+        for row in report.table[report.table.policy == name].itertuples():
+            assert row.lower <= truth[row.objective] <= row.upper
+    assert policy.predict_proba(fresh[:1].assign(film="to come"))[0, 0] == 1
+
+
+def test_a_ranking_of_ones_own_is_evaluated_per_slot(service, table, logs):
+    policy, fresh = By("buzz + fee"), service.requests(20_000)
+    report, truth = evaluate({"own": policy}, logs), service.value(fresh, policy.predict_proba(fresh))
+    own = report.table[report.table.policy == "own"].set_index("objective")
+    assert own.lower.lt(truth).all() and own.upper.gt(truth).all()
+    assert own.estimate.fee == pytest.approx(service.value(table, policy.predict_proba(table)).fee)
+    assert own.diff_lower.click > 0
+    assert (report.rows, report.groups, report.slots) == (4500, 1500, 3)
+    assert report.diagnostics.personalised["own"] == 0
+    assert "item-position model" in " ".join(str(report).split())
+    assert report.select(minimize="fee") is policy
+
+
+@pytest.mark.parametrize("personal", [False, True])
+def test_personalising_is_worth_it_only_if_the_user_matters(table, personal):
+    rng = np.random.default_rng(0)
+    table = table.assign(affinity=rng.normal(size=len(table)))
+    signal = table.affinity if personal else table.buzz
+    table["click"] = 1 * (rng.random(len(table)) < 0.1 + 0.7 * (signal > 0.5))
+    logs = Logs.from_frame(table, **COLUMNS | {"features": ["buzz", "affinity"], "costs": None})
+    formula = "affinity" if personal else "buzz + affinity / 10"
+    assert evaluate([By(formula)], logs).context_helped == personal
+
+
+def test_a_policy_on_what_the_logger_never_showed_gets_no_credit(table):
+    shown = table[table.slot > 0]
+    never = shown.assign(film=shown.film + " 3D", buzz=9.0, slot=0, click=np.nan)
+    logs = Logs.from_frame(pd.concat([table, never]), **BOTH)
+    report = evaluate({"3D": By("buzz")}, logs)
+    assert report.diagnostics.unsupported["3D"] == pytest.approx(1)
+    assert report.table.loc[0, ["lower", "upper"]].tolist() == [0, 1]
+
+
+def test_what_needs_fixed_actions_is_refused(logs, problem):
+    with pytest.raises(ValueError, match="estimator: requests with their own candidates"):
+        OffPolicyProblem(logs=logs, estimator="dr")
+    with pytest.raises(ValueError, match="actions: none of"):
+        OffPolicyProblem(logs=logs, actions=["unheard of"])
+    with pytest.raises(ValueError, match="baseline must be 'logging', one of the policies"):
+        evaluate([By("buzz")], logs, baseline=1)
+    with pytest.raises(ValueError, match="gave the shape .* and 3 slots"):
+        evaluate([By("buzz", slots=1)], logs)
+    with pytest.raises(ValueError, match="was fitted on rows of these logs"):
+        evaluate(problem.policies([0, 0, 0]), logs)
+
+
+def test_the_command_learns_from_one_file_and_reports_on_another(service, table, tmp_path):
+    table.to_csv(tmp_path / "log.csv", index=False)
+    (later := SimulatedFilms(1)).release(50)
+    later.trial(500).to_csv(tmp_path / "later.csv", index=False)
+    flags = (
+        "--request request --action film --slot slot --context age,device --features genre,buzz "
+        "--propensity propensity --maximize click --cost fee:fee --at-most fee=0.15 --model ridge"
+    )
+    files = [tmp_path / "log.csv", "--test", tmp_path / "later.csv", "--out", tmp_path / "out"]
+    assert main(["learn", *map(str, files), *flags.split(), "--seed", "0"]) == 0
+    policy, fresh = load_policy(tmp_path / "out" / "selected.npz"), later.requests(2000)
+    assert later.value(fresh, policy.predict_proba(fresh)).fee <= 0.15
+
+
+def test_the_open_bandit_sample_supports_no_change(public_data, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", str(public_data("open_bandit_women.csv"))])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "open_bandit.py"))
+    assert "Keep the logging policy" in capsys.readouterr().out
