@@ -18,10 +18,11 @@ from pymoo_offpolicy.tables.requests import Requests
 
 # A shortlist has room for so many candidates for each slot, and for each objective after the first.
 PER_SLOT, PER_OBJECTIVE = 4, 8
-# The candidates are compared under at most this many weighted sums.
-N_WEIGHTS = 32
+# The candidates are compared under at most this many weighted sums. Each objective has a little weight
+# in all of them, or the many candidates that tie on a cost would fill the shortlist.
+N_WEIGHTS, TIE_BREAK = 32, 0.01
 # The score of what may not be shown. It is finite, so that differences from it are numbers.
-LOWEST = -1e30
+LOWEST = -1e20
 
 
 class Shortlists(NamedTuple):
@@ -77,20 +78,23 @@ def _leading(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each request's leading rows (room×requests), and whether each may be shown.
 
-    The rows lead by their regret: how far their m×R `scores` fall short of the last slot, under the
-    weights that suit them best. A request with too few rows repeats its last.
+    The rows lead by their regret: how far their m×R `scores` fall short of the last slot, as a
+    multiple of the runner-up's shortfall, under the weights that suit them best.
+    A request with too few rows repeats its last.
     """
     starts, owners = requests.offsets[:-1], requests.owners
     gaps = np.maximum.reduceat(scores, starts, axis=1)[:, owners] - scores
     units = gaps.mean(1) + np.finfo(np.float32).eps
-    sums = np.float32(weight_lattice(len(scores), N_WEIGHTS) / units) @ np.float32(-gaps)
+    sums = np.float32((weight_lattice(len(scores), N_WEIGHTS) + TIE_BREAK) / units) @ np.float32(
+        -gaps
+    )
     sums[:, ~allowed] = LOWEST
-    last = np.full(sums.shape, np.inf, np.float32)
-    for _ in range(n_slots):
+    last = np.full(sums.shape, -LOWEST, np.float32)
+    for slot in range(n_slots + 1):
         best = np.maximum.reduceat(np.where(sums < last, sums, LOWEST), starts, axis=1)
         best = best.repeat(requests.sizes, axis=1)
-        last = np.where(best > LOWEST, best, last)
-    ranked = np.lexsort([(last - sums).min(0), ~allowed, owners])
+        last = np.where(best > LOWEST, best, last) if slot < n_slots else last
+    ranked = np.lexsort([((last - sums) / (last - best + 1e-6)).min(0), ~allowed, owners])
     places = np.arange(room)[:, None]
     rows = ranked[starts + np.minimum(places, requests.sizes - 1)]
     return rows, (places < requests.sizes) & allowed[rows]

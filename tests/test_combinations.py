@@ -23,12 +23,17 @@ from pymoo_offpolicy.logs import blocks
 FEATURES = (
     *("availability", "costs by row", "limits", "groups", "time", "loggers", "many categories"),
     *("no contexts", "estimated propensities", "trees", "esr", "scanning", "blocks"),
-    *("retired action", "weights", "subgroups"),
+    *("retired action", "weights", "subgroups", "requests"),
 )
 # No log has both of these features.
 CONTRADICTORY = [{"no contexts", "many categories"}]
 # These pairs are refused, with a message that matches.
-REFUSED = {("esr", "scanning"): "ESR needs all rows in memory"}
+REFUSED = {
+    ("esr", "scanning"): "ESR needs all rows in memory",
+    ("requests", "esr"): "need the whole return of a request",
+    ("requests", "trees"): "chooses among fixed actions",
+    ("requests", "estimated propensities"): "cannot be estimated for rankings",
+}
 
 ACTIONS = ["call", "mail", "none"]
 ROWS, STORES, BUDGET = 4500, 150, 0.8
@@ -95,6 +100,20 @@ class World:
             "cost": np.c_[table.price, 0.5 * ones, 0 * ones],
         }
 
+    def candidates(self, table):
+        """The same decisions as requests, with a row for each available action."""
+        rows, actions = np.nonzero(self.available(table))
+        own = table.iloc[rows].assign(request=rows, item=np.array(ACTIONS)[actions])
+        cost = self.means(table.assign(level=0))["cost"][rows, actions]
+        return own.assign(cost=cost, slot=own.item == own.offer).reset_index(drop=True)
+
+    def chances(self, policy, table):
+        if "requests" not in self:
+            return policy.predict_proba(table)
+        chances = np.zeros((len(table), len(ACTIONS)))
+        chances[self.available(table)] = policy.predict_proba(self.candidates(table))[:, 0]
+        return chances
+
     def logs(self, folder):
         call = "price" if "costs by row" in self else 2
         options = {
@@ -117,6 +136,9 @@ class World:
         table = self.logged_table().drop(columns="level")
         if "loggers" not in self:
             table = table.drop(columns="round")
+        if "requests" in self:
+            options |= {"request": "request", "action": "item", "slot": "slot", "available": None}
+            options["costs"], table = {"cost": "cost"}, self.candidates(table)
         if "scanning" not in self:
             return Logs.from_frame(table, **options)
         table.to_parquet(folder / "log.parquet")
@@ -200,7 +222,8 @@ def test_features_work_together(world, tmp_path, monkeypatch):
         check_subgroups(world, report, fresh)
         check_presentation(report, tmp_path)
         check_choice(world, chosen, fresh)
-        check_serving(world, chosen, fresh[:500], tmp_path)
+        check = check_ranking if "requests" in world else check_serving
+        check(world, chosen, fresh[:500], tmp_path)
 
 
 def true_values(world, chances, fresh):
@@ -211,10 +234,12 @@ def check_intervals(world, report, fresh):
     """Every interval holds its true value, which the fresh rows give to within 0.01 or so."""
     today = true_values(world, world.logger(fresh), fresh)
     truth = {"logging": today} | {
-        name: true_values(world, policy.predict_proba(fresh), fresh)
+        name: true_values(world, world.chances(policy, fresh), fresh)
         for name, policy in (report.policies | report.constant_policies).items()
     }
-    for row in pd.concat([report.table, report.constant_table]).itertuples():
+    constants = report.constant_table[report.constant_table.policy.isin(truth)]
+    assert len(constants) == len(report.constant_table) or "requests" in world
+    for row in pd.concat([report.table, constants]).itertuples():
         value, slack = truth[row.policy][row.objective], 0.01 * (1 + (row.objective == "cost"))
         assert row.lower - slack <= value <= row.upper + slack, row
         assert row.diff_lower - slack <= value - today[row.objective] <= row.diff_upper + slack, row
@@ -227,8 +252,10 @@ def check_subgroups(world, report, fresh):
     assert report.subgroups.empty == ("subgroups" not in world)
     for (name, half), rows in report.subgroups.groupby(["policy", "subgroup"]):
         own = fresh[fresh.half == half]
-        chances = world.logger if name == "logging" else report.policies[name].predict_proba
-        value = rows.objective.map(true_values(world, chances(own), own))
+        chances = (
+            world.chances(report.policies[name], own) if name != "logging" else world.logger(own)
+        )
+        value = rows.objective.map(true_values(world, chances, own))
         change = value - rows.objective.map(true_values(world, world.logger(own), own))
         assert value.between(rows.lower - 0.03, rows.upper + 0.03).all(), rows
         assert change.between(rows.diff_lower - 0.03, rows.diff_upper + 0.03).all(), rows
@@ -251,13 +278,26 @@ def check_presentation(report, folder):
 
 def check_choice(world, policy, fresh):
     """The chosen policy takes only available actions, keeps its limit, and is worth having."""
-    chances = policy.predict_proba(fresh)
+    chances = world.chances(policy, fresh)
     assert policy.action_names == ACTIONS
     assert not chances[~world.available(fresh)].any()
-    assert "retired action" not in world or "mail" not in policy.sample(fresh, explore=0.5)[0]
+    if "retired action" in world and "requests" in world:
+        table = world.candidates(fresh)
+        assert not policy.sample(table, explore=0.5)[0][table.item == "mail"].any()
+    elif "retired action" in world:
+        assert "mail" not in policy.sample(fresh, explore=0.5)[0]
     value = true_values(world, chances, fresh)
     assert "limits" not in world or value["cost"] <= world.limits["at_most"]["cost"] + 0.01
     assert value["visit"] > fresh.level.mean() + 0.06
+
+
+def check_ranking(world, policy, rows, folder):
+    """A ranking's file and its draws decide as it does."""
+    chances = policy.predict_proba(table := world.candidates(rows))[:, 0]
+    policy.save(folder / "policy.npz")
+    slots, propensities = load_policy(folder / "policy.npz").sample(table, seed=1)
+    assert slots.sum() == len(rows)
+    np.testing.assert_allclose(propensities, slots * chances)
 
 
 def check_serving(world, policy, rows, folder):

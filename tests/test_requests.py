@@ -89,7 +89,8 @@ def test_algorithms_keep_a_limit_on_a_cost(service, table, problem, algorithm):
     result = minimize(problem, algorithm, ("n_gen", 3), seed=0)
     values = [service.value(table, p.predict_proba(table)) for p in problem.policies(result.X)]
     assert max(value.fee for value in values) <= 0.1 + 1e-4
-    assert max(value.minutes for value in values) > 1.1 * table.minutes.mean()
+    cheapest = service.value(table, By("-fee").predict_proba(table))
+    assert max(value.minutes for value in values) > 1.05 * cheapest.minutes
 
 
 def test_importance_weighting_uses_the_chance_in_the_logged_slot(table, logs):
@@ -114,7 +115,10 @@ def test_slots_stay_empty_where_the_allowed_items_run_out(service, logs):
 
 def test_a_ranking_of_ones_own_is_evaluated_per_slot(service, table, logs):
     policy, fresh = By("buzz + fee"), service.requests(20_000)
-    report, truth = evaluate({"own": policy}, logs), service.value(fresh, policy.predict_proba(fresh))
+    report, truth = (
+        evaluate({"own": policy}, logs),
+        service.value(fresh, policy.predict_proba(fresh)),
+    )
     own = report.table[report.table.policy == "own"].set_index("objective")
     assert own.lower.lt(truth).all() and own.upper.gt(truth).all()
     assert own.estimate.fee == pytest.approx(service.value(table, policy.predict_proba(table)).fee)

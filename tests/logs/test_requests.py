@@ -82,7 +82,9 @@ def test_other_libraries_and_an_indexed_request_give_the_same_log(table):
 def test_a_scan_gathers_a_request_from_several_files(table, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "PIECE", 6000)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 250)
-    shuffled = table.assign(slot=table.slot.where(table.slot > 0) - 1).sample(frac=1, random_state=0)
+    shuffled = table.assign(slot=table.slot.where(table.slot > 0) - 1).sample(
+        frac=1, random_state=0
+    )
     (folder := tmp_path / "log").mkdir()
     for k in range(3):
         shuffled[k::3].to_parquet(folder / f"{k}.parquet", index=False)
