@@ -67,7 +67,14 @@ class Nuisances:
         strata.sort(key=lambda each: each.logger == self.current_logger)
         outcomes = self.outcome_model.outcomes(block, clusters)
         return StratifiedSample(
-            strata, self.current_logger, clusters, outcomes, share, self.several, block.subgroups
+            strata,
+            self.current_logger,
+            clusters,
+            outcomes,
+            share,
+            self.several,
+            block.subgroups,
+            layout=Layout.of(block),
         )
 
 
@@ -131,7 +138,7 @@ class BlockScorer:
             [PolicyEstimator(tables[each], sample, each.learned) for each in self.references]
             for sample in samples
         ]
-        shared, layout = {each.name: each.policy for each in self.candidates}, Layout.of(block)
+        shared = {each.name: each.policy for each in self.candidates}
         shared = shared if block.n_slots else sharing_forecasts(shared)
         constants = np.array([each.table(block) for each in self.constants])
         result = BlockScores([{} for _ in samples])
@@ -142,7 +149,7 @@ class BlockScorer:
             name, use = candidate.name, None
             if table is not None:
                 marginal = candidate.reassigned(block) if block.n_slots else None
-                use = ContextUse(table, choices, whole.clusters, layout, marginal)
+                use = ContextUse(table, choices, whole.clusters, whole.layout, marginal)
             for k, sample in enumerate(samples):
                 policy = PolicyEstimator(table, sample, candidate.learned)
                 rivals = replace(self.rivals[k], tables=constants) if self.rivals else None

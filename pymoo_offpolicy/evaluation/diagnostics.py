@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
-from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.strata import StratifiedSample
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.importance import effective_rows
@@ -67,7 +66,7 @@ class PolicyTotals(NamedTuple):
 def item_totals(table: np.ndarray | None, block: Logs, sample: StratifiedSample) -> np.ndarray:
     """Count how often a policy shows each known item, and then any other, in the current rows."""
     assert block.candidates is not None
-    own, layout, current = block.candidates, Layout.of(block), np.zeros(len(block))
+    own, layout, current = block.candidates, sample.layout, np.zeros(len(block))
     if sample.current is not None:
         current[sample.current.rows] = 1
     masses = layout.spread(current if block.weights is None else current * block.weights)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pymoo_offpolicy.evaluation.design import Design, rows_of
 from pymoo_offpolicy.evaluation.doubly_robust import PolicyScorer
+from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, OutcomeData
 from pymoo_offpolicy.evaluation.subgroups import Subgroup
 from pymoo_offpolicy.stats.clusters import Clusters
@@ -77,6 +78,7 @@ class StratifiedSample:
         share: the share of the log's rows that are in the block.
         several: whether the log has several loggers. Blocks then differ in what they say about a
             policy, so they are averaged by their precision, and otherwise by their rows.
+        layout: that of the block's tables.
         subgroups: for each column to report by, the codes (n) of the block's rows.
     """
 
@@ -86,6 +88,7 @@ class StratifiedSample:
     outcomes: list[OutcomeData]
     share: float = 1.0
     several: bool = False
+    layout: Layout = field(default_factory=Layout, kw_only=True)
     subgroups: Mapping[Any, np.ndarray] = field(default_factory=dict)
 
     def within(self, keep: np.ndarray) -> "StratifiedSample":
@@ -133,10 +136,10 @@ class StratifiedSample:
         """
         variances = stratum.scorer(table).weights.variances(self.worst_case_variance)
         if len(table) > 1:
-            own = stratum.design.clusters.means(np.square(rows_of(table, stratum.entries)))
+            own = stratum.design.means(np.square(rows_of(table, stratum.entries)))
             unused = 1 / (np.bincount(stratum.design.actions, minlength=len(own)) + 0.5)
             relative = np.divide(variances, own, out=unused, where=own > 0)
-            variances = self.clusters.means(np.square(table)) * relative
+            variances = self.clusters.means(self.layout.summed(np.square(table))) * relative
         return self.inflation[stratum] * variances
 
     @cached_property

@@ -43,13 +43,14 @@ def _check_slots(rows: Rows, sizes: np.ndarray) -> None:
         )
     for slot in slots:
         own = rows.actions == slot
-        weights = 1 / (p * sizes)[own]
-        if mean_exceeds(weights, ROUNDING, rows.clusters().take(own).groups, tests=len(slots)):
+        weights, groups = 1 / (p * sizes)[own], rows.clusters().take(own).groups
+        counts = None if rows.weights is None else rows.weights[own]
+        if mean_exceeds(weights, ROUNDING, groups, tests=len(slots), weights=counts):
             raise ValueError(
                 f"the propensities contradict what was shown in slot {slot + 1}: they are too "
-                f"small, by a factor of about {weights.mean():.3g}. Give each shown candidate's "
-                "own chance in its slot, not that of the whole ranking, and a row for every "
-                "candidate that could have been shown"
+                f"small, by a factor of about {np.average(weights, weights=counts):.3g}. Give "
+                "each shown candidate's own chance in its slot, not that of the whole ranking, "
+                "and a row for every candidate that could have been shown"
             )
 
 
