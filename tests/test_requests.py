@@ -156,7 +156,7 @@ def test_what_needs_fixed_actions_is_refused(logs, problem):
         OffPolicyProblem(logs=logs, actions=["unheard of"])
     with pytest.raises(ValueError, match="baseline must be 'logging', one of the policies"):
         evaluate([By("buzz")], logs, baseline=1)
-    with pytest.raises(ValueError, match="gave the shape .* and 3 slots"):
+    with pytest.raises(ValueError, match=r"gave the shape .* and 3 slots"):
         evaluate([By("buzz", slots=1)], logs)
     with pytest.raises(ValueError, match="was fitted on rows of these logs"):
         evaluate(problem.policies([0, 0, 0]), logs)
