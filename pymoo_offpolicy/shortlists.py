@@ -18,8 +18,8 @@ from pymoo_offpolicy.tables.requests import Requests
 
 # A shortlist has room for so many candidates for each slot, and for each objective after the first.
 PER_SLOT, PER_OBJECTIVE = 4, 8
-# The candidates are compared under at most this many weighted sums. Each objective has a little weight
-# in all of them, or the many candidates that tie on a cost would fill the shortlist.
+# The candidates are compared under at most this many weighted sums. Each objective has a little
+# weight in all of them, or the many candidates that tie on a cost would fill the shortlist.
 N_WEIGHTS, TIE_BREAK = 32, 0.01
 # The score of what may not be shown. It is finite, so that differences from it are numbers.
 LOWEST = -1e20

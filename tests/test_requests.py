@@ -120,7 +120,8 @@ def test_a_ranking_of_ones_own_is_evaluated_per_slot(service, table, logs):
         service.value(fresh, policy.predict_proba(fresh)),
     )
     own = report.table[report.table.policy == "own"].set_index("objective")
-    assert own.lower.lt(truth).all() and own.upper.gt(truth).all()
+    assert own.lower.lt(truth).all()
+    assert own.upper.gt(truth).all()
     assert own.estimate.fee == pytest.approx(service.value(table, policy.predict_proba(table)).fee)
     assert own.diff_lower.click > 0
     assert (report.rows, report.groups, report.slots) == (4500, 1500, 3)

@@ -114,7 +114,7 @@ class EvaluationResult:
     @property
     def rival(self) -> str:
         """What the rivals in `blind` are called."""
-        return "ranking that ignores the user" if self.slots else "context-free policy"
+        return "unpersonalised ranking" if self.slots else "context-free policy"
 
     @property
     def marginal(self) -> str:

@@ -14,9 +14,8 @@ def worth_personalising(report: EvaluationResult) -> Section:
     """State what the pooled test shows, or else what is ruled out and what more rows could show."""
     title = "Is personalising worth it?"
     cheap = " that costs no more" * any(each.known for each in report.objectives)
-    rival = f"the best {report.rival}{cheap}" + ", which treats every case alike" * (
-        not report.slots
-    )
+    blind = "ignores the user" if report.slots else "treats every case alike"
+    rival = f"the best {report.rival}{cheap}, which {blind}"
     gains = with_verdicts(report, report.blind)
     if report.pooled.empty:
         reason = "No candidate's decisions depend on the context."

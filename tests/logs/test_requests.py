@@ -61,7 +61,7 @@ def test_slots_may_be_empty_or_count_from_zero_and_rows_may_be_in_any_order(tabl
     assert decisions(logs_of(other)) == decisions(logs_of(table))
 
 
-@pytest.mark.parametrize("yes, no", [(True, False), ("yes", "no")])
+@pytest.mark.parametrize(("yes", "no"), [(True, False), ("yes", "no")])
 def test_yes_and_no_serve_for_one_slot_even_among_empty_cells(table, yes, no):
     expected = decisions(logs_of(table.assign(slot=1 * (table.slot == 1))))
     assert decisions(logs_of(table.assign(slot=table.slot.map({0: no, 1: yes})))) == expected
@@ -123,7 +123,7 @@ def test_the_same_requests_are_recognised_only_if_they_showed_the_same():
 
 
 @pytest.mark.parametrize(
-    "column, slot, value, message",
+    ("column", "slot", "value", "message"),
     [
         ("age", 0, 99, "'age': it varies within the request 'r7'"),
         ("slot", 0, 1, "the request 'r7', in row .*, has a second item in slot 1"),
@@ -153,7 +153,7 @@ def test_propensities_are_checked_in_each_slot(table):
 
 
 @pytest.mark.parametrize(
-    "changes, message",
+    ("changes", "message"),
     [
         ({"slot": None}, "request needs slot"),
         ({"request": None}, "need request too"),
