@@ -16,14 +16,13 @@ from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.outliers import plausible_rewards
 from pymoo_offpolicy.logs.selection import Deferred, Selection, unloaded_contexts
+from pymoo_offpolicy.logs.sizing import MAX_CELLS
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
 from pymoo_offpolicy.tables.cells import codes, distinct
 from pymoo_offpolicy.tables.labels import Labels, listed, several
 
-# A table with this many cells takes 4 GB in single precision.
-MAX_TABLE_CELLS = 2**30
 # A table is filled by at most this many rows or cells at a time, which bounds the extra memory.
 FILLED_ROWS, FILLED_CELLS = 2**14, 2**22
 # A reward model fits its model of the logging policy on at most this many rows or cells.
@@ -170,10 +169,10 @@ class Sample:
 
     def check_size(self, name: str, per_row: int) -> None:
         """Refuse a table with `per_row` numbers for each row that would not fit."""
-        if per_row * self.n > MAX_TABLE_CELLS:
+        if per_row * self.n > MAX_CELLS:
             raise ValueError(
                 f"the problem is too large: {name} would take {self.n:,} rows × {per_row:,} = "
-                f"{per_row * self.n:,} numbers, and the limit is {MAX_TABLE_CELLS:,}; "
+                f"{per_row * self.n:,} numbers, and the limit is {MAX_CELLS:,}; "
                 "use fewer rows, actions or objectives"
             )
 

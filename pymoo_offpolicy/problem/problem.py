@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pymoo.core.problem import Problem
 
 from pymoo_offpolicy._util import registry
-from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.arguments import strict_methods, whole
 from pymoo_offpolicy._util.limits import ByObjective, Limit, as_limits
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.esr.distribution import Utility
@@ -30,7 +30,7 @@ from pymoo_offpolicy.policies.recoded import WithCategoryScores
 from pymoo_offpolicy.problem.display import show_true_scores
 from pymoo_offpolicy.problem.limits import Limits
 from pymoo_offpolicy.problem.reference import reference_gains
-from pymoo_offpolicy.problem.truth import Goal, TrueValues
+from pymoo_offpolicy.problem.truth import TrueValues
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
@@ -46,6 +46,7 @@ PolicySet = ArrayLike | Policy | Iterable[Policy] | Mapping[str, Policy]
 """Rows of X, or policies that can act."""
 
 
+@strict_methods
 class OffPolicyProblem(Problem):
     """A pymoo problem in which a row of X is a policy, and F is estimated from logged decisions.
 
@@ -80,7 +81,6 @@ class OffPolicyProblem(Problem):
             mean rewards lie in the unit box, and otherwise infinite. F itself is never clipped.
     """
 
-    @strict_keywords
     @standard_modes()
     def __init__(
         self,
@@ -151,7 +151,6 @@ class OffPolicyProblem(Problem):
         )
         self.requires_kwargs = True
 
-    @strict_keywords
     @standard_modes()
     def under(self, limits: Sequence[Limit]) -> Self:
         """Return the same problem with other limits. It shares everything that was fitted."""
@@ -198,7 +197,6 @@ class OffPolicyProblem(Problem):
             row = np.isfinite(out["F"]).all(1).argmin()
             raise ValueError(f"the estimate for row {row} of X is not finite")
 
-    @strict_keywords
     @standard_modes()
     def policies(self, X: ArrayLike) -> list[Policy]:
         """Turn each row of X into a policy that can act and be saved."""
@@ -224,7 +222,6 @@ class OffPolicyProblem(Problem):
             for k, x in enumerate(self.checked(X), start=1)
         ]
 
-    @strict_keywords
     def true_values(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
         """Give K policies' true mean of each outcome in `logs.names`, `violation` included.
 
@@ -236,18 +233,15 @@ class OffPolicyProblem(Problem):
         truth = self.truth(contexts)
         return self._expected(truth, truth.means, X)
 
-    @strict_keywords
     def true_F(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
         """Give the K×n_obj true values of what F estimates, for the arguments of `true_values`."""
         return -self.true_gains(X, contexts=contexts)[:, : self.n_obj]
 
-    @strict_keywords
     def true_gains(self, X: PolicySet, *, contexts: str = "fresh") -> np.ndarray:
         """Give minus `true_F`, and then the true gain of each further outcome that is limited."""
         truth = self.truth(contexts)
         return self._expected(truth, truth.gains, X)
 
-    @strict_keywords
     def truth(self, contexts: str = "fresh") -> TrueValues:
         """Give the benchmark's truth under this problem's limits, which is for scoring only."""
         if self.benchmark is None or (truth := self.logs.truth) is None:
@@ -256,8 +250,8 @@ class OffPolicyProblem(Problem):
             raise ValueError(f"contexts must be 'fresh' or 'logged', not {contexts!r}")
         if contexts not in self._truths:
             rows = truth.fresh_contexts() if contexts == "fresh" else self.logs.contexts
-            goal = Goal(self.valuation.sample, self.n_obj, self.limits)
-            self._truths[contexts] = TrueValues(truth, rows, goal)
+            sample = self.valuation.sample
+            self._truths[contexts] = TrueValues(truth, rows, sample, self.n_obj, self.limits)
         return self._truths[contexts]
 
     def _expected(self, truth: TrueValues, table: np.ndarray, X: PolicySet) -> np.ndarray:
@@ -277,7 +271,6 @@ class OffPolicyProblem(Problem):
             raise ValueError("no policy truly meets the limits, so there is no front")
         return -front
 
-    @strict_keywords
     def checked(self, X: ArrayLike) -> np.ndarray:
         """Return X as K×n_var finite numbers, or raise. A single row may be one-dimensional."""
         rows = np.array(X, dtype=float, ndmin=2)

@@ -46,8 +46,7 @@ def recovered_hypervolume(
         # The best is found numerically from below, and these policies are a lower bound too.
         best = max(best, reached) if K is None or len(points) <= K else best
     elif reference == "random" and K is None:
-        random = problem.valuation.policy_class.random(N_RANDOM_POLICIES, np.random.default_rng(0))
-        best = volume_of(truth.feasible(problem.true_gains(random, contexts=contexts)), origin)
+        best = random_hypervolume(problem, contexts)
     else:
         raise ValueError(f"reference must be 'front', or 'random' without K, not {reference!r}")
     if best == 0:
@@ -56,3 +55,10 @@ def recovered_hypervolume(
             "the limits, and the signs of ref_point"
         )
     return reached / best
+
+
+def random_hypervolume(problem: OffPolicyProblem, contexts: str = "fresh") -> float:
+    """Give the paper's divisor: the true hypervolume of random policies of the problem's class."""
+    X = problem.valuation.policy_class.random(N_RANDOM_POLICIES, np.random.default_rng(0))
+    points = problem.truth(contexts).feasible(problem.true_gains(X, contexts=contexts))
+    return volume_of(points, -problem.ref_point)

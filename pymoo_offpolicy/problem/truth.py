@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import moocore
 import numpy as np
@@ -21,23 +21,19 @@ from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.simulation.simulator import Simulator
 
 
-class Goal(NamedTuple):
-    """What a problem asks for: the largest first `n_obj` gains of `sample`, within `limits`."""
-
-    sample: Sample
-    n_obj: int
-    limits: Limits
-
-
 class TrueValues:
     """A benchmark's truth on a fixed set of contexts. Copies of a problem share it.
 
     Args:
-        goal: By default all outcomes are maximised, by any action and without limits.
+        sample, n_obj, limits: The problem maximises the sample's first `n_obj` gains, within the
+            limits.
     """
 
-    def __init__(self, truth: Truth, contexts: np.ndarray, goal: Goal | None = None) -> None:
-        self._truth, self._contexts, self._goal = truth, contexts, goal
+    def __init__(
+        self, truth: Truth, contexts: np.ndarray, sample: Sample, n_obj: int, limits: Limits
+    ) -> None:
+        self._truth, self._contexts = truth, contexts
+        self._sample, self._n_obj, self._limits = sample, n_obj, limits
         self._features: tuple[PolicyClass, list[Tensor]] | None = None
         self._best: dict[tuple[float, ...], np.ndarray] = {}
 
@@ -51,37 +47,34 @@ class TrueValues:
 
     @cached_property
     def gains(self) -> np.ndarray:
-        """rows×A×M: the expectation of each of the goal's gains, utilities included."""
-        if self._goal is None:
-            return self.means
-        sample = self._goal.sample
-        if sample.utilities is None:
-            return sample.gains_of(self.means)
+        """rows×A×M: the expectation of each of the sample's gains, utilities included."""
+        if self._sample.utilities is None:
+            return self._sample.gains_of(self.means)
         if not isinstance(self._truth, Simulator):
             raise ValueError("true expected utilities need logs from simulate_logs")
-        return self._truth.expected(sample.gains_of, self._contexts)
+        return self._truth.expected(self._sample.gains_of, self._contexts)
 
     @cached_property
     def context_free(self) -> "TrueValues":
         """The same for the policies that ignore the context: the mixtures of constant actions."""
-        averaged = TrueValues(self._truth, self._contexts[:1], self._goal)
+        averaged = TrueValues(
+            self._truth, self._contexts[:1], self._sample, self._n_obj, self._limits
+        )
         averaged.means = self.means.mean(0, keepdims=True)
         averaged.gains = self.gains.mean(0, keepdims=True)
         return averaged
 
     @standard_modes()
-    def of(
-        self, policy_class: PolicyClass, X: np.ndarray, table: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Give the K×j expectations of a rows×A×j `table`, by default `means`, for K×n_var X."""
-        values = torch.tensor((self.means if table is None else table).T.copy())
+    def of(self, policy_class: PolicyClass, X: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """Give the K×j expectations of a rows×A×j `table` for K×n_var X."""
+        values = torch.tensor(table.T.copy())
         j, A, n = values.shape
         step = max(1, CHUNK_CELLS["cpu"] // (POLICIES_AT_ONCE * A))
         # Forecasts take most of the time, and `verbose` asks for them in every generation.
         if self._features is None or self._features[0] is not policy_class:
             parts = np.split(self._contexts, range(step, n, step))
             self._features = policy_class, [policy_class.features(part) for part in parts]
-        allowed = torch.tensor(self._allowed)[:, None]
+        allowed = torch.tensor(self._sample.allowed)[:, None]
         parameters, total = torch.tensor(X), values.new_zeros(len(X), j)
         for features, part in zip(self._features[1], values.split(step, dim=2), strict=True):
             groups = parameters.split(POLICIES_AT_ONCE), total.split(POLICIES_AT_ONCE)
@@ -98,9 +91,7 @@ class TrueValues:
     @standard_modes()
     def feasible(self, gains: np.ndarray) -> np.ndarray:
         """Keep the rows of K×M `gains` that meet the limits, and their objectives' columns."""
-        if self._goal is None:
-            return gains
-        return gains[self._goal.limits.miss(torch.tensor(gains)).numpy() == 0, : self._goal.n_obj]
+        return gains[self._limits.miss(torch.tensor(gains)).numpy() == 0, : self._n_obj]
 
     @property
     def front(self) -> np.ndarray:
@@ -121,18 +112,8 @@ class TrueValues:
     @cached_property
     @standard_modes()
     def _attainable(self) -> AttainableSet:
-        gains = self.gains[:, self._allowed]
-        if self._goal is None:
-            return AttainableSet(gains, gains[..., :0])
-        slack = -self._goal.limits(torch.tensor(gains)).numpy()
-        return AttainableSet(gains[..., : self._goal.n_obj], slack)
-
-    @property
-    def _allowed(self) -> np.ndarray:
-        """A booleans: the actions that a policy may take."""
-        return (
-            np.ones(self.means.shape[1], bool) if self._goal is None else self._goal.sample.allowed
-        )
+        gains = self.gains[:, self._sample.allowed]
+        return AttainableSet(gains[..., : self._n_obj], -self._limits(torch.tensor(gains)).numpy())
 
 
 @standard_modes()

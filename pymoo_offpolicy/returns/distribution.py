@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_keywords, strict_methods
 from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.evaluation.probabilities import (
     current_probabilities,
@@ -27,6 +27,7 @@ class Band(NamedTuple):
     upper: np.ndarray
 
 
+@strict_methods
 @dataclass(frozen=True, eq=False)
 class ReturnEstimate:
     """The result of `estimate_returns`. Its bands hold at all points together, with `confidence`.
@@ -44,17 +45,14 @@ class ReturnEstimate:
     confidence: float
     _bounds: OrthantBounds = field(repr=False)
 
-    @strict_keywords
     def cdf(self, points: ArrayLike) -> Band:
         """P(Y ≤ v in every objective) for …×m points v. +inf leaves an objective out."""
         return self._band(self.distribution.cdf(points), points, signs=-1)
 
-    @strict_keywords
     def survival(self, points: ArrayLike) -> Band:
         """P(Y > v in every objective) for …×m points v. −inf leaves an objective out."""
         return self._band(self.distribution.survival(points), points, signs=1, strict=True)
 
-    @strict_keywords
     def attainment(self, points: ArrayLike) -> Band:
         """P(Y is at least as good as v in every objective), minimised or not, for …×m points v."""
         signs = self.distribution.signs

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy._util.extras import needing_extra
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy.serving.archive import write_archive
@@ -28,6 +28,7 @@ from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
 
 
+@strict_methods
 @dataclass(eq=False)
 class Policy:
     """A map from contexts to action probabilities, from `problem.policies` or `load_policy`.
@@ -87,7 +88,6 @@ class Policy:
         same = [*map(repr, labels.tolist())] == [*map(repr, self.action_names)]
         return labels if same else np.array(self.action_names, dtype=object)
 
-    @strict_keywords
     def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
         """Give the rows×A probabilities, with a warning for rows unlike those of training.
 
@@ -101,7 +101,6 @@ class Policy:
         with Batch(self) as batch:
             return batch.probabilities(contexts, available)
 
-    @strict_keywords
     def sample(
         self,
         contexts: Any,
@@ -127,7 +126,6 @@ class Policy:
             drawn, propensities = batch.sample(contexts, available, keys)
         return self.labels[drawn], propensities
 
-    @strict_keywords
     def to_sql(
         self,
         table: str | Sequence[str],
@@ -164,7 +162,6 @@ class Policy:
         tree = tree.restricted_by(self.availability.restricted)
         return "\n".join(tree.lines(self.action_names) + tree.notes(self.action_names))
 
-    @strict_keywords
     def save(self, path: str | os.PathLike) -> None:
         """Write one file of arrays, atomically. A user's own function or module is not stored."""
         arrays = {"parameters": self.parameters}
@@ -182,7 +179,6 @@ class Policy:
         }
         write_archive(path, header, arrays)
 
-    @strict_keywords
     def to_onnx(self, path: str | os.PathLike, *, available: bool = False) -> None:
         """Write an ONNX model with an input for each column, and the output `probabilities`.
 

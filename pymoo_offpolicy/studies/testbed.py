@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pymoo_offpolicy.problem import OffPolicyProblem
-from pymoo_offpolicy.problem.scoring import N_RANDOM_POLICIES
+from pymoo_offpolicy.problem.scoring import random_hypervolume
 from pymoo_offpolicy.problem.truth import volume_of
 from pymoo_offpolicy.simulation import simulate_logs
 from pymoo_offpolicy.studies.benchmarks import BenchmarkObject, benchmark_of
@@ -110,9 +110,7 @@ class Testbed:
     @cached_property
     def _random_volume(self) -> float:
         """The paper's divisor: the hypervolume of random bilinear policies, for every method."""
-        bilinear = self.scoring.valuation.policy_class
-        X = bilinear.random(N_RANDOM_POLICIES, np.random.default_rng(0))
-        return volume_of(self.truth.feasible(self.true_gains(self.scoring, X)), self.origin)
+        return random_hypervolume(self.scoring)
 
 
 # A worker receives all runs of one log consecutively, so one cached testbed is enough.

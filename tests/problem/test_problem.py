@@ -113,7 +113,7 @@ def test_nan_in_X_is_refused(paper_problem):
 
 
 def test_a_problem_too_large_is_refused_before_any_fit(simulated, monkeypatch):
-    monkeypatch.setattr(sample, "MAX_TABLE_CELLS", 1000)
+    monkeypatch.setattr(sample, "MAX_CELLS", 1000)
     monkeypatch.setattr("pymoo_offpolicy.models.StackedModel.fit", None)
     with pytest.raises(ValueError, match="6,400 numbers, and the limit is 1,000"):
         OffPolicyProblem(logs=simulated)

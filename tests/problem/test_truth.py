@@ -17,19 +17,21 @@ from pymoo_offpolicy import (
     simulate_logs,
 )
 from pymoo_offpolicy._util.limits import Limit
-from pymoo_offpolicy.problem.truth import TrueValues, volume_of
+from pymoo_offpolicy.problem.truth import volume_of
 
 
-class Fixed:
-    def __init__(self, means):
-        self.means = np.array(means, dtype=float)
-
-    def mean_rewards(self, contexts):
-        return self.means
+def truth_of(means):
+    """The truth of a problem whose rows×A×m mean rewards are these, in place of its own."""
+    _, A, m = np.shape(means)
+    benchmark = get_problem("dtlz2", n_var=m + 1, n_obj=m)
+    logs = simulate_logs(benchmark, 50, n_actions=A, seed=0)
+    truth = OffPolicyProblem(benchmark, logs, estimator="ips", policy="bilinear").truth()
+    truth.means = np.array(means, dtype=float)
+    return truth
 
 
 def test_the_front_is_the_convex_hull_and_not_the_actions():
-    truth = TrueValues(Fixed([[[1, 0], [0.4, 0.4], [0, 1]]]), None)
+    truth = truth_of([[[1, 0], [0.4, 0.4], [0, 1]]])
     np.testing.assert_allclose(truth.front.sum(1), 1)
     origin = np.zeros(2)
     assert truth.best_hypervolume(origin, None) == pytest.approx(1 / 2, rel=0.005)
@@ -38,12 +40,12 @@ def test_the_front_is_the_convex_hull_and_not_the_actions():
 
 
 def test_the_front_fills_a_flat_face_in_three_objectives():
-    truth = TrueValues(Fixed([np.eye(3)]), None)
+    truth = truth_of([np.eye(3)])
     assert truth.best_hypervolume(np.zeros(3), None) == pytest.approx(1 / 6, rel=0.06)
 
 
 def test_without_a_trade_off_the_front_is_a_point():
-    assert TrueValues(Fixed([[[1, 1], [0, 1]], [[0, 0], [0.5, 1]]]), None).front == pytest.approx(
+    assert truth_of([[[1, 1], [0, 1]], [[0, 0], [0.5, 1]]]).front == pytest.approx(
         np.array([[0.75, 1]])
     )
 
@@ -83,14 +85,14 @@ def test_a_problem_under_other_limits_has_its_own_front(default_problem):
 
 
 def test_the_context_free_front_holds_the_mixtures_of_constant_actions():
-    truth = TrueValues(Fixed([[[1, 0.5], [0, 0]], [[0, 0], [0.5, 1]]]), np.zeros((2, 1)))
+    truth = truth_of([[[1, 0.5], [0, 0]], [[0, 0], [0.5, 1]]])
     np.testing.assert_allclose(truth.front, [[0.75, 0.75]])
     np.testing.assert_allclose(truth.context_free.front.sum(1), 0.75)
     assert truth.context_free.best_hypervolume(np.zeros(2), 1) == pytest.approx(0.375**2, rel=1e-3)
 
 
 def test_the_best_point_in_ten_objectives_is_found_inside_a_face():
-    truth = TrueValues(Fixed([0.5 + 0.5 * np.eye(10)]), None)
+    truth = truth_of([0.5 + 0.5 * np.eye(10)])
     assert truth.best_hypervolume(np.zeros(10), 1) == pytest.approx(0.55**10, rel=0.005)
 
 

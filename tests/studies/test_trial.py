@@ -16,7 +16,6 @@ def measured(grid, **options):
 
 
 def test_the_scores_are_those_of_the_public_functions(monkeypatch):
-    monkeypatch.setattr(testbed, "N_RANDOM_POLICIES", 64)
     monkeypatch.setattr("pymoo_offpolicy.problem.scoring.N_RANDOM_POLICIES", 64)
     log = {"epsilon": 0.3, "logger": "misleading", "sigma": 0.5, "n_actions": 7, "split": "shifted"}
     grid = Grid("dtlz2", PLAIN, n=80, K=6, seeds=1, **log)
