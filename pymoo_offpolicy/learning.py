@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.callback import Callback
+from pymoo.core.termination import Termination
 
 from pymoo_offpolicy._util import registry
 from pymoo_offpolicy._util.arguments import strict_keywords, whole
@@ -20,7 +21,7 @@ from pymoo_offpolicy.evaluation.candidates import LOGGING, check_baseline, numbe
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.margins import Margins
 from pymoo_offpolicy.evaluation.objectives import measures_of
-from pymoo_offpolicy.evaluation.probabilities import action_columns
+from pymoo_offpolicy.evaluation.probabilities import Predictor, action_columns
 from pymoo_offpolicy.evaluation.subgroups import check_subgroups
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.audit import repeats_decisions
@@ -60,11 +61,11 @@ def learn(
     test: Logs | ScannedLogs | None = None,
     sample: int | None = None,
     confidence: float = 0.95,
-    baseline: Any = LOGGING,
+    baseline: Hashable | Predictor = LOGGING,
     joint: bool = True,
     seed: int | None = None,
     algorithm: str | Algorithm | None = None,
-    termination: Any = None,
+    termination: Termination | tuple[str, float | str] | None = None,
     estimator: str | Estimator | None = None,
     policy: PolicyLike | None = None,
     model: ModelLike | None = None,

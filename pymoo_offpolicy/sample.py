@@ -12,21 +12,22 @@ from torch import Tensor
 
 from pymoo_offpolicy.esr.distribution import Utility, utility_values
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.blocks import BLOCK_CELLS
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.costs import Cost
-from pymoo_offpolicy.logs.outliers import plausible_rewards
+from pymoo_offpolicy.logs.outliers import cleaned_rewards
 from pymoo_offpolicy.logs.selection import Deferred, Selection, unloaded_contexts
 from pymoo_offpolicy.logs.sizing import MAX_CELLS
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.scaling import centre_and_spread, varies
-from pymoo_offpolicy.tables.cells import codes, distinct
+from pymoo_offpolicy.tables.cells import PIECE, codes, distinct
 from pymoo_offpolicy.tables.labels import Labels, listed, several
 
-# A table is filled by at most this many rows or cells at a time, which bounds the extra memory.
-FILLED_ROWS, FILLED_CELLS = 2**14, 2**22
-# A reward model fits its model of the logging policy on at most this many rows or cells.
-LOGGER_ROWS, LOGGER_CELLS = 2**15, 2**24
+# A table is filled by at most this many rows at a time, which bounds the extra memory.
+FILLED_ROWS = 2**14
+# A reward model fits its model of the logging policy on at most this many rows.
+LOGGER_ROWS = 2**15
 
 
 class KnownGains:
@@ -121,8 +122,8 @@ class Sample:
             return np.where(varies(gains), gains, gains[0])[self.order]
 
         self.gains = self.logged_gains = estimated_gains(logs.rewards)
-        if not np.array_equal(plausible := plausible_rewards(logs), logs.rewards):
-            self.gains = estimated_gains(plausible)
+        if not np.array_equal(cleaned := cleaned_rewards(logs), logs.rewards):
+            self.gains = estimated_gains(cleaned)
         self.known = KnownGains(costs, self.n_actions)
         self.names = [None] * len(utilities or ()) + [logs.names[j] for j in kept]
         self.signs = np.r_[np.ones(len(utilities or ())), self._signs]
@@ -162,7 +163,7 @@ class Sample:
         first = rows_of(slice(0, 1))
         self.check_size(name, first.numel())
         table = first.new_empty(*first.shape[:-1], self.n, device=self.device)
-        step = max(1, min(FILLED_ROWS, FILLED_CELLS // first.numel()))
+        step = max(1, min(FILLED_ROWS, PIECE // first.numel()))
         for start in range(0, self.n, step):
             table[..., start : start + step] = rows_of(slice(start, start + step))
         return table
@@ -216,7 +217,7 @@ class Sample:
     @property
     def observations(self) -> Observations:
         """The rows as a reward model takes them."""
-        first = slice(0, min(LOGGER_ROWS, LOGGER_CELLS // self.n_actions))
+        first = slice(0, min(LOGGER_ROWS, BLOCK_CELLS // self.n_actions))
         rows = self.order[first]
         return Observations(
             unloaded_contexts(self),

@@ -14,11 +14,12 @@ from pymoo_offpolicy.evaluation.design import compact
 from pymoo_offpolicy.evaluation.objectives import tails_of
 from pymoo_offpolicy.evaluation.subgroups import Subgroup, subgroup_sizes
 from pymoo_offpolicy.logs import Logs, Provenance
+from pymoo_offpolicy.logs.blocks import BLOCK_CELLS
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.tails import Tails
 
-SUBSAMPLE_ROWS, SUBSAMPLE_CELLS = 45_000, 2**24
-"""The most rows of the subsample, and the most rows times features."""
+SUBSAMPLE_ROWS = 45_000
+"""The most rows of the subsample. It also has no more cells than a block."""
 MOST_CONSTANTS = 64
 """The most constant actions that are evaluated, since each costs a pass over the rows."""
 
@@ -118,7 +119,7 @@ class FirstPass:
 
     @classmethod
     def of(cls, logs: Logs) -> Self:
-        rows = min(SUBSAMPLE_ROWS, SUBSAMPLE_CELLS // max(logs.encoding.width, 1))
+        rows = min(SUBSAMPLE_ROWS, BLOCK_CELLS // max(logs.encoding.width, 1))
         blocks = logs.map_blocks(partial(_of_block, rows / len(logs)))
         # A block may lack some loggers, so their order is pieced together from all blocks.
         order = TopologicalSorter({name: [] for each in blocks for name in each.loggers})

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from inspect import signature
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import NO_UTILITIES
@@ -15,6 +16,16 @@ from pymoo_offpolicy.serving.rules import WeightedForecasts
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import as_frame
 from pymoo_offpolicy.tables.labels import Labels, listed, plain
+
+
+class Predictor(Protocol):
+    """Any policy that can be evaluated. It maps the contexts of n rows to n×A probabilities."""
+
+    def predict_proba(self, contexts: Any, /) -> ArrayLike: ...
+
+
+PolicyOrProbabilities = Predictor | ArrayLike | Mapping[Any, float]
+"""A policy, or its probabilities: n×A, or A for all rows in order or by the actions' labels."""
 
 
 def action_probabilities(

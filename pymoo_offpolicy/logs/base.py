@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import strict_keywords, whole
+from pymoo_offpolicy._util.arguments import strict_methods, whole
 from pymoo_offpolicy.logs import auditing, blocks
 from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Result, Storage
 from pymoo_offpolicy.logs.candidates import Candidates
@@ -43,6 +43,7 @@ class Contents:
     audited: bool = True
 
 
+@strict_methods
 class BaseLogs:
     """An immutable view of `Contents`. Only logs in memory have the attributes by row."""
 
@@ -289,13 +290,11 @@ class BaseLogs:
             for name, rows in self._block.by_logger.items()
         }
 
-    @strict_keywords
     def time_label(self, time: float) -> str:
         """Write one of the `times` as the user did: a date or a number."""
         dated = self._schema.declared.dated
         return str(pd.Timestamp(time, unit="s").date()) if dated else f"{time:.12g}"
 
-    @strict_keywords
     def place(self, row: int) -> str:
         """Say where a row stands in what the user gave."""
         place, block = f"row {self.positions[row]}", self._block
@@ -314,8 +313,9 @@ class BaseLogs:
             auditing.check(self._schema, self._rows, [] if frame is None else flat_columns(frame))
             self._hold(replace(self._contents, audited=True))
 
-    @strict_keywords
-    def split(self, holdout: float = 0.3, seed: Any = None) -> tuple[Self, Self]:
+    def split(
+        self, holdout: float = 0.3, seed: int | np.random.Generator | None = None
+    ) -> tuple[Self, Self]:
         """Split into (train, test), with about `holdout` of the rows in test.
 
         Those are the latest rows if the logs have times, and otherwise a random share. A group
@@ -337,7 +337,6 @@ class BaseLogs:
         train, test = (self._with(blocks=sides[k], provenance=origins[k]) for k in range(2))
         return train, test
 
-    @strict_keywords
     def map_blocks(self, function: Callable[[Any], Result]) -> list[Result]:
         """Call `function` on blocks of the rows, which are fair samples that keep groups whole."""
         count = blocks.count_blocks(len(self), self._schema.width)
@@ -348,7 +347,6 @@ class BaseLogs:
             function(self._in_memory(self._block.where(numbers == k))) for k in np.unique(numbers)
         ]
 
-    @strict_keywords
     def sample(self, rows: int | None = None) -> Any:
         """Give logs in memory with about so many `rows`, drawn at random with whole groups.
 

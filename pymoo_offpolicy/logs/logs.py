@@ -12,7 +12,7 @@ import pandas as pd
 from narwhals.typing import IntoFrame
 from numpy.typing import ArrayLike
 
-from pymoo_offpolicy._util.arguments import no_others, strict_keywords
+from pymoo_offpolicy._util.arguments import no_others, strict_methods
 from pymoo_offpolicy._util.tasks import showing_progress
 from pymoo_offpolicy.logs import checks, reading
 from pymoo_offpolicy.logs.actions import Actions, logged_actions
@@ -41,6 +41,7 @@ FilePath: TypeAlias = str | PathLike[str]
 ONLY_LOGGER = "logger-1"
 
 
+@strict_methods
 class Logs(BaseLogs):
     """n logged decisions among A actions, with m objectives. Immutable; the input is copied.
 
@@ -75,7 +76,6 @@ class Logs(BaseLogs):
     array([0., 2.])
     """
 
-    @strict_keywords
     def __init__(
         self,
         contexts: Table,
@@ -92,8 +92,8 @@ class Logs(BaseLogs):
         groups: ArrayLike | None = None,
         times: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-        costs: Mapping[str, Any] | None = None,
-        action_names: Sequence[Any] | None = None,
+        costs: Mapping[str, ByAction | ArrayLike] | None = None,
+        action_names: Sequence[Hashable] | None = None,
         categorical: Columns = (),
         innocent: Columns = (),
         truth: Truth | None = None,
@@ -147,7 +147,6 @@ class Logs(BaseLogs):
         self._hold(Contents(schema, storage, assembled(schema, storage, pieces), None, False))
 
     @classmethod
-    @strict_keywords
     def from_frame(
         cls,
         frame: IntoFrame,
@@ -157,7 +156,7 @@ class Logs(BaseLogs):
         propensity: str | float | ByAction | Table | None = None,
         maximize: Columns = (),
         minimize: Columns = (),
-        costs: Mapping[str, Any] | None = None,
+        costs: Mapping[str, ByAction | ArrayLike] | None = None,
         bounds: Mapping[str, tuple[float, float]] | None = None,
         group: Hashable = None,
         time: Hashable = None,
@@ -166,7 +165,7 @@ class Logs(BaseLogs):
         subgroups: Columns = (),
         available: ByAction | Table | None = None,
         action_features: Table | ByAction | None = None,
-        action_names: Sequence[Any] | None = None,
+        action_names: Sequence[Hashable] | None = None,
         categorical: Columns = (),
         innocent: Columns = (),
         request: Hashable = None,
@@ -288,7 +287,6 @@ class Logs(BaseLogs):
             raise
 
     @classmethod
-    @strict_keywords
     def concat(cls, parts: "Sequence[Logs] | Mapping[str, Logs]") -> "Logs":
         """Join the logs of several loggers, in a list or by name, with the current one last.
 

@@ -22,7 +22,7 @@ from pymoo_offpolicy.tables.parts import joined
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Axes:
     """The actions, outcomes and context columns of a joined log, and the optional fields it has."""
 
     actions: Actions
@@ -49,13 +49,13 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
 
     current, actions = schemas[-1], Actions.union([each.declared.actions for each in schemas])
     outcomes, request = list(current.declared.outcomes), getattr(current.encoding, "request", None)
-    layout = _Layout(actions, outcomes, current.encoding.columns, fields, request)
+    axes = _Axes(actions, outcomes, current.encoding.columns, fields, request)
     calls = [
         (each.schema, {inner: own for (outer, inner), own in names.items() if outer == name}, block)
         for name, each in contents.items()
         for block in each.blocks
     ]
-    found = storage.run(partial(_relabelled, layout, storage), calls, "Joining")
+    found = storage.run(partial(_relabelled, axes, storage), calls, "Joining")
     sizes = {name: sum(own.get(name, 0) for _, own in found) for name in known}
 
     labelled = {folded(c.name) for s in schemas for c, _ in s.encoding.layout if c.categories}
@@ -69,9 +69,9 @@ def joined_logs(parts: Mapping[str, BaseLogs], *, numbered: bool) -> Contents:
         current.declared,
         actions=actions,
         requests=requests,
-        bounds=[{k: v for k, v in s.bounds.items() if k in layout.outcomes} for s in schemas],
+        bounds=[{k: v for k, v in s.bounds.items() if k in axes.outcomes} for s in schemas],
         loggers=sizes,
-        categorical=[name for name in layout.columns if folded(name) in labelled - items],
+        categorical=[name for name in axes.columns if folded(name) in labelled - items],
         truth=truths[-1] if all(truth is truths[-1] for truth in truths) else None,
     )
     pieces = [piece for piece, _ in found]
@@ -121,39 +121,39 @@ def _subgroups(schema: Schema) -> list[str]:
 
 
 def _relabelled(
-    layout: _Layout, storage: Storage, schema: Schema, names: Mapping[Any, str], block: BlockHandle
+    axes: _Axes, storage: Storage, schema: Schema, names: Mapping[Any, str], block: BlockHandle
 ) -> tuple[Handle[RowsByLogger], dict[str, int]]:
-    """Store a part's block in the joined `layout`. `names` maps its loggers to their new names."""
+    """Store a part's block on the joined `axes`. `names` maps its loggers to their new names."""
     piece = {}
     for logger, rows in block.load().by_logger.items():
         name = names.get(None) or names[logger]
-        piece[name] = _in_layout(layout, schema, name, rows)
+        piece[name] = _on_axes(axes, schema, name, rows)
     return storage.put(piece)[0], {name: len(rows) for name, rows in piece.items()}
 
 
-def _in_layout(layout: _Layout, schema: Schema, name: str, rows: Rows) -> Rows:
+def _on_axes(axes: _Axes, schema: Schema, name: str, rows: Rows) -> Rows:
     """Give one logger's rows with the joined log's axes, and with their contexts unencoded."""
-    n_actions, own = len(layout.actions), schema.declared.actions
-    positions, changes = own.positions_in(layout.actions.labels), dict[str, Any]()
-    if "frame" in layout.fields:
+    n_actions, own = len(axes.actions), schema.declared.actions
+    positions, changes = own.positions_in(axes.actions.labels), dict[str, Any]()
+    if "frame" in axes.fields:
         given = rows.frame
         if given is None:
             given = pd.DataFrame(rows.contexts, rows.positions, schema.encoding.columns)
-        columns = {each: column(given, each, "context").array for each in layout.columns}
+        columns = {each: column(given, each, "context").array for each in axes.columns}
         changes |= {"frame": pd.DataFrame(columns, given.index), "contexts": rows.contexts[:, :0]}
     if (candidates := rows.candidates) is not None:
-        names = layout.request, *layout.columns
+        names = axes.request, *axes.columns
         table = pd.concat([column(candidates.table, each, "context") for each in names], axis=1)
         changes["candidates"] = replace(candidates, table=table)
-    if "available" in layout.fields:
+    if "available" in axes.fields:
         mask = np.ones((len(rows), len(own)), bool) if rows.available is None else rows.available
         changes["available"] = widened(mask, positions, n_actions, fill=True)
-    if "groups" in layout.fields and rows.groups is None:  # Each row is a group of its own.
+    if "groups" in axes.fields and rows.groups is None:  # Each row is a group of its own.
         changes["groups"] = rows.keys() ^ pd.util.hash_array(np.array([name], object))
     return replace(
         rows,
         actions=positions[rows.actions],
-        rewards=rows.rewards[:, list(map(schema.names.index, layout.outcomes))],
+        rewards=rows.rewards[:, list(map(schema.names.index, axes.outcomes))],
         propensities=rows.propensities.widened(positions, n_actions),
         **changes,
     )

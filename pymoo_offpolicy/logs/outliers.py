@@ -10,7 +10,7 @@ from pymoo_offpolicy.stats.outliers import outliers
 Log = TypeVar("Log", bound=BaseLogs)
 
 
-class AbsurdReward(NamedTuple):
+class Outlier(NamedTuple):
     """An outlier. `row` counts from 0 in the user's table, and `place` says where that is."""
 
     objective: str
@@ -19,7 +19,7 @@ class AbsurdReward(NamedTuple):
     value: float
 
 
-def plausible_rewards(logs: BaseLogs) -> np.ndarray:
+def cleaned_rewards(logs: BaseLogs) -> np.ndarray:
     """Give the rewards (n×m), with each outlier replaced by the median of its objective."""
     rewards = np.array(logs.rewards)
     for j, rows in _outlying_rows(logs):
@@ -27,16 +27,16 @@ def plausible_rewards(logs: BaseLogs) -> np.ndarray:
     return rewards
 
 
-def plausible(logs: Log) -> Log:
-    """Give the same logs with their `plausible_rewards`. Of logs on disk, give a sample."""
+def without_outliers(logs: Log) -> Log:
+    """Give the same logs with their `cleaned_rewards`. Of logs on disk, give a sample."""
     rows = logs.sample()
-    return rows._with_rewards(plausible_rewards(rows))
+    return rows._with_rewards(cleaned_rewards(rows))
 
 
-def absurd_rewards(logs: BaseLogs) -> list[AbsurdReward]:
+def outlying_rewards(logs: BaseLogs) -> list[Outlier]:
     """List each outlier among the rewards, with its place in the user's table."""
     return [
-        AbsurdReward(logs.names[j], int(logs.positions[row]), logs.place(row), float(value))
+        Outlier(logs.names[j], int(logs.positions[row]), logs.place(row), float(value))
         for j, rows in _outlying_rows(logs)
         for row, value in zip(rows, logs.rewards[rows, j], strict=True)
     ]

@@ -10,6 +10,10 @@ from pymoo_offpolicy.policies.base import PolicyClass
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.categories import Recoded, recoded
 
+# These parts of a policy class do not read the contexts, so the wrapper takes them over unchanged.
+SHARED_ATTRIBUTES = "n_var", "limit", "step", "disposable_logits", "differentiable"
+SHARED_METHODS = "box", "random", "scalarised", "neighbours"
+
 
 class WithCategoryScores(PolicyClass):
     """Wraps a policy class, and replaces each category's code by a score of its effects."""
@@ -21,7 +25,7 @@ class WithCategoryScores(PolicyClass):
         self.scores, sample = category_scores(sample.observations), copy.copy(sample)
         sample.contexts = recoded(sample.contexts, self.scores)
         self.own.fit(sample)
-        for name in "n_var", "limit", "step", "disposable_logits", "differentiable":
+        for name in (*SHARED_ATTRIBUTES, *SHARED_METHODS):
             setattr(self, name, getattr(self.own, name))
 
     def features(self, contexts: np.ndarray) -> Tensor:
@@ -29,18 +33,6 @@ class WithCategoryScores(PolicyClass):
 
     def logits(self, X: Tensor, features: Tensor) -> Tensor:
         return self.own.logits(X, features)
-
-    def box(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.own.box()
-
-    def random(self, K: int, rng: np.random.Generator) -> np.ndarray:
-        return self.own.random(K, rng)
-
-    def scalarised(self, weights: np.ndarray) -> np.ndarray | None:
-        return self.own.scalarised(weights)
-
-    def neighbours(self, x: np.ndarray) -> np.ndarray:
-        return self.own.neighbours(x)
 
     def rule(self, x: np.ndarray) -> Recoded:
         return Recoded(self.own.rule(x), self.scores)

@@ -1,21 +1,23 @@
 """From policies and held-out logs to a report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pymoo.core.result import Result
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.evaluation import candidates
 from pymoo_offpolicy.evaluation.config import EvaluationConfig
 from pymoo_offpolicy.evaluation.passes import EvaluationPasses
+from pymoo_offpolicy.evaluation.probabilities import Predictor
 from pymoo_offpolicy.evaluation.result import EvaluationResult
 from pymoo_offpolicy.evaluation.tabulation import Tabulation
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.candidates import NO_UTILITIES
 from pymoo_offpolicy.logs.disk.scanned import ScannedLogs
-from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible
+from pymoo_offpolicy.logs.outliers import outlying_rewards, without_outliers
 from pymoo_offpolicy.reports.report import Report
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant
@@ -23,11 +25,11 @@ from pymoo_offpolicy.serving.rules import Constant
 
 @strict_keywords
 def evaluate(
-    policies: Any,
+    policies: Mapping[Any, Predictor] | Sequence[Predictor] | Predictor | Result,
     logs: Logs,
     *,
     confidence: float = 0.95,
-    baseline: Any = candidates.LOGGING,
+    baseline: Hashable | Predictor = candidates.LOGGING,
     joint: bool = True,
     utilities: Sequence[Callable] | Mapping[str, Callable] | None = None,
 ) -> Report:
@@ -53,8 +55,7 @@ def evaluate(
     """
     check_logs("logs", logs, esr=utilities is not None)
     config = EvaluationConfig(logs, confidence, baseline, joint)
-    policies = candidates.named(policies)
-    return report_on(policies, config, utilities)
+    return report_on(candidates.named(policies), config, utilities)
 
 
 def report_on(policies: dict[str, Any], config: EvaluationConfig, utilities: Any = None) -> Report:
@@ -65,8 +66,8 @@ def report_on(policies: dict[str, Any], config: EvaluationConfig, utilities: Any
     report = _report(policies, config, utilities)
     if not report.absurd:
         return report
-    training = config.training and plausible(config.training)
-    config = replace(config, logs=plausible(config.logs), training=training)
+    training = config.training and without_outliers(config.training)
+    config = replace(config, logs=without_outliers(config.logs), training=training)
     return replace(report, _without_outliers=_report(policies, config, utilities))
 
 
@@ -82,7 +83,7 @@ def _report(policies: dict[str, Any], config: EvaluationConfig, utilities: Any) 
 def _fields(result: EvaluationResult, config: EvaluationConfig) -> dict[str, Any]:
     """Give a report's fields: the `result`'s, a policy for each constant action, and outliers."""
     logs = config.logs
-    blocks = [found for part in config.parts for found in part.map_blocks(absurd_rewards)]
+    blocks = [found for part in config.parts for found in part.map_blocks(outlying_rewards)]
     absurd = tuple(sorted(each for found in blocks for each in found))
     labels, table = logs.action_names, result.constant_table
     rules = {

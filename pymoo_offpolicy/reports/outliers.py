@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from pymoo_offpolicy.logs.outliers import AbsurdReward
+from pymoo_offpolicy.logs.outliers import Outlier
 from pymoo_offpolicy.reports.phrases import listed
 from pymoo_offpolicy.reports.rendering import Section, Statement
 
 MOST_ROWS = 20
 
 
-def warning(found: Sequence[AbsurdReward]) -> Section:
+def warning(found: Sequence[Outlier]) -> Section:
     """Give the section that names the outliers. It is empty if none were `found`."""
     statements = []
     for name, group in groupby(found, lambda each: each.objective):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.objectives import Objective
@@ -17,6 +17,7 @@ from pymoo_offpolicy.reports.choice import admissible, surest
 from pymoo_offpolicy.reports.phrases import NO_LOSS, policy_name, with_verdicts
 
 
+@strict_methods
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Decision(EvaluationResult):
     """An evaluation, with the limits under which a policy is to be chosen from it.
@@ -82,7 +83,6 @@ class Decision(EvaluationResult):
         better = verdicts.agg(lambda own: own.isin(NO_LOSS).all() and (own == "better").any())
         return better.index[better]
 
-    @strict_keywords
     def best(self, names: pd.Index, objective: str, *, maximize: bool) -> Any:
         """Give the one of these `names` that has the best pessimistic value on an `objective`.
 
@@ -96,7 +96,6 @@ class Decision(EvaluationResult):
         same = self.shares[self.constant_action(name)] > CONSTANT_SHARE
         return next((n for n in self.policies if n in names and same.loc[n]), name)
 
-    @strict_keywords
     def constant_action(self, name: Any) -> Any:
         """Give the label of the action that the constant policy of this `name` takes."""
         return self.constant_table.action[self.constant_table.policy == name].iloc[0]
@@ -115,7 +114,6 @@ class Decision(EvaluationResult):
         constants = self.constant_table[list(self.table)]
         return pd.concat([self.table, constants], ignore_index=True)
 
-    @strict_keywords
     def contrasts(self, name: Any) -> dict[str, pd.DataFrame]:
         """Give a policy's differences, with verdicts, from each alternative that fits the question.
 

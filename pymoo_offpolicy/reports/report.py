@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy._util.files import replacing
 from pymoo_offpolicy._util.limits import ByObjective, as_limits
-from pymoo_offpolicy.logs.outliers import AbsurdReward
+from pymoo_offpolicy.logs.outliers import Outlier
 from pymoo_offpolicy.reports import (
     answers,
     details,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@strict_methods
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Decision):
     """What policies would achieve, with the choice among them and the forms that people read.
@@ -40,7 +41,7 @@ class Report(Decision):
     """
 
     constant_policies: dict[str, Policy]
-    absurd: tuple[AbsurdReward, ...] = ()
+    absurd: tuple[Outlier, ...] = ()
 
     @property
     def recommended(self) -> Any:
@@ -52,7 +53,6 @@ class Report(Decision):
         """
         return (self.policies | self.constant_policies).get(self.recommended_name)
 
-    @strict_keywords
     def select(
         self,
         *,
@@ -88,7 +88,6 @@ class Report(Decision):
         best = self.best(names, objective, maximize=minimize is None)
         return (self.policies | self.constant_policies)[best]
 
-    @strict_keywords
     def plot(self, figure: Figure | None = None) -> Figure:
         """Draw the candidates with their intervals, the logging policy, and the context-free front.
 
@@ -96,7 +95,6 @@ class Report(Decision):
         """
         return draw_front(self, figure)
 
-    @strict_keywords
     def plot_subgroups(self, figure: Figure | None = None) -> Figure:
         """Draw a forest plot of each policy's difference from the baseline in every subgroup."""
         return subgroups.draw_forest(self, figure)
@@ -125,12 +123,10 @@ class Report(Decision):
     def _further_sections(self) -> list[rendering.Section]:
         return []
 
-    @strict_keywords
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write `table` and then the constant actions, with no label that runs as a formula."""
         write_table(self.figures, path)
 
-    @strict_keywords
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write one page, which needs no other file and no network."""
         with replacing(path) as draft:

@@ -13,13 +13,13 @@ therefore add no variance.
 import math
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import strict_keywords
 from pymoo_offpolicy.evaluation.probabilities import (
+    PolicyOrProbabilities,
     current_probabilities,
     current_rows,
     weight_ceilings,
@@ -32,7 +32,7 @@ from pymoo_offpolicy.stats.importance import truncated
 
 @strict_keywords
 def shortfall_bounds(
-    policies: Mapping[str, Any], logs: Logs, *, confidence: float = 0.95
+    policies: Mapping[str, PolicyOrProbabilities], logs: Logs, *, confidence: float = 0.95
 ) -> pd.DataFrame:
     """K×K upper bounds on `esr.shortfall`, for taking the row's policy instead of the column's.
 

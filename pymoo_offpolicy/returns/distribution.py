@@ -1,7 +1,7 @@
 """A policy's joint return distribution, estimated from logs, with a confidence band."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pymoo_offpolicy._util.arguments import strict_keywords, strict_methods
 from pymoo_offpolicy.esr import ReturnDistribution
 from pymoo_offpolicy.evaluation.probabilities import (
+    PolicyOrProbabilities,
     current_probabilities,
     current_rows,
     weight_ceilings,
@@ -72,7 +73,9 @@ class ReturnEstimate:
 
 
 @strict_keywords
-def estimate_returns(policy: Any, logs: Logs, *, confidence: float = 0.95) -> ReturnEstimate:
+def estimate_returns(
+    policy: PolicyOrProbabilities, logs: Logs, *, confidence: float = 0.95
+) -> ReturnEstimate:
     """Estimate the distribution of the reward vector that one decision of `policy` would get.
 
     `policy` has `predict_proba`, or is its probabilities: n×A, or A for all rows. Those of a frame,

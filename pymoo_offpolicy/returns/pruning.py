@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import number, strict_keywords
+from pymoo_offpolicy.evaluation.probabilities import PolicyOrProbabilities
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.returns.comparison import shortfall_bounds
 
@@ -29,7 +29,11 @@ class Pruning:
 
 @strict_keywords
 def prune(
-    policies: Mapping[str, Any], logs: Logs, *, epsilon: float, confidence: float = 0.95
+    policies: Mapping[str, PolicyOrProbabilities],
+    logs: Logs,
+    *,
+    epsilon: float,
+    confidence: float = 0.95,
 ) -> Pruning:
     """Drop each policy that a kept one is shown to cover within `epsilon`.
 

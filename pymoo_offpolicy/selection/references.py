@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 
 from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.logs import Logs, Provenance
-from pymoo_offpolicy.logs.outliers import plausible_rewards
+from pymoo_offpolicy.logs.outliers import cleaned_rewards
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant, Linear, Rule
 from pymoo_offpolicy.stats.categories import shrunken_means
@@ -64,6 +64,6 @@ def _action_means(logs: Logs) -> np.ndarray:
         clusters.means(np.atleast_2d(costs[name]))
         if name in costs
         else shrunken_means(logs.actions, logs.n_actions, values, clusters, weights)
-        for name, values in zip(logs.names, plausible_rewards(logs).T, strict=True)
+        for name, values in zip(logs.names, cleaned_rewards(logs).T, strict=True)
     ]
     return np.transpose(means)

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,13 @@ from pymoo_offpolicy.serving.summary import Summary
 from pymoo_offpolicy.serving.tree import as_tree
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.provenance import Provenance
+
+if TYPE_CHECKING:
+    from narwhals.typing import IntoFrame
+
+Contexts: TypeAlias = (
+    "ArrayLike | IntoFrame | Mapping[str, object] | Sequence[Mapping[str, object]]"
+)
 
 
 @strict_methods
@@ -88,7 +95,7 @@ class Policy:
         same = [*map(repr, labels.tolist())] == [*map(repr, self.action_names)]
         return labels if same else np.array(self.action_names, dtype=object)
 
-    def predict_proba(self, contexts: Any, available: ArrayLike | None = None) -> np.ndarray:
+    def predict_proba(self, contexts: Contexts, available: ArrayLike | None = None) -> np.ndarray:
         """Give the rows×A probabilities, with a warning for rows unlike those of training.
 
         Args:
@@ -103,12 +110,12 @@ class Policy:
 
     def sample(
         self,
-        contexts: Any,
+        contexts: Contexts,
         seed: int | np.random.Generator | None = None,
         available: ArrayLike | None = None,
         *,
         explore: float = 0.0,
-        keys: Any = None,
+        keys: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw the actions, and give their labels and propensities, to write in the next log.
 

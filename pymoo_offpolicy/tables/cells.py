@@ -24,7 +24,7 @@ from pymoo_offpolicy.tables.labels import (
 NO_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf)"
 MISSING, UNKNOWN = -1, -2  # the codes of an empty cell, and of a label that is not in the list
-PIECE = 2**22  # the most cells in a piece of a file, however wide it is
+PIECE = 2**22  # the most cells in a piece of a file or a table, however wide it is
 _ROWS: ContextVar[np.ndarray | range | None] = ContextVar("rows", default=None)
 
 

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pymoo_offpolicy.tables.cells import PIECE
-from pymoo_offpolicy.tables.layout import LONGEST_ROW, Layout, without_padding
+from pymoo_offpolicy.tables.layout import LONGEST_ROW, TextLayout, without_padding
 from pymoo_offpolicy.tables.output import unescaped
 
 
 def delimited_pieces(
-    head: list[str], rest: TextIO, layout: Layout, rows: int
+    head: list[str], rest: TextIO, layout: TextLayout, rows: int
 ) -> Iterator[pd.DataFrame]:
     """Yield one or more frames of up to `rows` rows of trimmed text, indexed by line number.
 
@@ -32,7 +32,7 @@ def delimited_pieces(
     yield held.copy(deep=False)
 
 
-def _blocks(head: list[str], rest: TextIO, layout: Layout, size: int) -> Iterator[pd.DataFrame]:
+def _blocks(head: list[str], rest: TextIO, layout: TextLayout, size: int) -> Iterator[pd.DataFrame]:
     """Parse about `size` characters at a time.
 
     A block may end inside a quoted cell, or in blank lines that turn out to end the file. Those
@@ -51,7 +51,7 @@ def _blocks(head: list[str], rest: TextIO, layout: Layout, size: int) -> Iterato
 class _ParsedLines:
     """The complete rows of a `text` that begins at line `first`, and the text `left` over."""
 
-    def __init__(self, text: str, layout: Layout, first: int) -> None:
+    def __init__(self, text: str, layout: TextLayout, first: int) -> None:
         self._layout, self._first, self._separator = layout, first, layout.separator[0]
         # The added blank line is the last record, unless an unfinished quoted cell takes it in.
         data = (text + ("\n" if text.endswith("\n") else "\n\n")).encode()

@@ -20,7 +20,7 @@ from pymoo_offpolicy._util.files import local_path
 from pymoo_offpolicy._util.tasks import system_allocator
 from pymoo_offpolicy.tables.cells import PIECE
 from pymoo_offpolicy.tables.delimited import delimited_pieces
-from pymoo_offpolicy.tables.layout import HEAD, Layout
+from pymoo_offpolicy.tables.layout import HEAD, TextLayout
 from pymoo_offpolicy.tables.numerals import Numerals
 from pymoo_offpolicy.tables.output import PARQUET
 from pymoo_offpolicy.tables.parquet import dataset_of, parquet_pieces
@@ -105,7 +105,7 @@ def read_pieces(
             pieces = map(_typed, _json_lines(path, encoding, rows))
         else:
             head = _head(file := files.enter_context(_opened(path, encoding)))
-            separator = (layout := Layout.of(head)).separator
+            separator = (layout := TextLayout.of(head)).separator
             pieces = delimited_pieces(head, file, layout, size)
             pieces = pieces if rows else [pd.concat(pieces)]
         numerals = Numerals(separator, decimal, labels)

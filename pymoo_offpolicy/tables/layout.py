@@ -16,7 +16,7 @@ _QUOTED = '("(?:[^"]|"")*+"?)'
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How a text file holds its table.
 
     Attributes:
@@ -30,7 +30,7 @@ class Layout:
     header_lines: int
 
     @classmethod
-    def of(cls, lines: list[str]) -> "Layout":
+    def of(cls, lines: list[str]) -> "TextLayout":
         """Find the layout from a file's first `HEAD` lines."""
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
         separator = _separator(lines)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pymoo_offpolicy import Logs, OffPolicyProblem, evaluate
-from pymoo_offpolicy.logs.outliers import absurd_rewards, plausible_rewards
+from pymoo_offpolicy.logs.outliers import cleaned_rewards, outlying_rewards
 
 
 @pytest.fixture
@@ -28,14 +28,14 @@ def test_the_model_ignores_them_and_importance_weighting_stays_exact(frame):
 
 def test_declared_bounds_vouch_for_a_value(frame):
     logs = Logs.from_frame(frame, **OPTIONS, bounds={"y": (-10, 1e6)})
-    np.testing.assert_array_equal(plausible_rewards(logs), logs.rewards)
+    np.testing.assert_array_equal(cleaned_rewards(logs), logs.rewards)
 
 
 @pytest.mark.parametrize("read", [Logs.read, Logs.scan])
 def test_their_lines_are_named_after_a_split(frame, tmp_path, read):
     frame.to_csv(tmp_path / "log.csv", index=False)
     sides = read(tmp_path / "log.csv", **OPTIONS).split(seed=0)
-    places = {each.place for side in sides for each in absurd_rewards(side.sample())}
+    places = {each.place for side in sides for each in outlying_rewards(side.sample())}
     assert places == {"row 17 (line 19)", "row 412 (line 414)"}
 
 
@@ -64,6 +64,6 @@ def test_a_repeated_code_is_found_on_both_sides_of_a_split(frame, code):
     frame.loc[[17, 412], "y"] = 0
     frame.loc[::20, "y"] = code
     sides = Logs.from_frame(frame, **OPTIONS).split(seed=0)
-    assert sorted(each.row for side in sides for each in absurd_rewards(side)) == [
+    assert sorted(each.row for side in sides for each in outlying_rewards(side)) == [
         *range(0, 600, 20)
     ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.arguments import strict_methods
 from pymoo_offpolicy._util.limits import ByObjective, as_limits
 from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.evaluation.candidates import LOGGING
@@ -30,11 +30,11 @@ def check_criterion(criterion: str) -> None:
         raise ValueError(f"criterion must be 'ser' or 'esr', not {criterion!r}")
 
 
+@strict_methods
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ESRReport(Report, ESRResult):
     """A `Report` on whole distributions, with the attributes of `ESRResult`."""
 
-    @strict_keywords
     def worth(self, utility: str | Utility, *, criterion: str = "esr") -> pd.DataFrame:
         """Each policy's E u(Y), or under "ser" its u(E Y): `estimate`, `lower` and `upper`.
 
@@ -61,7 +61,6 @@ class ESRReport(Report, ESRResult):
         index = pd.Index([*self.policies, LOGGING], name="policy")
         return pd.DataFrame(rows, index=index, columns=Interval._fields)
 
-    @strict_keywords
     def select(
         self,
         *,
@@ -93,17 +92,14 @@ class ESRReport(Report, ESRResult):
         worth = self.ranked_by.worth(utility, criterion=criterion).loc[names]
         return self.policies[surest(worth, maximize=True)]
 
-    @strict_keywords
     def prune(self, epsilon: float) -> Pruning:
         """As `returns.prune`, on `shortfalls`. You may try any number of `epsilon`."""
         return prune_by(self.shortfalls, epsilon)
 
-    @strict_keywords
     def plot_distributions(self, figure: Figure | None = None) -> Figure:
         """Draw, for each objective, every policy's chance of each value or a better one."""
         return plots.draw_marginals(self, figure)
 
-    @strict_keywords
     def plot_joint(
         self, figure: Figure | None = None, *, objectives: Sequence[str] | None = None
     ) -> Figure:
