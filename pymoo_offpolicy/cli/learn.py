@@ -181,9 +181,10 @@ def run(arguments: Namespace) -> None:
     progress = scan or sys.stdout.isatty() if arguments.progress is None else arguments.progress
     if progress := progress and not arguments.quiet:
         print("Scanning" if scan else "Reading", *arguments.logs, flush=True)
-    scanner: Any = partial(Logs.scan, scratch=arguments.scratch, progress=progress)
+    scanner = partial(Logs.scan, scratch=arguments.scratch, progress=progress)
+    reader: Any = scanner if scan else Logs.read
     with large.cluster(arguments.scheduler):
-        read = partial(scanner if scan else Logs.read, **arguments.reading.of(arguments))
+        read = partial(reader, **arguments.reading.of(arguments))
         logs, options["test"] = read(arguments.logs), arguments.test and read(arguments.test)
         report = learn(logs, sample=arguments.sample, progress=progress, **options)
     with results.replacing(out, overwrite=arguments.overwrite) as folder:

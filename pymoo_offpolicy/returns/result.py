@@ -78,7 +78,7 @@ def measure_returns(
     passes = EvaluationPasses(policies, config, plain | derived)
     tabulation = Tabulation(passes, MEANS_SHARE)
     table = tabulation.table([*policies, LOGGING], list(derived), passes.from_baseline)
-    asked = {each.name: each.table(logs) for each in passes.candidates}
+    asked: dict[str, Any] = {each.name: each.table(logs) for each in passes.candidates}
     weighted = [(asked[each.name], each.learned) for each in passes.candidates]
     sample = replace(passes.nuisances, outcome_model=OutcomeModel({}, {}, None)).sample(logs)
     each_error = error / 6 if config.joint else error

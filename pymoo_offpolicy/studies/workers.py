@@ -37,7 +37,7 @@ def dispatch(
     held: dict[Any, deque[Run]] = {}
     running: dict[Any, Future] = {}
     while waiting or held:
-        present = workers.names()
+        present: Collection[Any] = workers.names()
         for name in list(held):
             future, gone = running[name], name not in present
             if future.done() or gone:
