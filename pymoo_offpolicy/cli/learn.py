@@ -189,13 +189,12 @@ def run(arguments: Namespace) -> None:
         report = learn(logs, sample=arguments.sample, progress=progress, **options)
     with results.replacing(out, overwrite=arguments.overwrite) as folder:
         results.write(report, folder)
+        written = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     if report.nearest_miss:
         warnings.warn(f"{SELECTED} is not written, since {report.nearest_miss}", stacklevel=1)
     if harmed := harm(report, report.recommended_name):
         warnings.warn(f"{SELECTED} leaves a subgroup worse off. {harmed}", stacklevel=1)
     if not arguments.quiet:
-        tables = "report.csv, utilities.csv" if arguments.criterion == "esr" else "report.csv"
-        tables += ", subgroups.csv" * bool(len(report.subgroups))
-        print(f"{report}\n\nWritten to {out}: report.html, {tables} and policies/")
+        print(f"{report}\n\nWritten to {out}: {', '.join(written)}")
         if (policy := report.recommended) is not None:
             print(f"The recommended policy, {policy.name}, is saved as {SELECTED}.\n\n{policy}")

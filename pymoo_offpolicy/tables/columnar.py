@@ -25,7 +25,7 @@ def plain_columns(table: Any, names: Sequence[Any]) -> dict[Any, Any] | None:
         return None
     columns = {name: table.get(name) for name in names}
     lone = {name for name, cells in columns.items() if isinstance(cells, str | int | float)}
-    others = [cells for name, cells in columns.items() if name not in lone]
+    others: list[Any] = [cells for name, cells in columns.items() if name not in lone]
     if not all(
         type(cells) is list or (type(cells) is np.ndarray and cells.ndim) for cells in others
     ):

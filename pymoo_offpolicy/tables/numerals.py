@@ -43,13 +43,8 @@ class Numerals:
         """Convert in place the columns with these `names`, or else all columns of Arrow strings."""
         chosen = table.dtypes == "string[pyarrow]" if names is None else table.columns.isin(names)
         columns = {j: table.iloc[:, j] for j in np.flatnonzero(chosen).tolist()}
-        plain = dict(
-            zip(
-                columns,
-                mapped(lambda j: self._inspect(j, columns[j]), [*columns], len(table)),
-                strict=True,
-            )
-        )
+        found = mapped(lambda j: self._inspect(j, columns[j]), [*columns], len(table))
+        plain = dict(zip(columns, found, strict=True))
         shown = {mark for mark in self._marks.values() if len(mark) == 1}
         for j, cells in columns.items():
             if len(self._marks[j]) == 2 and not _is_whole(plain[j]):

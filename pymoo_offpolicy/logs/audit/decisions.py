@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pymoo_offpolicy.logs.blocks import BLOCK_CELLS
 from pymoo_offpolicy.logs.propensities import Propensities
 from pymoo_offpolicy.stats.betting import Bets
 from pymoo_offpolicy.stats.clusters import Clusters
@@ -23,8 +24,8 @@ LEVEL = 2e-5
 """The chance that one family of the audit's tests refuses an honest log."""
 ROUNDING = 1.011
 """A propensity may be off by this factor, as when 0.33 stands for 1/3."""
-MAX_ROWS, MAX_CELLS = 200_000, 2**24
-"""The columns are tested on a sample of at most this many rows, and rows × actions."""
+MAX_ROWS = 200_000
+"""The columns are tested on a sample of at most this many rows, and no more cells than a block."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Decisions:
             copied = (self.actions[before] == self.actions[after]) / self.propensities.logged[after]
             if mean_exceeds(copied, 1, None, self.counts[after], level=0.5):
                 rows = rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
-        return np.sort(rows[: min(MAX_ROWS, MAX_CELLS // len(self.action_names))])
+        return np.sort(rows[: min(MAX_ROWS, BLOCK_CELLS // len(self.action_names))])
 
 
 def mean_exceeds(
