@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from pymoo_offpolicy.logs.blocks import BLOCK_CELLS
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.costs import Cost
 from pymoo_offpolicy.logs.outliers import cleaned_rewards
-from pymoo_offpolicy.logs.selection import Deferred, Selection, unloaded_contexts
+from pymoo_offpolicy.logs.selection import deferred, unloaded_contexts
 from pymoo_offpolicy.logs.sizing import MAX_CELLS
 from pymoo_offpolicy.models import Observations
 from pymoo_offpolicy.stats.clusters import Clusters
@@ -43,7 +43,7 @@ class KnownGains:
         terms = [np.c_[cost.constants, cost.slopes[:, self.columns]] for cost in costs]
         self.weights = -np.reshape(terms, (len(costs), n_actions, 1 + len(self.columns)))
 
-    def features(self, contexts: np.ndarray | Selection) -> np.ndarray:
+    def features(self, contexts: np.ndarray) -> np.ndarray:
         """Give (1 + u)×rows features of rows×d contexts: ones, and the cost columns."""
         return np.vstack([np.ones(len(contexts)), contexts[:, self.columns].T])
 
@@ -52,6 +52,7 @@ class KnownGains:
         return self.weights @ self.features(contexts) if len(self.columns) else self.weights
 
 
+@deferred("contexts")
 class Sample:
     """The rows of a log, shuffled once so that any slice of them is a minibatch.
 
@@ -75,8 +76,6 @@ class Sample:
         order: n. The row of the log that each row here came from.
     """
 
-    contexts = Deferred()
-
     def __init__(
         self,
         logs: Logs,
@@ -99,7 +98,8 @@ class Sample:
         self.action_features, self.encoding = logs.action_features, logs.encoding
         self.labels = pd.to_numeric(list(map(str, logs.action_names)), errors="coerce")
         self.has_distribution = logs.distribution is not None
-        self.contexts = contexts = logs.select_contexts(self.order)
+        contexts: Any = logs.select_contexts(self.order)
+        self.contexts: np.ndarray = contexts
         self.actions = logs.actions[self.order]
         self.propensities = logs.logged_propensities[self.order]
         self.groups = None if logs.groups is None else logs.groups[self.order]

@@ -9,11 +9,12 @@ import pandas as pd
 
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.propensities import Propensities
-from pymoo_offpolicy.logs.selection import Deferred, Selection, rows_of
+from pymoo_offpolicy.logs.selection import Selection, deferred, rows_of
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.tables.parts import joined
 
 
+@deferred("contexts", "frame")
 @dataclass(frozen=True)
 class Rows:
     """n logged decisions. Every field has an entry for each row, or is None.
@@ -42,8 +43,8 @@ class Rows:
     actions: np.ndarray
     rewards: np.ndarray
     propensities: Propensities
-    contexts: Deferred = Deferred()  # noqa: RUF009
-    frame: Deferred = Deferred(optional=True)  # noqa: RUF009
+    contexts: np.ndarray
+    frame: pd.DataFrame | None = None
     available: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None

@@ -3,10 +3,13 @@
 A split, a sample or a block of a log often needs only its actions and rewards, or a few contexts.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+
+Class = TypeVar("Class", bound=type)
 
 
 def rows_of(table: Any, rows: np.ndarray | slice) -> Any:
@@ -20,6 +23,8 @@ def rows_of(table: Any, rows: np.ndarray | slice) -> Any:
 
 class Selection:
     """The `rows` of a `table`, which may itself be a selection. It is pickled as those rows."""
+
+    _state: tuple[Any, np.ndarray | slice]
 
     def __init__(self, table: Any, rows: np.ndarray | slice) -> None:
         if isinstance(table, Selection):
@@ -55,28 +60,24 @@ class Selection:
         return Selection, (self.load(), slice(None))
 
 
-class Deferred:
-    """An attribute that may be given a `Selection`, and is then loaded when it is first read.
+def deferred(*names: str) -> Callable[[Class], Class]:
+    """Let a class's attributes be given a `Selection`, which is loaded when it is first read."""
 
-    As a field of a dataclass, it has a default of None if it is `optional`.
-    """
+    def attribute(name: str) -> property:
+        def read(holder: object) -> Any:
+            value = vars(holder)[name]
+            return value.load() if isinstance(value, Selection) else value
 
-    def __init__(self, *, optional: bool = False) -> None:
-        self._optional = optional
+        return property(read, lambda holder, value: vars(holder).update({name: value}))
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    def decorate(cls: Class) -> Class:
+        for name in names:
+            setattr(cls, name, attribute(name))
+        return cls
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None and not self._optional:
-            raise AttributeError(self._name)
-        value = None if instance is None else vars(instance)[self._name]
-        return value.load() if isinstance(value, Selection) else value
-
-    def __set__(self, instance: object, value: Any) -> None:
-        vars(instance)[self._name] = value
+    return decorate
 
 
 def unloaded_contexts(holder: object) -> Any:
-    """Give the `Deferred` contexts of an object as they are held: an array, or a `Selection`."""
+    """Give the `deferred` contexts of an object as they are held: an array, or a `Selection`."""
     return vars(holder)["contexts"]

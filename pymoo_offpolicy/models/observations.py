@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from pymoo_offpolicy._util.arguments import strict_keywords
-from pymoo_offpolicy.logs.selection import Deferred
+from pymoo_offpolicy.logs.selection import deferred
 from pymoo_offpolicy.stats.clusters import Clusters
 
 
+@deferred("contexts")
 @dataclass(frozen=True)
 class Observations:
     """Logged rows in random order, so that the first few are a random sample.
@@ -29,7 +30,7 @@ class Observations:
         labels: The A actions' labels if they are all numbers, and otherwise None.
     """
 
-    contexts: Deferred = Deferred()  # noqa: RUF009
+    contexts: np.ndarray
     actions: np.ndarray
     gains: np.ndarray
     propensities: np.ndarray

@@ -132,7 +132,7 @@ def prescreened(
         chances > 0, tests.max(1) / 2 + np.log(chances.clip(1e-9) / len(blocks)), -np.inf
     )
     ranks = np.argsort(-odds, kind="stable").argsort()
-    return chances * (ranks < min(room, max(spare, np.count_nonzero(odds > 0))))
+    return chances * (ranks < min(room, max(spare, int((odds > 0).sum()))))
 
 
 def _product_tests(
@@ -150,17 +150,17 @@ def _product_tests(
         """Sum over the rows whose errors have one sign. A symmetric product takes half the time."""
         rows, sign = task
         own, total = weights[rows], np.zeros((len(hinges),) * 2, np.float32)
-        gradients = np.float32(sign * own * (errors[rows] - np.average(errors[rows], weights=own)))
+        gradients = sign * own * (errors[rows] - np.average(errors[rows], weights=own))
         for start in range(0, len(gradients), 2 * CHUNK):
             kept = gradients[part := slice(start, start + 2 * CHUNK)] > 0
             scaled = evaluate(values[:, rows][:, part].compress(kept, axis=1))
-            scaled *= np.sqrt(gradients[part][kept])
+            scaled *= np.sqrt(gradients[part][kept], dtype=np.float32)
             total += scaled @ scaled.T
         return sign * total
 
     sums = mapped(signed_sum, [*product(blocks, (1, -1))])
     contrast = contrasts(totals)
-    contrast = np.float32(contrast / np.sqrt(contrast**2 @ totals)[:, None])
+    contrast = (contrast / np.sqrt(contrast**2 @ totals)[:, None]).astype(np.float32)
     evidence = np.square(np.tensordot(contrast, np.add(sums[::2], sums[1::2]), 1)).max(0)
 
     probed = slice(None, None, -(-len(errors) // PROBED_ROWS))

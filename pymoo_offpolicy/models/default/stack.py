@@ -181,8 +181,8 @@ class Stack:
     @cached_property
     def relevant(self) -> np.ndarray:
         """The context's values that pass the screening, the most significant first."""
-        given = self.scores, self.rows.actions, self.targets
-        return relevant_features(*(each[:FITTED_ROWS] for each in given))
+        rows = slice(FITTED_ROWS)
+        return relevant_features(self.scores[rows], self.rows.actions[rows], self.targets[rows])
 
 
 class Stage(ABC):
