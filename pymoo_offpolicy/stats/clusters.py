@@ -143,8 +143,8 @@ class Clusters:
             support: the lowest and the highest deviation from the mean (2) that a row could have.
             values: n. The totals are those of their deviations from the mean.
         """
-        if self.groups is None:
-            return support * self.unseen_size
+        if self.groups is None and self.weights is None:
+            return support
         residuals = values - self.mean(values)
         size = max(self.unseen_size, self.design_effect(residuals))
         totals = np.maximum(size * np.abs(support), np.abs(self.totals(residuals)).max())
