@@ -1,7 +1,7 @@
 """Measure how much a report sees, against peers, and how long it takes.
 
 python benchmarks/answers.py context [--seeds 1]
-python benchmarks/answers.py blind [--seeds 20]
+python benchmarks/answers.py blind [--seeds 100]
 python benchmarks/answers.py econml
 python benchmarks/answers.py speed
 """
@@ -153,4 +153,4 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--seeds", type=int)
     arguments = parser.parse_args()
-    studies[arguments.study](arguments.seeds or (20 if arguments.study == "blind" else 1))
+    studies[arguments.study](arguments.seeds or (100 if arguments.study == "blind" else 1))
