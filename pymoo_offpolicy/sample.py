@@ -106,7 +106,8 @@ class Sample:
         self.weights = None
         if logs.weights is not None and np.ptp(logs.weights):
             # Single precision removes the rounding errors by which the weights' scale would matter.
-            self.weights = np.float32(logs.weights / logs.weights.mean())[self.order].astype(float)
+            relative = (logs.weights / logs.weights.mean()).astype(np.float32)
+            self.weights = relative[self.order].astype(float)
         self.clusters = Clusters(self.n, self.groups, self.weights)
         self.candidates, self.items = logs.candidates and logs.candidates[self.order], None
         if logs.candidates is not None:

@@ -85,9 +85,8 @@ def _leading(
     starts, owners = requests.offsets[:-1], requests.owners
     gaps = np.maximum.reduceat(scores, starts, axis=1)[:, owners] - scores
     units = gaps.mean(1) + np.finfo(np.float32).eps
-    sums = np.float32((weight_lattice(len(scores), N_WEIGHTS) + TIE_BREAK) / units) @ np.float32(
-        -gaps
-    )
+    weights = (weight_lattice(len(scores), N_WEIGHTS) + TIE_BREAK) / units
+    sums = -weights.astype(np.float32) @ gaps.astype(np.float32)
     sums[:, ~allowed] = LOWEST
     last = np.full(sums.shape, -LOWEST, np.float32)
     for slot in range(n_slots + 1):

@@ -55,9 +55,8 @@ def _cost_scores(policy: ImportanceWeights, cost: KnownCost) -> Scores:
         return Scores.exact(float(rows[0]), len(cost.values))
     ends = cost.objective.ends
     value = float(np.clip(policy.design.clusters.mean(rows), *ends))
-    support = hull(
-        REACH * (rows.min() - value), REACH * (rows.max() - value), -cost.step, cost.step
-    )
+    seen = np.array([rows.min(), rows.max()]) - value
+    support = hull(REACH * seen, np.array([-cost.step, cost.step]))
     return Scores(value, rows, rows, support.clip(*ends - value), ends)
 
 

@@ -86,7 +86,11 @@ class OutcomeModel:
 
     def outcomes(self, block: Logs, clusters: Clusters) -> list[OutcomeData]:
         """Give the data of each objective in a `block`."""
-        outcomes, actions, tables = list[OutcomeData](), block.actions, {}
+        outcomes, actions, tables = (
+            list[OutcomeData](),
+            block.actions,
+            dict[Objective, np.ndarray](),
+        )
         if not self.models:
             forecasts = dict[Objective, Forecast]()
         elif block.n_slots:

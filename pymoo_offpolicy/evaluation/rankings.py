@@ -60,8 +60,9 @@ def _scores(policy: RankingPolicy, own: Candidates) -> np.ndarray:
             return in_chunks(lower, np.arange(len(own.rows)), 4 * THREADED_ROWS)
 
         scores = rule.weights @ (own.cached(rule.model, forecasts) - rule.centre[:, None])
-        for feature in () if rule.slopes is None else np.flatnonzero(rule.slopes[0]):
-            scores += rule.slopes[0, feature] * own.column(feature)
+        if rule.slopes is not None:
+            for feature in np.flatnonzero(rule.slopes[0]).tolist():
+                scores += rule.slopes[0, feature] * own.column(feature)
     else:
         scores = replace(policy, allowed=None).scores(requests)
     allowed = None if policy.allowed is None else policy.labels[policy.allowed].tolist()

@@ -73,7 +73,7 @@ class Tabulation:
         # Screening picks constant actions by their outcomes, so the error covers all those tried.
         screened = max(len(passes.constants), 1) / passes.tried
         error, self._intervals = 1 - config.confidence, dict[Estimand, Interval]()
-        families = [
+        families: list[tuple[dict, float]] = [
             ({e: s for e, s in summaries.items() if e in main}, share * TABLE_SHARE),
             (
                 {e: s for e, s in summaries.items() if e not in main},

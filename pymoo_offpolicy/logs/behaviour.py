@@ -41,8 +41,8 @@ class BehaviourModel:
 
         Without features, only the shares are kept.
         """
-        shares = np.bincount(actions, weights, n_actions)
-        shares /= shares.sum()
+        totals = np.bincount(actions, weights, n_actions)
+        shares = totals / totals.sum()
         if classifier is None or not contexts.shape[1] or shares.max() == 1:
             return cls(shares, None)
         # A pipeline passes a keyword on to the step whose name comes before it.

@@ -123,8 +123,8 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
         taken, offered = (
             1 - 2.0 * (pd.util.hash_array(h) & 1) for h in (hashes ^ items[own.shown], each)
         )
-        total = np.add.reduceat(offered, own.sizes.cumsum() - own.sizes)
-        return buckets.astype(np.intp), taken, weights * (taken / rows.propensities.logged - total)
+        sums = np.add.reduceat(offered, own.sizes.cumsum() - own.sizes)
+        return buckets.astype(np.intp), taken, weights * (taken / rows.propensities.logged - sums)
     multipliers = _text_hashes(map(key, schema.declared.actions.labels)) | np.uint64(1)
 
     def signs(multiplier: Any) -> np.ndarray:

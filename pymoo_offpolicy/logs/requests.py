@@ -46,7 +46,7 @@ def decisions_of(
     pieces: Sequence[Any], roles: Roles, storage: Storage
 ) -> tuple[list[ShownRows], Roles, RequestColumns]:
     """Give pieces of decisions, the roles of their columns, and what describes their requests."""
-    sources, found = collected({piece.source: piece} for piece in pieces), []
+    sources, found = collected({piece.source: piece} for piece in pieces), list[tuple]()
     for source, own in sources.items():
         with blaming(source, sources):
             scatter = partial(_scattered, roles, storage, len(own))
@@ -58,9 +58,9 @@ def decisions_of(
             if not any(gathered):
                 raise ValueError(f"slot: the column {roles.slot!r} marks no row as shown")
         found += filter(None, gathered)
-    shown, counts, slots, rows = zip(*found, strict=True)
-    seen, slots = joined(counts), list(range(1, max(slots) + 1))
-    names = [c if isinstance(c, int) else str(c) for c in (roles.request, roles.action)]
+    shown, counts, last_slots, rows = zip(*found, strict=True)
+    seen, slots = joined(counts), list(range(1, max(last_slots) + 1))
+    request, item = (c if isinstance(c, int) else str(c) for c in (roles.request, roles.action))
     size = -(-sum(rows) // int(seen["count"].sum()))
     of_decisions = replace(
         roles,
@@ -75,7 +75,7 @@ def decisions_of(
         features=(),
     )
     context = frozenset(map(folded, several(roles.context)))
-    return list(shown), of_decisions, RequestColumns(*names, context, seen, size)
+    return list(shown), of_decisions, RequestColumns(request, item, context, seen, size)
 
 
 def _scattered(roles: Roles, storage: Storage, count: int, piece: Any) -> tuple[Any, bool, bool]:

@@ -125,8 +125,8 @@ class Schema:
         samples = storage.run(partial(_spaced_rows, step), calls, "Surveying")
         sample = Rows.stack([rows for piece in samples for rows in piece])
         contexts = sample.contexts if sample.frame is None else sample.frame
-        if declared.requests:
-            contexts = contexts.iloc[:, :-1]  # The items are known already.
+        if declared.requests and sample.frame is not None:
+            contexts = sample.frame.iloc[:, :-1]  # The items are known already.
         known = getattr(declared.truth, "encoding", None)
         with rows_at(sample.positions):
             encoding = known or Encoding.fit(

@@ -97,9 +97,9 @@ class Valuation:
             table[sample.order[rows]] = self.choices(X, rows).probabilities[0].T.cpu().numpy()
         if self._shortlists is None or sample.candidates is None:
             return np.divide(table, table.sum(1, keepdims=True), out=table)
-        own, rows = self._shortlists, sample.order.argsort()
-        places, filled = (each.cpu().numpy().T[rows] for each in (own.places, own.filled))
-        sizes = sample.candidates.sizes[rows]
+        own, logged = self._shortlists, sample.order.argsort()
+        places, filled = (each.cpu().numpy().T[logged] for each in (own.places, own.filled))
+        sizes = sample.candidates.sizes[logged]
         places = places + (sizes.cumsum() - sizes)[:, None]
         return np.bincount(places[filled], table[filled], sizes.sum())[:, None]
 

@@ -62,7 +62,7 @@ class Expansion:
         if not len(inputs):
             return self
         ends = np.quantile(scores[:, inputs], [0.01, 0.99], axis=0)
-        centres = np.linspace(*ends, 2 * ADDITIVE_RANK, axis=1)
+        centres = np.linspace(ends[0], ends[1], 2 * ADDITIVE_RANK, axis=1)
         for column, own in zip(scores.T[inputs], centres, strict=True):
             whitening = _whitening(np.exp(-0.5 * (own[:, None] - own) ** 2))
             nystroem = np.exp(-0.5 * (column[:, None] - own) ** 2) @ whitening

@@ -91,7 +91,9 @@ class _Trainer:
             batch = np.stack(
                 [own[stack.rng.integers(len(own), size=size)] for own in self.training]
             )
-            given = (np.float32(each[batch]) for each in (self.scores, stack.targets, relative))
+            given = (
+                each[batch].astype(np.float32) for each in (self.scores, stack.targets, relative)
+            )
             slope = gradient(_unflattened(weights, start), stack.rows.actions[batch], *given)
             change = adam.direction(_flattened(slope)).add_(weights, alpha=WEIGHT_DECAY)
             weights = weights.add(change, alpha=-self.rate)

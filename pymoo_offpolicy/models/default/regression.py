@@ -13,7 +13,7 @@ from pymoo_offpolicy.models.default.posterior import Moments, Posterior, fit_pos
 from pymoo_offpolicy.models.default.prior import ROWS_PER_TERM, Columns, Prior
 from pymoo_offpolicy.models.default.stack import Fit, Stack, Stage, stacking_weights
 from pymoo_offpolicy.models.observations import Observations
-from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
+from pymoo_offpolicy.serving.model import ROWS_AT_ONCE, Term
 from pymoo_offpolicy.serving.terms import Regression
 
 # The number of kernel components for each value of the context, and in all.
@@ -140,7 +140,7 @@ def _leave_one_out(stack: Stack, fits: list[Posterior]) -> Fit:
         dropped = 1 - stacking_weights(held_out, held_out - of_context, targets, importance)
         weights[..., :D] -= (dropped[:, None] * common)[:, None]
         held_out, of_context = held_out - dropped * of_context, (1 - dropped) * of_context
-    terms = Regression(weights[..., : D + 1]), *ridges
+    terms: tuple[Term, ...] = Regression(weights[..., : D + 1]), *ridges
     return Fit(held_out, of_context + of_others, terms, np.ones((len(terms), len(fits))))
 
 

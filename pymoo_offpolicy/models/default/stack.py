@@ -54,8 +54,8 @@ class Fit:
     def blend(self, other: Self, share: np.ndarray) -> Self:
         """Give `other` a share, from 0 to 1, of the forecast of each of the m objectives."""
         weights = np.vstack([self.weights * (1 - share), other.weights * share])
-        used = weights.any(1)
-        terms = tuple(t for t, kept in zip(self.terms + other.terms, used, strict=True) if kept)
+        used = np.flatnonzero(weights.any(1))
+        terms = tuple((self.terms + other.terms)[k] for k in used)
         held_out = self.held_out + share * (other.held_out - self.held_out)
         level = self.level + share * (other.level - self.level)
         return type(self)(held_out, level, terms, weights[used])
