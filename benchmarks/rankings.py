@@ -63,7 +63,7 @@ class Ranking:
 WORLDS = {
     "uniform": [("buzz", 1.0, 12)],
     "10% exploration": [("buzz", 0.1, 12)],
-    "never shows all but its best 5": [("buzz", 0.5, 5)],
+    "shows only its best 5": [("buzz", 0.5, 5)],
     "two loggers": [("buzz", 1.0, 12), ("length", 0.2, 12)],
 }
 
