@@ -1,20 +1,17 @@
-"""Time the serving of a policy, beside another release.
+"""Time the serving of a saved policy, in processor time.
 
-    python benchmarks/serving.py PYTHON_OF_THE_OTHER_RELEASE
+    python benchmarks/serving.py
 
-Each release learns, saves and then serves its own default policy, on a table whose rewards need
-networks and trees ("rough") and on one whose rewards do not ("smooth").
-Each time is the best of several.
+The default policy is learned on a table whose rewards need networks and trees ("rough"), and on one
+whose rewards do not ("smooth"). Each time is the best of several.
 """
 
-import argparse
-import json
+import contextlib
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
-from pathlib import Path
 
 BATCH = 50_000
 COLD = """
@@ -61,29 +58,10 @@ def measure(kind, clock):
     }
 
 
-def figures(python, clock):
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(*arguments):
-            return subprocess.check_output([python, *arguments], cwd=folder)
-
-        found = json.loads(run(Path(__file__).resolve(), "--clock", clock))
-        start = time.perf_counter()
-        memory, used = map(float, run("-c", COLD.format("rough")).split())
-        seconds = used if clock == "process_time" else time.perf_counter() - start
-        return found | {"cold start (s)": seconds, "its memory (MB)": memory / 1024}
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", nargs="?")
-    parser.add_argument("--clock", choices=["perf_counter", "process_time"], default="perf_counter")
-    options = parser.parse_args()
-    if options.other is None:
-        clock = getattr(time, options.clock)
-        print(json.dumps(measure("smooth", clock) | measure("rough", clock)))
-    else:
-        ours, theirs = (figures(each, options.clock) for each in (sys.executable, options.other))
-        print(f"{'':36}{'this':>9}{'other':>9}{'ratio':>9}")
-        for name, value in ours.items():
-            print(f"{name:36}{value:9.3f}{theirs[name]:9.3f}{value / theirs[name]:9.2f}")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        found = measure("smooth", time.process_time) | measure("rough", time.process_time)
+        cold = subprocess.check_output([sys.executable, "-c", COLD.format("rough")])
+    memory, seconds = map(float, cold.split())
+    for name, value in (found | {"cold start (s)": seconds, "its MB": memory / 1024}).items():
+        print(f"{name:36}{value:9.3f}")

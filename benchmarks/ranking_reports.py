@@ -1,7 +1,7 @@
 """Measure reports on requests that bring their own candidates, in the simulated film service.
 
-    python benchmarks/rankings.py [--repeats 100] [--seed 0] [--only WORDS]
-    python benchmarks/rankings.py --large FILE
+    python benchmarks/ranking_reports.py [--repeats 100] [--seed 0] [--only WORDS]
+    python benchmarks/ranking_reports.py --large FILE
 
 Each report is on two fixed rankings, two outcomes and a fee. It counts as covered only if all its
 intervals for those and the logger hold the truth: the values, and the changes from logging.
