@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymoo_offpolicy.evaluation.candidates import Candidate
-from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals
+from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals, situations_of
 from pymoo_offpolicy.evaluation.design import Design
 from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals, item_totals
 from pymoo_offpolicy.evaluation.earlier_loggers import EarlierLoggers
 from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
-from pymoo_offpolicy.evaluation.first_pass import choices_of, fingerprint
+from pymoo_offpolicy.evaluation.first_pass import fingerprint
 from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum
@@ -131,7 +131,7 @@ class BlockScorer:
     constants: Sequence[Candidate] = ()
 
     def __call__(self, block: Logs) -> BlockScores:
-        whole, choices = self.nuisances.sample(block), choices_of(block)
+        whole, situations = self.nuisances.sample(block), situations_of(block)
         samples = [whole, *(whole.within(subset.select(block)) for subset in self.subsets)]
         tables = {each: each.table(block) for each in self.references}
         references = [
@@ -149,7 +149,7 @@ class BlockScorer:
             name, use = candidate.name, None
             if table is not None:
                 marginal = candidate.reassigned(block) if block.n_slots else None
-                use = ContextUse(table, choices, whole.clusters, whole.layout, marginal)
+                use = ContextUse(table, situations, whole.clusters, whole.layout, marginal)
             for k, sample in enumerate(samples):
                 policy = PolicyEstimator(table, sample, candidate.learned)
                 rivals = replace(self.rivals[k], tables=constants) if self.rivals else None

@@ -16,15 +16,21 @@ for any shares and any bridges, which are chosen only to make the variance small
 
 The current logger may have been learned from the earlier rows, so it is never evaluated on them.
 Where ρ is that logger, the earlier strata take shares of π alone, and ρ is left to the latest.
+
+The formula needs the same contexts in all strata. Where an earlier stratum's contexts call for
+other actions than the latest one's, that *imbalance* gets worst-case bounds. It counts as an error
+when the shares are chosen, so such a stratum keeps little beyond the actions that only it had.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pymoo_offpolicy.evaluation.design import rows_of
 from pymoo_offpolicy.evaluation.doubly_robust import Contrast
 from pymoo_offpolicy.evaluation.outcomes import EstimatedOutcome, OutcomeData
-from pymoo_offpolicy.evaluation.strata import StratifiedSample, Stratum, Terms
+from pymoo_offpolicy.evaluation.strata import NOISIER, StratifiedSample, Stratum, Terms
 from pymoo_offpolicy.stats.scores import Scores
 
 Shares = Mapping[Stratum, np.ndarray]
@@ -35,21 +41,23 @@ def bridged_terms(
     first: np.ndarray, second: np.ndarray | None, shares: Shares, latest: Stratum
 ) -> Terms:
     """Give each stratum's term of `first` less `second`, which is None for the current logger."""
-    return [
-        (stratum, _LevelledContrast(stratum.scorer(ours), stratum.scorer(theirs)))
-        for stratum, ours, theirs in _tables(first, second, shares, latest)
-    ]
+    terms = []
+    for stratum, ours, theirs in _tables(first, second, shares, latest):
+        imbalance = 0.0 if theirs is None else _imbalance(stratum, latest, ours - theirs).sum()
+        contrast = _LevelledContrast(stratum.scorer(ours), stratum.scorer(theirs), imbalance)
+        terms.append((stratum, contrast))
+    return terms
 
 
 def shares_between_policies(
-    sample: StratifiedSample, strata: Sequence[Stratum], distance: np.ndarray
+    sample: StratifiedSample, strata: Sequence[Stratum], difference: np.ndarray
 ) -> tuple[Shares, float]:
-    """Weight the `strata` by inverse variance, for two policies whose tables differ by `distance`.
+    """Weight the `strata` by inverse variance, for the `difference` of two policies' tables.
 
     A stratum gets the same share of every action that it could take, so no bridge is needed unless
     the strata differ in their actions. The predicted variance of the estimate is returned too.
     """
-    variances = np.array([sample.variances(each, distance) for each in strata])
+    variances = np.array([_squared_errors(sample, each, difference) for each in strata])
     common = np.all([each.actions for each in strata], axis=0)
     shares = _inverse_variance_shares(strata, variances[:, common].sum(axis=1))
     earlier = {s: own for s, own in zip(strata, shares, strict=True) if s is not sample.strata[-1]}
@@ -70,7 +78,7 @@ def shares_against_logger(
     if not earlier:
         return {}, _variance_against_logger(sample, table)
     possible = np.array([each.actions for each in earlier])
-    variances = np.array([sample.variances(s, abs(table - _bridge(s, current))) for s in earlier])
+    variances = np.array([_squared_errors(sample, s, table - _bridge(s, current)) for s in earlier])
     among_earlier = _inverse_variance_shares(earlier, (variances * possible).sum(axis=1))
     optional = current.actions & (current in strata)
 
@@ -115,6 +123,30 @@ def _bridge(stratum: Stratum, latest: Stratum) -> np.ndarray:
     return table / mass if mass > 1e-9 else stratum.imitation
 
 
+def _imbalance(stratum: Stratum, latest: Stratum, table: np.ndarray) -> np.ndarray:
+    """Give how far each action's mean (A) in a `table` differs in two strata, beyond chance."""
+    if stratum is latest or len(table) == 1:
+        return np.zeros(table.shape[1])
+    parts = [(each.design, rows_of(table, each.entries)) for each in (stratum, latest)]
+    means = np.array([design.means(own) for design, own in parts])
+    variance = ([design.means(own**2) for design, own in parts] - means**2).max(axis=0).clip(0)
+    # The rows of a cluster may all have one context, so Kish's effective number of clusters counts.
+    units = sum(
+        np.square(design.clusters.sizes / design.clusters.rows).sum() for design, _ in parts
+    )
+    return (np.ptp(means, axis=0) - NOISIER * np.sqrt(variance * units)).clip(0).round(9)
+
+
+def _squared_errors(sample: StratifiedSample, stratum: Stratum, table: np.ndarray) -> np.ndarray:
+    """Predict each action's part (A) in the variance and the squared bias of a signed `table`.
+
+    The variance falls when blocks are averaged and the bias does not, so that is scaled up.
+    """
+    imbalance = _imbalance(stratum, sample.strata[-1], table)
+    squared_bias = imbalance * imbalance.sum() * sample.worst_case_variance / sample.share
+    return sample.variances(stratum, np.abs(table)) + squared_bias
+
+
 def _inverse_variance_shares(strata: Sequence[Stratum], variances: np.ndarray) -> np.ndarray:
     """Share each action (S×A) among the strata that could take it, or among all if none could."""
     possible = np.array([each.actions for each in strata])
@@ -133,15 +165,26 @@ def _variance_against_logger(sample: StratifiedSample, table: np.ndarray) -> flo
     return sample.inflation[current] * max(float(variance), 0.0)
 
 
+@dataclass(frozen=True, eq=False)
 class _LevelledContrast(Contrast):
     """A contrast of two tables whose total probabilities differ from row to row.
 
     That difference times the outcome's level would add variance. Summed over the strata it is 0 in
-    every context, so it is subtracted as a control variate.
+    every context, so it is subtracted as a control variate. With the stratum's own mean level, a
+    shift between loggers cancels even where their contexts differ.
+
+    The `imbalance` is the mass for which the bounds allow any outcome.
     """
+
+    imbalance: float
 
     def __call__(self, outcome: OutcomeData) -> Scores:
         if not isinstance(outcome, EstimatedOutcome):
             return super().__call__(outcome)
         excess = self.first.weights.mass - self.second.weights.mass
-        return super().__call__(outcome).adjusted(-excess * outcome.common_level, outcome.clusters)
+        level = outcome.common_level + outcome.clusters.mean(outcome.values - outcome.common_level)
+        scores = super().__call__(outcome).adjusted(-excess * level, outcome.clusters)
+        if not self.imbalance:
+            return scores
+        margin = self.imbalance * np.ptp(outcome.mean_range, axis=0).max() / 2
+        return replace(scores, lower=scores.lower - margin, upper=scores.upper + margin)

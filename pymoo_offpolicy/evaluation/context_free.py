@@ -17,9 +17,11 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.estimator import DifferenceEstimator, PolicyEstimator
+from pymoo_offpolicy.evaluation.first_pass import choices_of
 from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.outcomes import KnownCost, OutcomeData
+from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.bounds import sketches_of
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.intervals import MeanSummary
@@ -32,16 +34,28 @@ MARGIN = 3.5
 """About how many standard errors a joint bound lies from its estimate. It only ranks vertices."""
 
 
-def marginal_policy(table: np.ndarray, choices: np.ndarray, clusters: Clusters) -> np.ndarray:
-    """Average a policy's `table` over the rows that have the same `choices` (a table of booleans).
+def situations_of(block: Logs) -> list[np.ndarray]:
+    """List the codes (n each) of what a marginal policy may depend on, which is no context.
 
-    >>> marginal_policy(np.eye(2)[[0, 0, 0, 1]], np.ones((1, 2), bool), Clusters(4))
+    That is the actions on offer, and the logger. Shares that were taken over all loggers would turn
+    a constant effect into a gain, wherever the loggers' contexts differ.
+    """
+    choices, sizes = choices_of(block), list(map(len, block.loggers.values()))
+    varying = choices.any(axis=0) & ~choices.all(axis=0)
+    loggers = [np.repeat(np.arange(len(sizes)), sizes)] if len(sizes) > 1 else []
+    return [*np.packbits(choices[:, varying], axis=1).T, *loggers]
+
+
+def marginal_policy(
+    table: np.ndarray, patterns: list[np.ndarray], clusters: Clusters
+) -> np.ndarray:
+    """Average a policy's `table` over the rows that agree in all the `patterns` (n codes each).
+
+    >>> marginal_policy(np.eye(2)[[0, 0, 0, 1]], [], Clusters(4))
     array([[0.75, 0.25]])
     """
-    varying = choices.any(axis=0) & ~choices.all(axis=0)
-    if len(table) == 1 or not varying.any():
+    if len(table) == 1 or not patterns:
         return clusters.means(table)[None]
-    patterns = list(np.packbits(choices[:, varying], axis=1).T)
     weighted = pd.DataFrame(clusters.weighted(table.T).T, copy=False)
     totals = weighted.groupby(patterns).transform("sum").to_numpy()
     return totals / totals.sum(axis=1, keepdims=True)
@@ -49,13 +63,13 @@ def marginal_policy(table: np.ndarray, choices: np.ndarray, clusters: Clusters) 
 
 @dataclass(frozen=True, eq=False)
 class ContextUse:
-    """How a policy's `table` depends on the context, beyond each row's `choices` of action.
+    """How a policy's `table` depends on the context, beyond the rows' `situations_of`.
 
     For requests, the marginal policy is the table that it has for `reassigned` users.
     """
 
     table: np.ndarray
-    choices: np.ndarray
+    situations: list[np.ndarray]
     clusters: Clusters
     layout: Layout = field(default_factory=Layout)
     reassigned: np.ndarray | None = None
@@ -68,7 +82,7 @@ class ContextUse:
     def marginal(self) -> np.ndarray:
         if self.reassigned is not None:
             return self.reassigned
-        return marginal_policy(self.table, self.choices, self.clusters)
+        return marginal_policy(self.table, self.situations, self.clusters)
 
     @cached_property
     def share(self) -> float:

@@ -97,8 +97,9 @@ class PolicyEstimator:
         strata = [each for each in self.strata if each in other.strata]
         if not (strata and sample.several):
             return DifferenceEstimator(sample, direct, direct if strata else [], {})
-        distance = np.abs(self.table - other.table)
-        shares, variance = bridging.shares_between_policies(sample, strata, distance)
+        shares, variance = bridging.shares_between_policies(
+            sample, strata, self.table - other.table
+        )
         terms = bridging.bridged_terms(self.table, other.table, shares, sample.strata[-1])
         return DifferenceEstimator(sample, direct, terms, shares, variance)
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from pymoo_offpolicy.evaluation.context_free import ContextFreeComparison, ContextUse
+from pymoo_offpolicy.evaluation.context_free import ContextFreeComparison, ContextUse, situations_of
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
 from pymoo_offpolicy.evaluation.first_pass import choices_of
 from pymoo_offpolicy.evaluation.objectives import Objective
@@ -71,7 +71,7 @@ def sequential_gains(
     for outcome in whole.outcomes:
         if isinstance(outcome, EstimatedOutcome) and outcome.objective.name in block.names:
             table = _sequential_policy(block, outcome, folds, costs)
-            use = ContextUse(table, choices, whole.clusters)
+            use = ContextUse(table, situations_of(block), whole.clusters)
             comparison = ContextFreeComparison(PolicyEstimator(table, judged), use, rivals)
             scores = comparison.gains(outcome)[: len(passes.rivals)]
             summaries = [judged.summary(each * scale) for each in dict.fromkeys(scores)]

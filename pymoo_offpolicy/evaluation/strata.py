@@ -18,7 +18,7 @@ from pymoo_offpolicy.stats.intervals import MeanSummary
 from pymoo_offpolicy.stats.scores import Scores, stratified_sum
 
 NOISIER = 3
-"""By how many standard errors a stratum's residual variance must exceed another's to count."""
+"""By how many standard errors two strata must differ, in noise or contexts, for that to count."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,11 @@ def steadiness(report: EvaluationResult) -> Section:
         )
     if report.moved:
         findings.append(f"The contexts have moved, in {some(report.moved)}.")
+        if len(report.rows_used.columns) > 1:
+            findings.append(
+                "So an earlier logger's rows count less for a policy that acts differently in "
+                "them, and its interval is wide if it needs an action that only they had."
+            )
     else:
         findings.append("The contexts are not seen to have moved.")
     return Section(title, [" ".join(findings)], answer="It seems so." if report.steady else "No.")

@@ -176,3 +176,32 @@ def test_a_round_at_another_level_narrows_differences_and_leaves_values_to_today
     merged, alone = (evaluate(POLICIES, each).table for each in (Logs.concat(parts), parts[1]))
     assert (widths(merged) < [[1.05], [0.8]] * widths(alone)).all()
     assert ROUNDS["holds"](merged, UNIFORM, MEANS).all()
+
+
+def moved_contexts(newer, level):
+    """Action 1 gains 0.5 everywhere. From one round to the next, u rises by 1 and y by `level`."""
+    rng, parts = np.random.default_rng(0), []
+    for late, (rows, other) in enumerate([(6000, 1), (3000, newer)]):
+        u, actions = rng.normal(late - 0.5, size=rows), rng.choice([0, other], rows)
+        y = 0.5 * u + level * late + 0.5 * (actions == 1) + rng.normal(size=rows)
+        parts.append(Logs(u, actions, y, 0.5))
+    return Logs.concat(parts)
+
+
+class Positive:
+    action_names = (0, 1)
+
+    def predict_proba(self, contexts):
+        return np.eye(2)[1 * (np.asarray(contexts)[:, 0] > 0)]
+
+
+@pytest.mark.parametrize(("newer", "level"), [(1, 0), (2, 0), (2, 2)])
+def test_a_difference_is_that_in_todays_contexts(newer, level):
+    report = evaluate([Positive()], moved_contexts(newer, level), joint=False, confidence=0.99)
+    change, context = report.table.iloc[0], report.context.iloc[0]
+    truth = 0.5 * (0.691 - 0.5 * (newer == 1))
+    assert change.diff_lower < truth < change.diff_upper
+    assert change["diff"] == pytest.approx(truth, abs=0.06 if newer == 1 else 0.25)
+    assert -0.06 < context.diff_lower < 0 < context.diff_upper < 0.06
+    assert report.steady
+    assert "an earlier logger's rows count less" in words(report)
