@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy._util.arguments import strict_keywords
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy._util.torch_modes import standard_modes
 from pymoo_offpolicy.logs.selection import unloaded_contexts
 from pymoo_offpolicy.models import FittedModel, ModelLike, RewardModel, as_model
 from pymoo_offpolicy.models.mixed.model import MixedModel
 from pymoo_offpolicy.models.slots import SlotModel
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.model import ROWS_AT_ONCE
 from pymoo_offpolicy.shortlists import Shortlists
 
 Part = TypeVar("Part", bound=Any)
@@ -71,10 +73,16 @@ class Forecasts:
         """The lower forecasts of the sample's rows (e×A×n)."""
         if self.sample.candidates is not None:
             return self.shortlists.forecasts
-        contexts, dtype = unloaded_contexts(self.sample), self.sample.dtype
-        return self.sample.table(
-            "the reward forecasts", lambda rows: self.standardised(contexts[rows]).to(dtype)
-        )
+        sample, contexts = self.sample, unloaded_contexts(self.sample)
+        first = self.standardised(contexts[:1])
+        table = first.new_empty(*first.shape[:2], sample.n, dtype=sample.dtype)
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + ROWS_AT_ONCE)
+            table.numpy()[..., rows] = self.standardised(contexts[rows]).numpy()
+
+        mapped(fill, range(0, sample.n, ROWS_AT_ONCE), sample.n)
+        return table.to(sample.device)
 
 
 class ModelBased:

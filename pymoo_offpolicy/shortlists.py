@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.sample import Sample
+from pymoo_offpolicy.serving.ranking import sort_keys
 from pymoo_offpolicy.stats.simplex import weight_lattice
 from pymoo_offpolicy.tables.requests import Requests
 
@@ -49,9 +51,10 @@ class Shortlists(NamedTuple):
         assert sample.candidates is not None
         candidates, e, m = sample.candidates, sample.gains.shape[1], len(sample.signs)
         room = min(candidates.sizes.max(), PER_SLOT * sample.n_actions + PER_OBJECTIVE * (m - 1))
-        room, chunks, parts = max(room, sample.n_actions), candidates.chunks(), []
+        room, chunks = max(room, sample.n_actions), candidates.chunks()
         nothing = -(sample.centre / sample.spread)[:e, None, None]
-        for decisions in chunks:
+
+        def listed(decisions: np.ndarray) -> list[Tensor]:
             own = candidates[decisions].compact()
             requests, inputs = own.requests, own.requests.inputs()
             forecasts, known = forecast(inputs).numpy(), sample.known(inputs)[:, 0]
@@ -68,7 +71,10 @@ class Shortlists(NamedTuple):
                 filled & (rows == own.shown),
                 rows - requests.offsets[own.owners],
             )
-            parts.append([sample.tensor(each) for each in arrays])
+            return [sample.tensor(each) for each in arrays]
+
+        # The first call of `forecast` fits its model, which must happen only once.
+        parts = [listed(chunks[0]), *mapped(listed, chunks[1:])]
         order = np.concatenate(chunks).argsort()
         return cls(*(torch.cat(each, -1)[..., order] for each in zip(*parts, strict=True)))
 
@@ -93,7 +99,8 @@ def _leading(
         best = np.maximum.reduceat(np.where(sums < last, sums, LOWEST), starts, axis=1)
         best = best.repeat(requests.sizes, axis=1)
         last = np.where(best > LOWEST, best, last) if slot < n_slots else last
-    ranked = np.lexsort([((last - sums) / (last - best + 1e-6)).min(0), ~allowed, owners])
+    regrets = ((last - sums) / (last - best + 1e-6)).min(0)
+    ranked = sort_keys(requests, np.where(allowed, -regrets, -np.inf)).argsort(kind="stable")
     places = np.arange(room)[:, None]
     rows = ranked[starts + np.minimum(places, requests.sizes - 1)]
     return rows, (places < requests.sizes) & allowed[rows]

@@ -67,7 +67,7 @@ class OutcomeModel:
 
         def fitted(objective: Objective, rows: np.ndarray) -> NuisanceModel:
             return NuisanceModel.fit(
-                sample.contexts[rows],
+                sample.contexts if rows.all() else sample.contexts[rows],
                 actions[rows],
                 measures[objective](sample.rewards[rows]),
                 sample.units_of(rows),

@@ -39,7 +39,7 @@ class NuisanceModel:
     """A model of 1 + A terms: the level, fitted on all rows, and each action's effect on its own.
 
     Attributes:
-        location, scale: d each, which standardise the contexts.
+        location, scale: d and d + 1, which standardise the contexts and a constant.
         limits: the least and the largest of the values in training, to which forecasts are clipped.
         coefficients: (d + 1)×(1 + A), with the intercepts in the last row.
         categories: for each feature that holds codes, what each category adds to the level.
@@ -73,9 +73,11 @@ class NuisanceModel:
             coded: the features that hold codes of categories, each with its number of categories.
             trees: the most trees for the level, and the most for all the effects together.
         """
-        location, scale = contexts.mean(axis=0), contexts.std(axis=0)
+        x = _centred(contexts, location := contexts.mean(axis=0))
+        scale = np.sqrt(np.einsum("nd,nd->d", x, x) / len(x))
         scale[scale == 0], scale[list(coded)] = 1, np.inf
-        x, residuals = _standardised(contexts, location, scale), values - clusters.mean(values)
+        x /= scale
+        residuals = values - clusters.mean(values)
         # The ridge regression allows for uneven weights by itself.
         design_effect = replace(clusters, weights=None).design_effect(values - values.mean())
         weights = clusters.relative_weights
@@ -105,14 +107,14 @@ class NuisanceModel:
 
     def __call__(self, contexts: np.ndarray) -> Forecast:
         """Forecast the value for rows×d `contexts`, within the `limits` under every action."""
-        x = _standardised(contexts, self.location, self.scale)
-        level = x @ self.coefficients[:, 0]
-        effects = self.coefficients[:, 1:].T.astype(np.float32) @ x.T.astype(np.float32)
+        x = _centred(contexts, self.location)
+        terms = (self.coefficients.T / self.scale) @ x.T
+        level, effects = terms[0], terms[1:].astype(np.float32)
         for feature, means in self.categories.items():
             level += means[contexts[:, feature].astype(int)]
         for term, (trees, unit, kept) in self.trees.items():
             forecast = effects[term - 1] if term else level
-            forecast += unit * trees.predict(x.take(kept, axis=1))
+            forecast += unit * trees.predict(x.take(kept, axis=1) / self.scale[kept])
         clipped = level.clip(*self.limits)
         effects += (level - clipped).astype(np.float32)
         np.maximum(effects, (self.limits[0] - clipped).astype(np.float32), out=effects)
@@ -120,11 +122,11 @@ class NuisanceModel:
         return Forecast(clipped, effects.T)
 
 
-def _standardised(contexts: np.ndarray, location: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Standardise n×d `contexts`, and append a column of ones."""
-    x = np.ones((len(contexts), len(location) + 1))
+def _centred(contexts: np.ndarray, location: np.ndarray) -> np.ndarray:
+    """Centre n×d `contexts`, and append a column of ones."""
+    x = np.empty((len(contexts), len(location) + 1))
     np.subtract(contexts, location, out=x[:, :-1])
-    x /= np.append(scale, 1)
+    x[:, -1] = 1
     return x
 
 

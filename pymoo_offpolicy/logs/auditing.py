@@ -81,7 +81,10 @@ def _copies(schema: Schema, rows: Rows) -> str | None:
     """
     if rows.groups is not None:
         return None  # A copy has the group of its original, so they are one cluster already.
-    contexts = pd.factorize(context_hashes(schema.encoding, rows.contexts))[0]
+    hashes = context_hashes(schema.encoding, rows.contexts)
+    if np.diff(np.sort(hashes)).all():
+        return None
+    contexts = pd.factorize(hashes)[0]
     before, after = pairs_within(contexts)
     same = rows.actions[before] == rows.actions[after]
     limit = ESTIMATION_ERROR if rows.propensities.estimated else ROUNDING

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy._util.cores import mapped
 from pymoo_offpolicy.tables.cells import codes, rows_at
 from pymoo_offpolicy.tables.frames import in_library
 from pymoo_offpolicy.tables.parts import joined
@@ -120,16 +121,20 @@ class Candidates:
     def encoded(self, encoding: RequestEncoding) -> Self:
         """Encode the candidates of one logger, and refuse a context that varies in a request."""
         own = self.compact()
-        requests, parts = own.requests, []
+        requests, frame = own.requests, own.frame
         features = np.empty((len(own.rows), encoding.features.width))
         starts = np.unique(requests.offsets[requests.owners[::CHUNK]])
-        for start, stop in pairwise([*starts, len(own.rows)]):
-            with rows_at(rows := own.rows[start:stop]):
-                part = encoding.group(own.table.iloc[rows], UnknownValues())[0]
-            features[start:stop] = part.features
-            parts.append((part.contexts, part.items))
+
+        def encode(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            with rows_at(own.rows[rows]):
+                part = encoding.group(frame.iloc[rows], UnknownValues())[0]
+            features[rows] = part.features
+            return part.contexts, part.items
+
+        parts = mapped(encode, [slice(*ends) for ends in pairwise([*starts, len(frame)])])
         contexts, items = map(np.concatenate, zip(*parts, strict=True))
-        requests = Requests(contexts, requests.offsets, features, items, part.n_known)
+        n_known = len(encoding.item.categories or ())
+        requests = Requests(contexts, requests.offsets, features, items, n_known)
         return replace(own, requests=requests)
 
     def under(self, encoding: RequestEncoding) -> Self:

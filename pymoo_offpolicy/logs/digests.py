@@ -5,17 +5,17 @@ on the order of the rows or columns, or on the actions' names. Two logs that agr
 the same decisions. Policy files store these digests, so their definition must not change.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pymoo_offpolicy._util.cores import mapped
+from pymoo_offpolicy._util.cores import mapped, slices
 from pymoo_offpolicy.tables.provenance import digest
 
-COLUMNS = 4
-"""The columns that are converted together. A single column of a wide table is slow to fetch."""
+PARTS = 4
+"""The context columns are hashed in this many parts, which can run in threads."""
 
 
 class View(NamedTuple):
@@ -43,38 +43,35 @@ def views(
     They are those of whole rows, of the contexts with each reward, of the contexts, and of each
     column. For a block of a longer log, `sums` is the total of all blocks' `column_sums`.
     """
-    d, m = contexts.shape[1], rewards.shape[1]
+    d, columns = contexts.shape[1], _columns(contexts, rewards)
+    alone: dict[int, View] = {}
 
-    def marked(start: int) -> tuple[list[View], np.ndarray]:
-        """Give the views of one reward or of a few contexts, and the sum of their marked hashes."""
-        columns = contexts[:, start : start + COLUMNS] if start < d else rewards[:, [start - d]]
-        alone, total = [], np.zeros(len(actions), np.uint64)
-        for j, (hashes, rows) in enumerate(_hashed_columns(columns), start):
-            alone.append(_view(actions, view := hashes[rows]))
+    def marked(part: np.ndarray) -> np.ndarray:
+        """Take the views of some columns, and give the sum of their marked hashes."""
+        total = np.zeros(len(actions), np.uint64)
+        for j in part.tolist():
+            hashes, rows = _hashed(columns[j])
+            alone[j] = _view(actions, view := hashes[rows])
             # A column is identified by its sum, and not by its position.
             total += pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
-        return alone, total
+        return total
 
-    found = mapped(marked, [*range(0, d, COLUMNS), *range(d, d + m)], len(actions))
-    totals, one = [total for _, total in found], np.ones(len(actions), np.uint64)
-    context, marks = (
-        pd.util.hash_array(sum(totals[: len(found) - m], one)),
-        totals[len(found) - m :],
-    )
+    parts = [*np.array_split(np.arange(d), PARTS), *np.arange(d, len(columns))[:, None]]
+    totals, one = mapped(marked, parts, len(actions)), np.ones(len(actions), np.uint64)
+    context, marks = pd.util.hash_array(sum(totals[:PARTS], one)), totals[PARTS:]
     outcomes = [sum(marks, one), *(one + each for each in marks if d)]
     rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
     return [
         *(_view(actions, view, always=True) for view in rows),
         _view(actions, context),
-        *(view for alone, _ in found for view in alone),
+        *(alone[j] for j in range(len(columns))),
     ]
 
 
 def column_sums(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
     """Give the sum of the hashes in each of the d + m columns."""
-    return np.array(
-        [hashes[rows].sum() for hashes, rows in _hashed_columns(contexts, rewards)], np.uint64
-    )
+    hashed = map(_hashed, _columns(contexts, rewards))
+    return np.array([hashes[rows].sum() for hashes, rows in hashed], np.uint64)
 
 
 def digests(blocks: Sequence[Sequence[View]]) -> set[str]:
@@ -103,17 +100,22 @@ def _view(actions: np.ndarray, view: np.ndarray, *, always: bool = False) -> Vie
     return View(totals, not two_values and varied(len(view)))
 
 
-def _hashed_columns(*tables: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
-    """Give each column's hashes, and an index that expands them to n. An indicator has two."""
-    for table in tables:
-        for j in range(0, table.shape[1], COLUMNS):
-            with np.errstate(over="ignore"):
-                few = table[:, j : j + COLUMNS].astype(np.float32)
-            for values in map(np.ascontiguousarray, few.T):
-                if ((ones := values == 1) | (values == 0)).all():
-                    yield number_hashes(np.arange(2)), ones.astype(np.intp)
-                else:
-                    yield number_hashes(values), slice(None)
+def _columns(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Transpose both to (d + m)×n in single precision. A column of a table is slow to fetch."""
+    n, d = contexts.shape
+    columns = np.empty((d + rewards.shape[1], n), np.float32)
+    with np.errstate(over="ignore"):
+        columns[d:] = rewards.T
+        for rows in slices(n, d):
+            columns[:d, rows] = contexts[rows].T
+    return columns
+
+
+def _hashed(values: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Give a column's hashes, and an index that expands them to n. An indicator has two."""
+    if ((ones := values == 1) | (values == 0)).all():
+        return number_hashes(np.arange(2)), ones.astype(np.intp)
+    return number_hashes(values), slice(None)
 
 
 def number_hashes(values: np.ndarray) -> np.ndarray:

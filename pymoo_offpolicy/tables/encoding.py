@@ -145,8 +145,8 @@ class Encoding:
             for (c, cells, _), strange in zip(reads, flags, strict=True)
             if strange.any()
         }
-        for rows in slices(*encoded.shape):
-            encoded[rows] = self.encode(encoded[rows])
+        parts = [encoded[rows] for rows in slices(*encoded.shape)]
+        mapped(lambda part: np.copyto(part, self.encode(part)), parts, len(table))
         (counted := unknown or UnknownValues()).add(new)
         if new and unknown is None:
             warnings.warn(str(counted.warning(len(table), self.columns)), stacklevel=3)
