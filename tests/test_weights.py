@@ -1,5 +1,7 @@
 """Sampling weights, from the audit to the bounds. The population is known in each test."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from pymoo_offpolicy import Logs, OffPolicyProblem, evaluate, learn
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.evaluation.thinning import kept_events
-from pymoo_offpolicy.returns import estimate_returns, shortfall_bounds
+from pymoo_offpolicy.returns import default_utilities, estimate_returns, shortfall_bounds
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.importance import truncated
 
@@ -127,3 +129,23 @@ def test_truncation_counts_a_weight_as_that_many_copies():
     weights, counts = np.array([1.0, 9, 0, 5]), np.array([3, 2, 4, 1])
     repeated = truncated(weights.repeat(counts), 15)
     np.testing.assert_allclose(truncated(weights, 15, counts).repeat(counts), repeated)
+
+
+@pytest.mark.parametrize("confounded", [False, True])
+def test_shops_confound_a_thinned_log_only_if_they_do_so_in_the_population(confounded):
+    rng = np.random.default_rng(0)
+    shop, quality = rng.integers(400, size=60_000), rng.normal(size=400)
+    offer = 1 * (rng.logistic(size=60_000) < confounded * quality[shop])
+    y = 1 * (rng.logistic(size=60_000) < quality[shop] + 2 * offer - 3.8)
+    table = pd.DataFrame({"u": shop, "v": 0, "offer": offer, "y": y, "w": 20 - 19 * y})
+    table = table[(y == 1) | (rng.random(60_000) < 0.05)]
+    options = OPTIONS | {"propensity": "estimate", "categorical": "u", "weight": "w"}
+    with pytest.raises(ValueError, match="confounding") if confounded else nullcontext():
+        assert len(Logs.from_frame(table, **options)) == len(table)
+
+
+def test_utilities_are_scaled_to_the_population():
+    y = np.arange(100.0)
+    logs = Logs(y, y % 2, y, 0.5, weights=np.where(y < 10, 1000, 1))
+    (utility, *_) = default_utilities(logs)
+    assert utility.worst[0] < 2 < 7 < utility.best[0] < 10

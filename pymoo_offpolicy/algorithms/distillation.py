@@ -33,6 +33,8 @@ def imitate(
     def log_likelihood_gradient(X: Tensor) -> Tensor:
         rows = sample.minibatch(max(64, IMITATED_CELLS // sample.n_actions), rng)
         wanted = Choices(teacher.logits(teachers, rows)[:, allowed]).probabilities
+        if sample.weight_tensor is not None:
+            wanted = wanted * sample.weight_tensor[rows]
         chosen = student.logits(X.to(sample.dtype), rows)[:, allowed].log_softmax(1)
         return torch.autograd.grad((wanted * chosen).mean(2).sum(), X)[0]
 

@@ -7,6 +7,7 @@ objective become those of the inner window, and the intervals are widened to hol
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -123,7 +124,9 @@ def allow_for_drift(
         objectives = {each.objective for each in changed}
         for estimand in outer:
             value, known = isinstance(estimand, Value), estimand.objective.known
-            revised = estimand in changed if value and known else estimand.objective in objectives
+            revised = estimand.objective in objectives
+            if value and known:
+                revised = replace(estimand, subgroup=None) in changed
             if revised and (latest := inner[estimand]).weight:
                 alone = value and not known
                 summaries[estimand] = latest if alone else summaries[estimand].spanning(latest)

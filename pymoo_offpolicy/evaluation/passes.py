@@ -246,7 +246,9 @@ class EvaluationPasses:
         references = [
             each if each.unfitted else Candidate(LOGGING, None) for each in self.references
         ]
-        scorer = BlockScorer(nuisances, self.constants, estimands, references)
+        scorer = BlockScorer(
+            nuisances, self.constants, estimands, references, subgroups=self.subgroups
+        )
         return BlockScores.merged([held_out, BlockScores.merged(training.map_blocks(scorer))])
 
     def _is_watched(self, estimand: Estimand) -> TypeGuard[PolicyEstimand]:

@@ -26,6 +26,7 @@ class EvaluationResult:
         slots: None for fixed actions. For requests, a row is one shown slot. Rankings that ignore
             the user then stand for the constant actions, and are not among the `options`. The
             rival in `context` is the candidate itself, given the data of other users.
+        weighted: whether the rows differ in their sampling weights.
         rows_used: policies × loggers, the rows that judge each. The current one is last.
         table: a row for each objective and policy, "logging" included, with the `estimate` and its
             `lower` and `upper` bounds, the same for the `diff` from the baseline, and `ess`, the
@@ -80,6 +81,7 @@ class EvaluationResult:
     slots: int | None = None
     rows_used: pd.DataFrame
     propensities_estimated: bool
+    weighted: bool = False
     table: pd.DataFrame
     against_logging: pd.DataFrame
     constant_table: pd.DataFrame

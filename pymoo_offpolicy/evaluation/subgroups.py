@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymoo_offpolicy.logs import Logs
+from pymoo_offpolicy.logs.schema import NO_LABEL
 from pymoo_offpolicy.stats.clusters import Clusters
 
-MISSING = "(missing)"
-"""The label of the rows that have no value in a column."""
 FEWEST_CLUSTERS = 10
 """A subgroup with fewer rows or groups is not estimated. They would not show its spread."""
 
@@ -25,7 +24,7 @@ class Subgroup(NamedTuple):
 def subgroups_of(logs: Logs) -> list[Subgroup]:
     """List the subgroups of all columns, whether or not these rows have any of each."""
     return [
-        Subgroup(column, code, MISSING if label is None else label)
+        Subgroup(column, code, NO_LABEL if label is None else label)
         for column, labels in logs.subgroup_names.items()
         for code, label in enumerate(labels)
     ]

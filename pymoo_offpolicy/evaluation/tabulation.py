@@ -158,6 +158,7 @@ class Tabulation:
             groups=passes.first_pass.groups or None,
             rows_used=rows_used,
             propensities_estimated=logs.propensities_estimated,
+            weighted=bool(np.ptp(passes.first_pass.subsample.weights)),
             table=self.table(names, objectives, passes.from_baseline),
             against_logging=self.table(names, objectives, FromLogger),
             constant_table=constant_table,
@@ -241,7 +242,7 @@ class Tabulation:
         constants = [gains(each.name, passes.held_out) for each in passes.constants]
         options, rows = np.reshape(constants, (-1, len(passes.measures))), {}
         for name in self.names:
-            own = passes.totals[name]
+            own = passes.totals[self._same.get(name, name)]
             rows[name] = {
                 "ess": own.ess,
                 "mean_weight": own.weights / own.judged,

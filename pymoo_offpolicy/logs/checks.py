@@ -16,6 +16,8 @@ from pymoo_offpolicy.tables.frames import as_frame, in_action_order, record, sim
 from pymoo_offpolicy.tables.labels import listed
 from pymoo_offpolicy.tables.masks import booleans
 
+NO_WEIGHT = "weight: it is 0 in every row, so the logs are empty"
+
 
 def rows(
     actions: Actions,
@@ -51,7 +53,7 @@ def rows(
         times, dated = dates.times(_column(times, "time"), "time", date_format)
     if weights is not None:
         weights = floats(cells := _column(weights, "weights"), "weight")
-        refuse(weights <= 0, cells, "weight", "is not positive; leave out rows that stand for none")
+        refuse(weights < 0, cells, "weight", "is negative")
     same_length(n, contexts=contexts, rewards=rewards, groups=groups, times=times, weights=weights)
     if available is not None:
         available = _available(available, taken, actions.labels, index)

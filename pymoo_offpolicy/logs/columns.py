@@ -1,17 +1,19 @@
 """The roles that `Logs.from_frame` gives to a table's columns, and picking those columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy._util.arguments import KeywordError
 from pymoo_offpolicy.logs import checks
 from pymoo_offpolicy.logs.actions import Actions
 from pymoo_offpolicy.logs.costs import cost_columns, is_name
-from pymoo_offpolicy.tables.frames import column, simplified
+from pymoo_offpolicy.tables.cells import numbers
+from pymoo_offpolicy.tables.frames import as_frame, column, simplified
 from pymoo_offpolicy.tables.labels import folded, listed, several
 
 INDEX = "index"  # the name by which `innocent` refers to an index that has none
@@ -112,6 +114,24 @@ class Roles:
     def optional(self, frame: pd.DataFrame, role: str) -> pd.Series | None:
         """Give the column that has this `role`, or None if none was named."""
         return None if (name := getattr(self, role)) is None else column(frame, name, role)
+
+    def weightless(self, frame: pd.DataFrame) -> np.ndarray:
+        """Give the positions in `frame` of the rows that have a sampling weight of 0."""
+        cells = self.optional(frame, "weight")
+        return np.flatnonzero([] if cells is None else numbers(cells, "weight") == 0)
+
+    def without(self, rows: np.ndarray) -> "Roles":
+        """Leave some `rows` out of the arguments that were given as arrays, and not as columns."""
+
+        def kept(given: Any) -> Any:
+            if isinstance(given, Mapping):
+                return {action: kept(each) for action, each in given.items()}
+            if not np.ndim(given := as_frame(given)):
+                return given
+            own = np.setdiff1d(np.arange(len(given)), rows)
+            return getattr(given, "iloc", np.asarray(given))[own]
+
+        return replace(self, propensity=kept(self.propensity), available=kept(self.available))
 
     def rewards(self, frame: pd.DataFrame) -> pd.DataFrame:
         roles = "maximize", "minimize"

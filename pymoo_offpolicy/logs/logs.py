@@ -61,7 +61,8 @@ class Logs(BaseLogs):
             taken to lie in [0, 1].
         groups: n labels. Rows with one label, such as a customer's, may depend on each other.
         times: n dates or numbers. `split` then holds out the latest rows.
-        weights: n sampling weights: for how many decisions each row stands, in any scale.
+        weights: n sampling weights: for how many decisions each row stands, in any scale. Rows of
+            weight 0 are left out.
         costs: name → each action's known cost: a number, or the name of a column of `contexts`
             (x1, x2, … for an array). They follow the rewards, and are minimised.
         action_names: A labels; by default the logged ones, sorted.
@@ -130,6 +131,10 @@ class Logs(BaseLogs):
             weights=weights,
             counts=np.bincount(taken, minlength=len(labels)),
         )
+        if rows.weights is not None and not rows.weights.all():
+            rows = rows.take(np.flatnonzero(rows.weights))
+            if not len(rows):
+                raise ValueError(checks.NO_WEIGHT)
         outcomes = checks.outcomes(names, maximize, rows.rewards.shape[1], list(space.costs))
         declared = Declaration(
             space,
@@ -191,6 +196,7 @@ class Logs(BaseLogs):
             logger: a column that says which policy made each decision, if there were several. The
                 current one is the latest by `time`, or else by the date or version in its label.
             weight: a column of sampling weights: for how many decisions a row stands, in any scale.
+                Rows of weight 0 are left out, and their other cells are not read.
             subgroups: columns to report by. A policy uses them only if they are contexts too.
             available: a dict from action to a column of yes or no, or n×A booleans. Actions
                 that the dict leaves out were always available.

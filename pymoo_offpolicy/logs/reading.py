@@ -45,12 +45,14 @@ class Piece(NamedTuple):
     """Consecutive rows of the table called `source`, from its row `start` on.
 
     If it is `renumbered`, an index without a name is replaced by the positions in that table.
+    The rows at the positions `skipped` within the piece are left out.
     """
 
     source: str
     start: int
     frame: Handle[pd.DataFrame]
     renumbered: bool = False
+    skipped: np.ndarray | None = None
 
     def load(self) -> tuple[pd.DataFrame, np.ndarray]:
         """Give the rows, and their positions in the whole table."""
@@ -58,7 +60,10 @@ class Piece(NamedTuple):
         positions = np.arange(self.start, self.start + len(frame))
         if self.renumbered and frame.index.names == [None]:
             frame.index = positions
-        return frame, positions
+        if self.skipped is None or not len(self.skipped):
+            return frame, positions
+        positions = np.delete(positions, self.skipped)
+        return frame.iloc[positions - self.start], positions
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ def read(
     if roles.request is not None:
         pieces, roles, declared["requests"] = decisions_of(pieces, roles, storage)
         least, size = 1, declared["requests"].size
+    elif roles.weight is not None:
+        pieces, roles = _without_weightless(pieces, roles, storage)
     sources, calls = list(dict.fromkeys(p.source for p in pieces)), [(p,) for p in pieces]
     found = storage.run(partial(_census, roles, sources), calls, "Counting")
     census = joined([pairs for pairs, _ in found])
@@ -131,6 +138,28 @@ def read(
     provenance = provenance_of(schema, storage, blocks, known)
     release_memory()
     return Contents(schema, storage, blocks, provenance)
+
+
+def _without_weightless(
+    pieces: Sequence[Any], roles: Roles, storage: Storage
+) -> tuple[list[Piece], Roles]:
+    """Leave out the rows of weight 0, and any piece that has no others."""
+    sources = {piece.source for piece in pieces}
+    found = storage.run(partial(_weightless, roles, sources), [*zip(pieces)], "Weighing")
+    kept = [
+        piece._replace(skipped=rows)
+        for piece, (rows, size) in zip(pieces, found, strict=True)
+        if len(rows) < size
+    ]
+    if not kept:
+        raise ValueError(checks.NO_WEIGHT)
+    return kept, roles.without(kept[0].skipped)  # Only a log of one piece can be given arrays.
+
+
+def _weightless(roles: Roles, sources: set[str], piece: Piece) -> tuple[np.ndarray, int]:
+    frame, positions = piece.load()
+    with blaming(piece.source, list(sources)), rows_at(positions):
+        return roles.weightless(frame), len(frame)
 
 
 def _census(

@@ -107,7 +107,10 @@ def _gathered(
     """
     frames, *arrays = zip(*(part.load() for part in parts), strict=True)
     frame, (positions, slots) = joined(frames), map(np.concatenate, arrays)
-    if not len(shown := np.flatnonzero(slots + from_zero > 0)):
+    shown = np.flatnonzero(slots + from_zero > 0)
+    with rows_at(positions[shown]):
+        shown = np.delete(shown, roles.weightless(frame.iloc[shown]))
+    if not len(shown):
         return None
     table = roles.candidates(frame)
     owners, names = pd.factorize(table.iloc[:, 0])

@@ -25,6 +25,8 @@ Pieces: TypeAlias = Sequence[Handle[RowsByLogger]]
 
 MAX_SUBGROUPS = 100
 """The most labels in one column of subgroups."""
+NO_LABEL = "(missing)"
+"""What a report calls the subgroup without a label. Rows with this very label belong to it."""
 
 
 class Truth(Protocol):
@@ -232,6 +234,7 @@ def _subgroup_counts(piece: Handle[RowsByLogger]) -> list[dict[Any, pd.DataFrame
 def _subgroup_labels(name: Any, seen: pd.DataFrame) -> list[Any]:
     """List a column's labels in order, followed by None if some rows have no label."""
     labels = distinct(seen["label"], seen["count"].to_numpy())
+    labels = [label for label in labels if label != NO_LABEL]
     if len(labels) > MAX_SUBGROUPS:
         raise ValueError(
             f"subgroups, column {name!r}: it has {len(labels):,} values, and the limit is "

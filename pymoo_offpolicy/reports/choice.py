@@ -1,5 +1,6 @@
 """Choosing among a report's policies: limits go by the bounds, and ranks by a pessimistic value."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from pymoo_offpolicy._util.limits import Limit
 from pymoo_offpolicy.evaluation.objectives import Objective
+from pymoo_offpolicy.tables.labels import several
 
 
 def admissible(
@@ -24,20 +26,28 @@ def admissible(
     Raises:
         ValueError: naming the nearest miss, where no policy meets them.
     """
-    if isinstance(no_worse_than_logging, str):
-        no_worse_than_logging = [no_worse_than_logging]
-    kept = [known_objective(objectives, "no_worse_than_logging", n) for n in no_worse_than_logging]
+    kept = [
+        known_objective(objectives, "no_worse_than_logging", name)
+        for name in several(no_worse_than_logging)
+    ]
     # No loss against the logger is a limit of 0 on the difference from it.
     conditions = [(limit, "") for limit in limits]
     conditions += [(Limit(each.name, -each.sign, 0.0), "diff_") for each in kept]
 
+    asked = "meets the limits" if limits or subgroups is None else "rules out a loss"
     names, parts = options.policy.unique(), [options.assign(place="")]
-    if subgroups is not None and conditions:
+    if subgroups is not None and not conditions:
+        warnings.warn(
+            "every_subgroup has no effect without limits; to rule out harm to any subgroup, name "
+            "the outcomes in no_worse_than_logging",
+            stacklevel=1,
+        )
+    elif subgroups is not None:
         places = [f"where {row.column} is {row.subgroup}, " for row in subgroups.itertuples()]
         parts.append(subgroups.assign(place=places)[list(parts[0])])
         if small := "".join(parts[1].place[parts[1].estimate.isna()].unique()):
             raise ValueError(
-                f"no policy meets the limits in every subgroup: {small}too few rows were held out "
+                f"no policy {asked} in every subgroup: {small}too few rows were held out "
                 "to show anything; merge the small subgroups, or evaluate on more rows"
             )
     figures = pd.concat(parts).pivot(index=["policy", "place"], columns="objective")
@@ -59,7 +69,7 @@ def admissible(
             if miss > 0
         ]
         raise ValueError(
-            f"no policy meets the limits{' in every subgroup' * (len(parts) > 1)}; "
+            f"no policy {asked}{' in every subgroup' * (len(parts) > 1)}; "
             f"the nearest miss is {nearest!r}: {'; '.join(reasons)}"
         )
     return distance.index[distance == 0]

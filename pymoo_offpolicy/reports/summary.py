@@ -37,6 +37,8 @@ def recommendation(report: Decision, *further: Statement) -> Section:
     else:
         answer, statements = f'Run "{name}".' if " " in str(name) else f"Run {name}.", []
         shown = "meet the limits" if report.limits else "beat the logging policy at no loss or cost"
+        if report.every_subgroup:
+            shown += " in every subgroup" if report.limits else ", and to harm no subgroup"
         lead = f"Of those shown to {shown}, it is the best on {goal.name} ({goal.direction})."
         for rival, rows in report.contrasts(name).items():
             statements.append(Statement(f"Against {rival}", _effect(report, rows)))
@@ -55,7 +57,10 @@ def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
     more = "log more decisions, with a fair chance for every action, and evaluate again."
     if miss := report.nearest_miss:
         lead = f"By its bounds, {miss}."
-        return answer, lead, [Statement("What to do", f"Relax that limit, or {more}")]
+        step = "Relax that limit"
+        if not report.limits:
+            step = "Let the policies tell the subgroups apart, by having their columns as contexts"
+        return answer, lead, [Statement("What to do", f"{step}, or {more}")]
     lead = "None is shown to beat the logging policy without a possible loss or extra cost."
     if len(report.objectives) == 1:
         lead = f"None is shown to beat the logging policy on {report.goal.name}."
@@ -104,14 +109,15 @@ def _limits(report: Decision, name: Any) -> str:
         for each in report.limits
     )
     limited = report.figures[report.figures.objective.isin([e.objective for e in report.limits])]
-    sentences = [f"You asked for {asked} per decision, on average."]
+    where = " in every subgroup" * report.every_subgroup
+    sentences = [f"You asked for {asked} per decision, on average{where}."]
     if name is not None:
         own = limited[limited.policy == name]
         values = (
             f"{row.objective} {value_cell(row, decimals_for(own[k : k + 1]))}"
             for k, row in enumerate(own.itertuples())
         )
-        sentences.append(f"This policy has {listed(values)}.")
+        sentences.append(f"This policy has {listed(values)}{' overall' * report.every_subgroup}.")
         if unproven := _better_but_unproven(report, name):
             sentences.append(
                 f"By its estimates, {unproven} also meets the limits and is better on "
@@ -126,8 +132,12 @@ def _limits(report: Decision, name: Any) -> str:
 
 def _better_but_unproven(report: Decision, name: Any) -> Any:
     """Name the option that would be chosen if limits went by estimates, if it looks much better."""
-    options = report.options.assign(lower=report.options.estimate, upper=report.options.estimate)
-    names = admissible(options, report.objectives, report.limits)
+    options, parts = (
+        table.assign(lower=table.estimate, upper=table.estimate)
+        for table in (report.options, report.subgroup_options)
+    )
+    subgroups = parts if report.every_subgroup else None
+    names = admissible(options, report.objectives, report.limits, subgroups=subgroups)
     best = report.best(names, report.goal.name, maximize=report.goal.maximize)
     on_goal = with_verdicts(report, report.options).set_index(["objective", "policy"])
     own, other = (on_goal.loc[report.goal.name, each] for each in (name, best))
@@ -143,6 +153,8 @@ def _confidence(report: Decision, name: Any) -> str:
     )
     if name in report.constant_table.policy.array and report.constant_rows > report.rows:
         sentence += f" Always taking one action is judged on all {report.constant_rows:,}."
+    if report.weighted:
+        sentence += " Rows count by their sampling weights, so all means are the population's."
     if report.slots:
         sentence += (
             " A decision is one shown slot. Its outcome is assumed not to depend on what the other "

@@ -23,7 +23,7 @@ def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
     varies = scaling.varies(logs.rewards)
     if not varies.any():
         raise ValueError(f"no objective varies in logs, so all policies are alike: {logs.names}")
-    ends = np.array([bulk(column) for column in logs.rewards.T])
+    ends = np.array([bulk(column, weights=logs.weights) for column in logs.rewards.T])
     ends[~varies] = 0, 1
     worst, best = np.where(logs.maximize, ends.T, ends.T[::-1])
     names = [name for name, kept in zip(logs.names, varies, strict=True) if kept]
@@ -43,19 +43,34 @@ def default_utilities(logs: Logs) -> list[LinearUtility | MinimumUtility]:
     return [utility for utility in family if utility in distinct.values()]
 
 
-def bulk(values: np.ndarray, tail: float = TAIL) -> tuple[float, float]:
+def bulk(
+    values: np.ndarray, tail: float = TAIL, weights: np.ndarray | None = None
+) -> tuple[float, float]:
     """Give a low and a high quantile of the `values` (n), which differ unless all are equal.
 
     The low one is the `tail` quantile of the values below the median, and the high one likewise
     above. Ties with the median are left out, so a rare event sets the scale and a heavy tail does
-    not.
+    not. The `weights` (n) say how much each value counts.
 
     >>> bulk(np.array([0] * 994 + [10, 20, 30, 40, 50, 1e6]))
     (0.0, 50.0)
     """
-    median = np.quantile(values, 0.5, method="lower")
-    low, high = (
-        float(np.quantile(side, level, method="nearest") if len(side) else median)
-        for side, level in [(values[values < median], tail), (values[values > median], 1 - tail)]
+    median = np.quantile(
+        _resampled(values, weights, np.full(len(values), True)), 0.5, method="lower"
     )
-    return low, high
+    low, high = (
+        np.quantile(_resampled(values, weights, side), level, method="nearest")
+        if side.any()
+        else median
+        for side, level in [(values < median, tail), (values > median, 1 - tail)]
+    )
+    return float(low), float(high)
+
+
+def _resampled(values: np.ndarray, weights: np.ndarray | None, kept: np.ndarray) -> np.ndarray:
+    """Resample the `kept` values systematically, by weight. Equal weights give each one once."""
+    if weights is None:
+        return values[kept]
+    order = np.flatnonzero(kept)[values[kept].argsort()]
+    ends = np.cumsum(weights[order] / weights[order].mean())
+    return values[order[ends.searchsorted(np.arange(len(order)) + 0.5)]]

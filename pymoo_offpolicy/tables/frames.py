@@ -1,6 +1,6 @@
 """Converting other libraries' tables to pandas, and finding rows and columns by label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -86,6 +86,8 @@ def same_index(**arguments: Any) -> None:
 
 def column(frame: pd.DataFrame, name: Any, what: str) -> pd.Series:
     """Return the column or index level `name`. Without an exact match, ignore spaces and case."""
+    if not isinstance(name, Hashable):
+        raise ValueError(f"{what}: give the name of a column, not a {type(name).__name__}")
     hashed = isinstance(name, str) and name in frame.columns  # A search is slow in a wide table.
     if hashed and isinstance(cells := frame[name], pd.Series):
         return simplified(cells, what)

@@ -99,3 +99,36 @@ def test_the_command_warns_of_harm_and_can_rule_it_out(tmp_path, capsys):
     assert main([*command, str(tmp_path / "each"), "--every-subgroup"]) == 0
     assert "in every subgroup" in capsys.readouterr().err
     assert not (tmp_path / "each/selected.npz").exists()
+
+
+def test_every_subgroup_without_a_condition_warns(report):
+    with pytest.warns(UserWarning, match="every_subgroup has no effect without limits"):
+        report.select(maximize="y", every_subgroup=True)
+    with pytest.raises(ValueError, match="no_worse_than_logging: True is not among"):
+        report.select(maximize="y", no_worse_than_logging=True)
+
+
+def test_a_budget_in_every_subgroup_is_stated_and_rules_out_what_breaks_it_in_one():
+    table = trial(4000).assign(u=lambda t: t.u + 3 * (t.sex == "m"))
+    table["y"] = table.drug * table.u + np.random.default_rng(1).normal(size=4000)
+    logs = Logs.from_frame(table, **OPTIONS, subgroups="sex", costs={"doses": [0, 1]})
+    report = learn(logs, at_most={"doses": 0.3}, every_subgroup=True, seed=1)
+    words = " ".join(str(report).split())
+    assert "at most 0.3 per decision, on average in every subgroup" in words
+    assert "the log is too short" not in words
+    for figures, parts in [
+        (report.table, report.subgroups),
+        (report.constant_table, report.constant_subgroups),
+    ]:
+        together = parts.query("objective == 'y'").groupby("policy", sort=False).ess.sum()
+        np.testing.assert_allclose(together, figures.query("objective == 'y'").ess, rtol=0.01)
+    np.testing.assert_allclose(report.diagnostics.ess, report.table.ess[:-2:2])
+
+
+def test_a_rising_price_counts_in_each_subgroup_as_it_does_overall():
+    table = trial(3000).assign(day=np.arange(3000), price=np.linspace(1, 3, 3000))
+    costs = {"spent": {0: 0, 1: "price"}}
+    report = evaluate(
+        POLICIES, Logs.from_frame(table, **OPTIONS, subgroups="sex", time="day", costs=costs)
+    )
+    assert (report.subgroups.query("policy == 'all' and objective == 'spent'").upper > 2.85).all()

@@ -1,6 +1,7 @@
 """The audit's tests in their order, and the message that gives each one's cause and remedy."""
 
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -116,7 +117,7 @@ def _confounding(
     exempt: Collection[Hashable],
 ) -> str | None:
     names = {features.start: column.name for column, features in encoding.layout}
-    actions, clusters = decisions.actions, decisions.clusters
+    actions, clusters = decisions.actions, replace(decisions.clusters, weights=decisions.weights)
     for feature in confounded_features(contexts, encoding.coded, actions, outcomes, clusters):
         if folded(name := names[feature]) not in exempt:
             return (
