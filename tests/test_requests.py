@@ -144,7 +144,8 @@ def test_personalising_is_worth_it_only_if_the_user_matters(table, personal):
 def test_a_policy_on_what_the_logger_never_showed_gets_no_credit(table):
     shown = table[table.slot > 0]
     never = shown.assign(film=shown.film + " 3D", buzz=9.0, slot=0, click=np.nan)
-    logs = Logs.from_frame(pd.concat([table, never]), **BOTH)
+    with pytest.warns(UserWarning, match="the others had no chance of being shown"):
+        logs = Logs.from_frame(pd.concat([table, never]), **BOTH)
     report = evaluate({"3D": By("buzz")}, logs)
     assert report.diagnostics.unsupported["3D"] == pytest.approx(1)
     assert report.table.loc[0, ["lower", "upper"]].tolist() == [0, 1]

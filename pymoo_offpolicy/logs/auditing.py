@@ -6,9 +6,11 @@ import pandas as pd
 from pymoo_offpolicy.logs import audit
 from pymoo_offpolicy.logs.audit import headings
 from pymoo_offpolicy.logs.audit.decisions import ROUNDING, mean_exceeds, pairs_within, towards
+from pymoo_offpolicy.logs.audit.slots import check_slots
 from pymoo_offpolicy.logs.recognition import context_hashes
 from pymoo_offpolicy.logs.rows import Rows
 from pymoo_offpolicy.logs.schema import Schema
+from pymoo_offpolicy.tables.requests import RequestEncoding
 
 ESTIMATION_ERROR = 1.3
 """Errors in estimated propensities may raise the mean importance weight by up to this factor."""
@@ -19,8 +21,8 @@ def check(schema: Schema, rows: Rows, suspects: list[pd.Series]) -> None:
 
     `suspects` are the table's columns that may be undeclared ids or times.
     """
-    if rows.candidates is not None:
-        return _check_slots(rows, rows.candidates.sizes)
+    if isinstance(schema.encoding, RequestEncoding):
+        return check_slots(rows, schema.encoding, schema.declared.innocent)
     labels, groups = schema.declared.actions.labels, rows.clusters().groups
     decisions = audit.Decisions(
         rows.actions, labels, rows.propensities, groups, rows.times, rows.weights
@@ -31,27 +33,6 @@ def check(schema: Schema, rows: Rows, suspects: list[pd.Series]) -> None:
     )
     if causes := [cause for cause in (contradiction, _copies(schema, rows)) if cause]:
         raise ValueError(". Also, ".join(causes))
-
-
-def _check_slots(rows: Rows, sizes: np.ndarray) -> None:
-    """Test in each slot that the weights of a uniformly random ranking have a mean of at most 1."""
-    p, slots = rows.propensities.logged, np.unique(rows.actions)
-    if p.min() > 0.999:
-        raise ValueError(
-            "propensities: all are 1, or nearly: the logger is deterministic, "
-            "so the logs say nothing of what other candidates would have done"
-        )
-    for slot in slots:
-        own = rows.actions == slot
-        weights, groups = 1 / (p * sizes)[own], rows.clusters().take(own).groups
-        counts = None if rows.weights is None else rows.weights[own]
-        if mean_exceeds(weights, ROUNDING, groups, tests=len(slots), weights=counts):
-            raise ValueError(
-                f"the propensities contradict what was shown in slot {slot + 1}: they are too "
-                f"small, by a factor of about {np.average(weights, weights=counts):.3g}. Give "
-                "each shown candidate's own chance in its slot, not that of the whole ranking, "
-                "and a row for every candidate that could have been shown"
-            )
 
 
 def check_ids(rows: Rows, suspects: list[pd.Series]) -> None:

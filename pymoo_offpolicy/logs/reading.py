@@ -39,6 +39,7 @@ from pymoo_offpolicy.tables.labels import several
 from pymoo_offpolicy.tables.masks import from_columns
 from pymoo_offpolicy.tables.parts import joined
 from pymoo_offpolicy.tables.provenance import Provenance
+from pymoo_offpolicy.tables.requests import naming_features
 
 
 class Piece(NamedTuple):
@@ -97,12 +98,20 @@ def read(
     pieces: Sequence[Piece | ShownRows], roles: Roles, storage: Storage, **declared: Any
 ) -> Contents:
     """Make a log from the `pieces` of its tables. `declared` holds fields of `Declaration`."""
-    least, size = 2, 1
     if roles.request is not None:
-        pieces, roles, declared["requests"] = decisions_of(pieces, roles, storage)
-        least, size = 1, declared["requests"].size
-    elif roles.weight is not None:
+        with naming_features(roles.describing[len(several(roles.context)) :]):
+            pieces, roles, requests = decisions_of(pieces, roles, storage)
+            return _read(pieces, roles, storage, declared | {"requests": requests})
+    if roles.weight is not None:
         pieces, roles = _without_weightless(pieces, roles, storage)
+    return _read(pieces, roles, storage, declared)
+
+
+def _read(
+    pieces: Sequence[Piece | ShownRows], roles: Roles, storage: Storage, declared: dict[str, Any]
+) -> Contents:
+    """Make a log from `pieces` that have a row for each decision."""
+    least, size = (1, declared["requests"].size) if "requests" in declared else (2, 1)
     sources, calls = list(dict.fromkeys(p.source for p in pieces)), [(p,) for p in pieces]
     found = storage.run(partial(_census, roles, sources), calls, "Counting")
     census = joined([pairs for pairs, _ in found])

@@ -69,7 +69,8 @@ class RankingPolicy(Policy):
             available: As for `predict_proba`.
             explore: The chance that a request gets a uniformly random ranking.
             keys: One text or whole number for each row, the same throughout a request, or one
-                for a single request. The draw then depends only on it, the seed and those rows.
+                for a single request. The draw then depends only on it, the seed and those rows,
+                in whatever order they come.
         """
         with RankingBatch(self, seed, explore) as batch:
             return batch.sample(contexts, available, keys)
@@ -168,7 +169,8 @@ class RankingBatch(Batch):
             uniform = self._uniform(len(requests))
         uniform, places = uniform[owners], np.arange(len(owners)) - requests.offsets[owners]
         scores[(uniform < self.explore) & offered] = 0
-        ranking = np.lexsort((draws.shuffled(uniform, places), sort_keys(requests, scores)))
+        by_item = _unsorted(places, np.lexsort((requests.items, owners)))
+        ranking = np.lexsort((draws.shuffled(uniform, by_item), sort_keys(requests, scores)))
         kept = (places < n_slots) & offered[ranking]
         shown, places = ranking[kept], places[kept]
         even, chances = 1 / np.bincount(owners, offered)[owners[shown]], chances[shown, places]

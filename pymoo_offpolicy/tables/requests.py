@@ -3,7 +3,9 @@
 The modules that need pandas are imported on first use, so that a plain request does without them.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -27,7 +29,7 @@ class Requests:
         offsets: n + 1. Request i has the rows from `offsets[i]` up to `offsets[i + 1]`.
         features: R×q encoded features of the candidates, including their costs.
         items: R codes. Those below `n_known` are positions among the encoding's items. Each item
-            that the encoding does not know has a larger code of its own.
+            that the encoding does not know has a larger code of its own, in their labels' order.
     """
 
     contexts: np.ndarray
@@ -136,12 +138,13 @@ class RequestEncoding(Encoding):
 
     def _read(self, table: Any, unknown: UnknownValues | None) -> tuple:
         """Factorise the requests and the items, and encode each row's context and features."""
-        return (
-            _factorised(table, self.request, "request"),
-            _factorised(table, self.item.name, "action"),
-            self.context.transform(table, unknown),
-            self.features.transform(table, unknown),
-        )
+        with naming_features(self.features.columns):
+            return (
+                _factorised(table, self.request, "request"),
+                _factorised(table, self.item.name, "action"),
+                self.context.transform(table, unknown),
+                self.features.transform(table, unknown),
+            )
 
     def _read_plain(self, table: Any) -> tuple | None:
         """Do as `_read` without pandas, or give None if any cell needs it."""
@@ -169,11 +172,24 @@ class RequestEncoding(Encoding):
         return cls(data["request"], context, features, item.name, item.categories or ())
 
 
+@contextmanager
+def naming_features(names: Sequence[Any]) -> Iterator[None]:
+    """Name `features` in an error about one of these columns, which are read as contexts are."""
+    try:
+        yield
+    except ValueError as error:
+        for name in names:
+            about = rf"\bcontext(?=(, column|: there is no column|:) {re.escape(repr(name))})"
+            if re.search(about, message := str(error)):
+                error.args = (re.sub(about, "features", message),)
+        raise
+
+
 def _codes(labels: list[Any], known: CategoryIndex) -> np.ndarray:
     """Give each label's code, as `Requests.items` defines it."""
     new, codes = dict[str, int](), [*map(known.exact.get, labels)]
-    for j in [j for j, code in enumerate(codes) if code is None]:
-        code, text = _looked_up(labels[j], known)
+    found = {j: _looked_up(labels[j], known) for j, code in enumerate(codes) if code is None}
+    for j, (code, text) in sorted(found.items(), key=lambda each: each[1][1]):
         codes[j] = len(known.categories) + new.setdefault(text, len(new)) if code is None else code
     return np.array(codes, np.int64)
 

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -132,13 +134,16 @@ def test_the_same_requests_are_recognised_only_if_they_showed_the_same():
         ("propensity", 1, np.nan, r"\(request r7\): nan is missing"),
         ("propensity", 2, 0, r"\(request r7\): 0.0 is outside"),
         ("click", 1, np.nan, r"\(request r7\): nan is missing"),
-        ("fee", 0, np.nan, "column 'fee', row .*: nan is missing"),
+        ("fee", 0, np.nan, "features, column 'fee', row .*: nan is missing"),
+        ("length", 0, np.inf, "features, column 'length', row .*: inf is infinite"),
+        ("length", 1, np.inf, r"features, column 'length', row .* \(request r7\): inf is"),
+        ("age", 1, np.inf, "context, column 'age', row .*: inf is infinite"),
         ("film", 0, None, "action, column 'film', row .* is missing"),
         ("request", 0, None, "request, column 'request', row .* is missing"),
     ],
 )
 def test_a_bad_cell_is_named(table, column, slot, value, message):
-    bad = table.astype({"slot": float})
+    bad = table.astype(dict.fromkeys(["slot", "length", "age"], float))
     bad.loc[bad.query(f"request == 'r7' and slot == {slot}").index[0], column] = value
     with pytest.raises(ValueError, match=message):
         logs_of(bad)
@@ -150,6 +155,32 @@ def test_propensities_are_checked_in_each_slot(table):
         logs_of(table.assign(propensity=of_the_pair))
     with pytest.raises(ValueError, match="the logger is deterministic"):
         logs_of(table, propensity=1)
+
+
+@pytest.mark.parametrize(
+    ("favoured", "message"),
+    [
+        ("-length", "candidates with a low 'length' were shown"),
+        ("buzz", "some items were shown"),
+        ("0 * buzz", None),
+    ],
+)
+def test_a_logger_with_favourites_cannot_claim_to_be_uniform(favoured, message):
+    table, rng = SimulatedFilms(0).trial(3000, slots=1), np.random.default_rng(0)
+    odds = np.exp(2 * (score := table.eval(favoured)) / (score.std() or 1))
+    places = (rng.exponential(size=len(table)) / odds).groupby(table.request).rank()
+    table = table.assign(slot=places == 1, click=1 * (rng.random(len(table)) < 0.2))
+    table["true"] = odds / odds.groupby(table.request).transform("sum")
+    table["uniform"] = 1 / odds.groupby(table.request).transform("size")
+    features = ["length"] * ("length" in favoured)
+    logs_of(table, propensity="true", features=features, costs=None)
+    with pytest.raises(ValueError, match=message) if message else nullcontext():
+        logs_of(table, propensity="uniform", features=features, costs=None)
+
+
+def test_the_chance_of_being_shown_in_any_slot_gets_a_warning(table):
+    with pytest.warns(UserWarning, match="account for only 50% of the candidates"):
+        logs_of(table.assign(propensity=2 * table.propensity))
 
 
 @pytest.mark.parametrize(

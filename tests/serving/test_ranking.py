@@ -87,6 +87,13 @@ def test_a_keyed_request_gets_the_same_slots_alone_as_among_others():
         policy.sample(table, keys=table.film)
 
 
+def test_a_keyed_request_gets_the_same_slots_in_any_order_of_its_rows():
+    table, policy = copies(50).replace("New", "newer"), by_stars()
+    other = table.sample(frac=1, random_state=0)
+    slots, moved = (policy.sample(t, explore=0.5, keys=t.request)[0] for t in (table, other))
+    np.testing.assert_array_equal(moved, slots[other.index])
+
+
 def test_only_allowed_and_available_items_are_shown_even_when_exploring(tmp_path):
     by_stars([*"abcd", "other"], np.array([1, 0, 0, 1, 1], bool)).save(tmp_path / "policy.npz")
     policy, table = load_policy(tmp_path / "policy.npz"), copies(50)

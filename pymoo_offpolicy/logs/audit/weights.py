@@ -65,13 +65,11 @@ def against_imitation(
             f"the context predicts the action {mean:.3g} times as well as they allow; "
             "either the logger used the context, or a context was recorded after the decision"
         )
-    # A low mean proves nothing by itself: a huge weight may be yet to come, or some actions were
-    # impossible in some rows. So the test allows for weights over twice the largest, and accepts
-    # a deficit of the uniform policy that the forest makes up by avoiding impossible actions.
-    ceiling = 0.9 + 2 * weights.max()
+    # Some actions may have been impossible in some rows. So the test accepts a deficit of the
+    # uniform policy that the forest makes up by avoiding impossible actions.
     if (
         decisions.propensities.distribution is None
-        and mean_exceeds(1 - weights / ceiling, 1 - 0.9 / ceiling, groups, counts, tests=POLICIES)
+        and falls_short(weights, groups, counts)
         and 1 - mean > 0.7 * (1 - np.mean(decisions.counts / (p * supported.sum(axis=1))))
         and (not _shows_gaps(decisions, contexts) or misread())
     ):
@@ -81,6 +79,12 @@ def against_imitation(
             "does not show (then give available, or the whole distribution)"
         )
     return None
+
+
+def falls_short(weights: np.ndarray, groups: np.ndarray | None, counts: np.ndarray) -> bool:
+    """Test for a mean weight below 0.9, though one twice the largest may be yet to come."""
+    ceiling = 0.9 + 2 * weights.max()
+    return mean_exceeds(1 - weights / ceiling, 1 - 0.9 / ceiling, groups, counts, tests=POLICIES)
 
 
 def repeats_decisions(
