@@ -63,8 +63,8 @@ _DOUBTFUL_NUMBERS = {
     rf"[0-5]?[0-9]\.(?:{_YEAR}|20[0-9])": r"\.20[0-9]",
     rf"{_YEAR}\.[1-9][0-9]?": r"^(?!.*\.[6-9][0-9])(?=.*\.[6-9]\b)(?=.*\.1[0-2])",
 }
-_CLOCK = r":[0-9]{2}(?:[.,][0-9]+)?(?: ?[AP]\.?M\.?)?"
-_ZONE = "(?:[A-Z]{3,}|[A-Z]T|Z)(?:[-_/ ][A-Z]+)*"
+_CLOCK = r":[0-9]{2}(?:[.,][0-9]+)?(?: ?[AP]\.?M\b\.?)?"
+_ZONE = "(?:[A-Z]{3,}|[A-Z]T|US|Z)(?:[-_/ ][A-Z]+)*"
 # Spellings that pandas does not parse, or parses wrongly, with their replacements.
 _REPLACEMENTS = {
     r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ": "",

@@ -82,7 +82,11 @@ def test_the_whole_column_settles_the_order_of_fields_for_each_block(form):
         ["Mon Jun 03 2024 12:00:00 GMT+0200 (CEST)", "Mon Jun 03 2024 11:00:00 GMT+0000 (UTC)"],
         ["2024-06-01 12:00:00 +0530 IST", "2024-06-01 11:00:00 +0000 UTC"],
         ["2024-06-01 11:00 IST", "2024-06-01 12:00 IST"],
-        ["2024-06-01 11:00 Europe/Paris", "2024-06-01 12:00 Europe/Paris"],
+        *(
+            [f"2024-06-01 {hour}:00 {zone}" for hour in (11, 12, 13)]
+            for zone in ("Europe/Paris", "America/Chicago", "US/Eastern")
+        ),
+        ["2024-06-01 11:00 AM America/Chicago", "2024-06-01 1:00PM America/Chicago"],
     ],
 )
 def test_dates_are_put_in_order(cells):
