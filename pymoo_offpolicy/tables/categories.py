@@ -59,11 +59,12 @@ class CategoryIndex(Labels):
         """The usual texts that `find` takes for a category, each with that category's position.
 
         They are the labels as logged and in lower, upper and title case, in composed and decomposed
-        Unicode, with the words for yes and no and with whole numbers written as floats.
+        Unicode, with the words for yes and no, whole numbers as floats, and dates as midnight.
         """
         texts = {text for c in self.categories for text in (str(c), key(c), numeral(c)) if text}
         texts |= {" ".join(text.split()) for text in texts} | {*YES_NO, "0", "1"}
         texts |= {f"{text}.0" for text in texts if text.lstrip("-").isdigit()}
+        texts |= {f"{text} 00:00:00" for text in texts if text.count("-") == 2}
         cases = str.lower, str.upper, str.title, str.capitalize
         texts |= {case(text) for text in texts for case in cases}
         texts |= {unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")}

@@ -13,7 +13,8 @@ YES_NO = {"yes": "1", "no": "0", "true": "1", "false": "0", "y": "1", "n": "0"}
 YES_NO |= {"t": "1", "f": "0"}  # PostgreSQL writes booleans so.
 # A comma before exactly three digits may be a thousands separator, so it is not a decimal mark.
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]{0,20}|,(?![0-9]{3}$)[0-9]{1,20})?")
-_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
+# A whole number with a decimal point, and a date with a time of midnight, have a shorter spelling.
+_PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0|([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]00:00:00")
 
 
 def plain(value: Any) -> Any:
@@ -54,7 +55,7 @@ def key(label: Any) -> str:
     """
     label = storable(label)
     text = folded(int(label) if isinstance(label, bool) else label)
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return padded[1] or padded[2] if (padded := _PADDED.fullmatch(text)) else text
 
 
 def numeral(label: Any) -> str | None:

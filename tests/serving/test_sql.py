@@ -192,6 +192,8 @@ def asking_for(label, column):
         (["resume", "résumé"], ["RESUME", "résumé", "resumé"], "TEXT"),
         (["résumé", "resume"], ["RÉSUMÉ", "resume"], "TEXT"),
         ([0, 5], ["0", "5"], "TEXT"),
+        (pd.to_datetime(["2025-01-31", "2025-02-28"]), ["2025-01-31", "2025-02-28"], "DATE"),
+        (["2025-01-31", "2025-02-28"], ["2025-01-31 00:00:00", "2025-01-31 09:00:00"], "TIMESTAMP"),
     ],
 )
 def test_a_category_matches_in_the_type_that_a_database_gives_it(database, logged, stored, kind):
