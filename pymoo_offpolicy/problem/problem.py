@@ -18,6 +18,7 @@ from pymoo_offpolicy.esr.distribution import Utility
 from pymoo_offpolicy.estimators import Estimator
 from pymoo_offpolicy.estimators.ips import ImportanceWeighted
 from pymoo_offpolicy.estimators.pessimistic_model import PessimisticModel
+from pymoo_offpolicy.evaluation.probabilities import Predictor
 from pymoo_offpolicy.forecasts import Forecasts, ModelBased
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import NO_UTILITIES
@@ -42,7 +43,7 @@ from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.frames import record
 from pymoo_offpolicy.tables.requests import RequestEncoding
 
-PolicySet = ArrayLike | Policy | Iterable[Policy] | Mapping[str, Policy]
+PolicySet = ArrayLike | Predictor | Iterable[Predictor] | Mapping[str, Predictor]
 """Rows of X, or policies that can act."""
 
 
@@ -69,8 +70,8 @@ class OffPolicyProblem(Problem):
         actions: The labels of the actions that a policy may take; by default all. The rows of the
             other actions still serve for learning.
         ref_point: The reference point of the hypervolume, with the signs of F, in order or by
-            name. By default the origin for a benchmark, and otherwise a point beyond the worst
-            end of the trade-off.
+            name. By default a benchmark's worst mean outcome, which without `utilities` is the
+            origin, and otherwise a point beyond the worst end of the trade-off.
         utilities: Functions of the reward vector, in the user's units, whose expectations are
             maximised in place of the rewards'.
         seed: Fixes the order of the rows and the fit of the model. `minimize` has its own seed.
@@ -164,6 +165,10 @@ class OffPolicyProblem(Problem):
     @standard_modes()
     def ref_point(self) -> np.ndarray:
         """The reference point, with the signs of F. The default is computed on first use."""
+        if self.benchmark is not None:
+            # This is to utilities what the origin is to rewards. No estimate enters it, so the
+            # shares of different methods can be compared.
+            return -self.truth().gains[..., : self.n_obj].min((0, 1))
         return -reference_gains(self.forecasts, self.valuation.estimator)[: self.n_obj]
 
     def _evaluate_vectorized(
@@ -226,7 +231,8 @@ class OffPolicyProblem(Problem):
         """Give K policies' true mean of each outcome in `logs.names`, `violation` included.
 
         Args:
-            X: K×n_var rows of X; or a `Policy`, a list or dict of them, or a report with policies.
+            X: K×n_var rows of X; or anything with `predict_proba`, a list or dict of those, or a
+                report with policies.
             contexts: "fresh" for contexts that were not logged, or "logged" for the paper's
                 equation 1.
         """
@@ -259,10 +265,11 @@ class OffPolicyProblem(Problem):
         given: Any = getattr(X, "policies", X)
         given = given.values() if isinstance(given, Mapping) else given
         members: list[Any] = list(given) if np.iterable(given) else [given]
-        if not any(isinstance(each, Policy) for each in members):
+        if not any(hasattr(each, "predict_proba") for each in members):
             return truth.of(self.valuation.policy_class, self.checked(given), table)
+        names = self.logs.action_names
         for each in members:
-            if not isinstance(each, Policy) or each.action_names != self.logs.action_names:
+            if not hasattr(each, "predict_proba") or getattr(each, "action_names", names) != names:
                 raise ValueError(f"X: {each!r:.200} is not a policy for the actions of these logs")
         return truth.of_policies(members, table)
 

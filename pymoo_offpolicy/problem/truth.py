@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pymoo_offpolicy._util.torch_modes import standard_modes
+from pymoo_offpolicy.evaluation.probabilities import Predictor
 from pymoo_offpolicy.indicators.volume import hypervolume
 from pymoo_offpolicy.logs import Truth
 from pymoo_offpolicy.policies import Choices, PolicyClass
@@ -17,7 +18,6 @@ from pymoo_offpolicy.problem.attainable import AttainableSet
 from pymoo_offpolicy.problem.limits import Limits
 from pymoo_offpolicy.problem.valuation import CHUNK_CELLS, POLICIES_AT_ONCE
 from pymoo_offpolicy.sample import Sample
-from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.simulation.simulator import Simulator
 
 
@@ -83,9 +83,14 @@ class TrueValues:
                 sums += Choices(logits, None if allowed.all() else allowed).total(part)
         return total.numpy() / n
 
-    def of_policies(self, policies: Sequence[Policy], table: np.ndarray) -> np.ndarray:
+    def of_policies(self, policies: Sequence[Predictor], table: np.ndarray) -> np.ndarray:
         """Give the K×j expectations of a rows×A×j `table` under K policies."""
-        totals = [np.tensordot(each.predict_proba(self._contexts), table) for each in policies]
+        totals = []
+        for each in policies:
+            chances = np.asarray(each.predict_proba(self._contexts))
+            if chances.shape != table.shape[:2]:
+                raise ValueError(f"predict_proba must give {table.shape[:2]}, not {chances.shape}")
+            totals.append(np.tensordot(chances, table))
         return np.array(totals) / len(table)
 
     @standard_modes()

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from pymoo.algorithms.moo.nsga2 import NSGA2
@@ -176,6 +178,19 @@ def test_true_expected_utilities_include_the_noise(dtlz2, simulated):
     expected = np.tensordot(policy.predict_proba(simulated.truth.fresh_contexts()), exact) / 4096
     np.testing.assert_allclose(-problem.true_F(X)[0], expected, atol=1e-3)
     assert 0.5 < recovered_hypervolume(problem, X, K=2) < 1
+
+
+def test_a_share_of_expected_utility_does_not_depend_on_the_estimator(dtlz2, simulated):
+    options = {"utilities": [lambda y: y[..., 0] > 0.8], "model": "ridge"}
+    for estimator in "ips", "pessimistic-model":
+        problem = OffPolicyProblem(dtlz2, simulated, estimator=estimator, **options)
+        chances = norm.sf(0.8, problem.truth().means[..., 0], 0.3)
+        worst, best = chances.min(), chances.max(1).mean()
+        first = SimpleNamespace(predict_proba=lambda x: np.eye(simulated.n_actions)[[0] * len(x)])
+        share = (chances[:, 0].mean() - worst) / (best - worst)
+        assert recovered_hypervolume(problem, first) == pytest.approx(share, abs=0.01)
+    with pytest.raises(ValueError, match="predict_proba must give"):
+        problem.true_values(SimpleNamespace(predict_proba=lambda x: np.ones((len(x), 1))))
 
 
 def test_a_tables_expected_utility_averages_the_rows_of_a_context():
