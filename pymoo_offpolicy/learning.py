@@ -114,7 +114,11 @@ def learn(
     if criterion == "ser" and utilities is not None:
         raise ValueError("utilities need criterion='esr'")
     search = _as_algorithm(ALGORITHMS[criterion] if algorithm is None else algorithm, K)
-    split = test is None
+    if (split := test is None) and _has_given_start(search):
+        raise ValueError(
+            "algorithm starts from given policies, which may have learned from the rows that are "
+            "now held out; leave its sampling out, or give as test logs that they have not seen"
+        )
     with showing_progress(progress):
         sides: tuple[Any, Any] = logs.split(holdout, seed=seed) if split else (logs, test)
     train, held_out = sides
@@ -204,6 +208,12 @@ def _as_algorithm(algorithm: str | Algorithm, K: int) -> Algorithm:
             f"rows that are now held out; give a new one, such as {type(algorithm).__name__}(...)"
         )
     return algorithm
+
+
+def _has_given_start(algorithm: Algorithm) -> bool:
+    """Tell whether `sampling` is a population or rows of X, and not a way to draw them."""
+    sampling = getattr(getattr(algorithm, "initialization", algorithm), "sampling", None)
+    return sampling is not None and not callable(sampling)
 
 
 def _check_separate(train: Logs, test: Logs) -> None:

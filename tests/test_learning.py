@@ -8,7 +8,7 @@ import pytest
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
-from pymoo_offpolicy import Logs, OffPolicyProblem, evaluate, learn, learning, load_policy
+from pymoo_offpolicy import Logs, OffPolicyProblem, PessHVI, evaluate, learn, learning, load_policy
 
 QUICK = {"estimator": "ips", "policy": "per-action", "termination": ("n_gen", 3)}
 
@@ -94,6 +94,33 @@ def test_an_algorithm_that_has_run_is_refused(logs):
     earlier = minimize(problem, NSGA2(pop_size=4), ("n_gen", 1), seed=0)
     with pytest.raises(ValueError, match="algorithm has already run"):
         learn(logs, algorithm=earlier.algorithm, **QUICK)
+
+
+def test_a_start_from_earlier_policies_needs_separate_logs(logs):
+    problem = OffPolicyProblem(logs=logs, estimator="ips", policy="per-action")
+    earlier = minimize(problem, NSGA2(pop_size=4), ("n_gen", 1), seed=0)
+    options = {"estimator": "ips", "policy": "per-action", "termination": ("n_gen", 1)}
+    for algorithm in NSGA2(pop_size=4, sampling=earlier.pop), PessHVI(2, sampling=earlier.X):
+        with pytest.raises(ValueError, match="algorithm starts from given policies"):
+            learn(logs, algorithm=algorithm, **options)
+    assert learn(logs, algorithm=algorithm, test=logs_of(table(seed=1)), **options).rows == 3000
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_training_rows_are_recognised_beside_new_contexts_and_groups(grouped, tmp_path):
+    frame = table(5000).assign(customer=np.arange(5000), new=table(5000, seed=1).x)
+    roles = {"action": "action", "propensity": 0.5, "maximize": "sale"}
+    group = "customer" if grouped else None
+    old = Logs.from_frame(frame[:3000], context=["x"], group=group, **roles)
+    policies = learn(old, K=1, **QUICK).policies
+    for context, now in (["x"], "customer"), (["new", "x"], group), (["new", "x"], "customer"):
+        with pytest.raises(ValueError, match="was fitted on rows of these logs"):
+            evaluate(policies, Logs.from_frame(frame, context=context, group=now, **roles))
+        fresh = Logs.from_frame(frame[3000:], context=context, group=now, **roles)
+        assert evaluate(policies, fresh).rows == 2000
+    frame.to_parquet(path := tmp_path / "grown.parquet")
+    with pytest.raises(ValueError, match="was fitted on rows of these logs"):
+        evaluate(policies, Logs.scan(path, context=context, group=now, **roles))
 
 
 def test_one_objective_and_separate_logs_without_a_seed():

@@ -102,7 +102,8 @@ def current_probabilities(policy: Any, logs: Logs, *, name: str = "policy") -> n
 def check_held_out(name: str, policy: Any, logs: Logs) -> None:
     """Refuse logs that share rows with those that the policy was fitted on."""
     provenance = getattr(policy, "provenance", None)
-    if provenance is not None and provenance.overlaps(logs.provenance):
+    sketches = logs.sketches_like(policy.encoding) if isinstance(policy, Policy) else ()
+    if provenance is not None and provenance.overlaps(logs.provenance, sketches):
         raise ValueError(
             f"{name} was fitted on rows of these logs, so its intervals would not hold; "
             "evaluate it on the held-out part of the split, or on newer logs"

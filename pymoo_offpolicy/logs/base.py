@@ -1,6 +1,6 @@
 """What logs in memory and on disk have in common: their attributes, splits and samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -14,7 +14,12 @@ from pymoo_offpolicy.logs.blocks import Block, BlockHandle, Result, Storage
 from pymoo_offpolicy.logs.candidates import Candidates
 from pymoo_offpolicy.logs.columns import flat_columns
 from pymoo_offpolicy.logs.costs import Cost
-from pymoo_offpolicy.logs.recognition import provenance_of, sketches_of, split_provenance
+from pymoo_offpolicy.logs.recognition import (
+    partial_sketch,
+    provenance_of,
+    sketches_of,
+    split_provenance,
+)
 from pymoo_offpolicy.logs.rows import Rows, RowsByLogger, merged
 from pymoo_offpolicy.logs.schema import Schema, Truth
 from pymoo_offpolicy.logs.selection import Selection, unloaded_contexts
@@ -22,7 +27,8 @@ from pymoo_offpolicy.logs.splitting import Cut
 from pymoo_offpolicy.tables.cells import codes
 from pymoo_offpolicy.tables.encoding import Encoding
 from pymoo_offpolicy.tables.frames import in_library
-from pymoo_offpolicy.tables.provenance import Provenance
+from pymoo_offpolicy.tables.labels import folded
+from pymoo_offpolicy.tables.provenance import Provenance, Sketch
 
 Array = TypeVar("Array", np.ndarray, np.ndarray | None)
 
@@ -160,6 +166,27 @@ class BaseLogs:
         """The digests and the sketch by which these rows are recognised again."""
         own = self._contents
         return own.provenance or provenance_of(own.schema, own.storage, own.blocks, {})
+
+    def sketches_like(self, encoding: Encoding) -> Iterator[Sketch]:
+        """Sketch the rows as a log with the columns of `encoding` would, with and without groups.
+
+        These recognise a policy's training rows in a log that has since gained contexts or groups.
+        The sketch that `provenance` holds is left out.
+        """
+        own = self._contents
+        columns, every = (
+            frozenset(map(folded, e.context.columns)) for e in (encoding, self.encoding)
+        )
+        has_groups = own.blocks[0].load().rows.groups is not None
+        for view in sorted({(columns, False), (columns, has_groups)} - {(every, has_groups)}):
+            if view not in self._sketches:
+                task, calls = partial(partial_sketch, own.schema, *view), [(b,) for b in own.blocks]
+                self._sketches[view] = Sketch.total(own.storage.run(task, calls, "Sketching"))
+            yield self._sketches[view]
+
+    @cached_property
+    def _sketches(self) -> dict[tuple[frozenset[str], bool], Sketch]:
+        return {}
 
     @property
     def contexts(self) -> np.ndarray:

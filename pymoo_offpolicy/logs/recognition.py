@@ -1,6 +1,6 @@
 """Computing a log's `Provenance` from its blocks: digests of whole columns, and a sketch."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -101,13 +101,23 @@ def sketches_of(
     ]
 
 
-def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def partial_sketch(
+    schema: Schema, columns: Container[str], grouped: bool, block: BlockHandle
+) -> Sketch:
+    """Sketch a block as if it had only these folded `columns`, and no groups unless `grouped`."""
+    parts = (r if grouped else replace(r, groups=None) for r in block.load().by_logger.values())
+    return Sketch.total([Sketch.of(*_sketch_terms(schema, rows, columns)) for rows in parts])
+
+
+def _sketch_terms(
+    schema: Schema, rows: Rows, columns: Container[str] | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the bucket, sign and score of each of n rows, as `Sketch` describes them.
 
     The rows of a group share a bucket, since their actions may depend on each other.
     """
     context = schema.encoding.context
-    hashes = context_hashes(context, rows.contexts[:, : context.width])
+    hashes = context_hashes(context, rows.contexts[:, : context.width], columns)
     if rows.groups is not None:
         hashes = pd.util.hash_array(hashes + rows.groups)
     buckets = (hashes if rows.groups is None else rows.groups) % BUCKETS
@@ -139,16 +149,21 @@ def _sketch_terms(schema: Schema, rows: Rows) -> tuple[np.ndarray, np.ndarray, n
     return buckets.astype(np.intp), taken - total, weights * (taken - total)
 
 
-def context_hashes(encoding: Encoding, contexts: np.ndarray) -> np.ndarray:
+def context_hashes(
+    encoding: Encoding, contexts: np.ndarray, columns: Container[str] | None = None
+) -> np.ndarray:
     """Hash each of n×d encoded contexts, by its columns' names and their values as given.
 
     The hash does not depend on the order of the columns, on the other categories that a log has,
     or on the median that stands for a missing number. It sums the bits of each number times an odd
     multiplier, as in multilinear hashing, and a term for each category or missing value.
+    With `columns`, only those with these folded names count.
     """
     total, multipliers = np.ones(len(contexts), np.uint64), np.zeros(encoding.width, np.uint64)
     names = _text_hashes(map(folded, encoding.columns))
     for name, (column, own) in zip(names, encoding.layout, strict=True):
+        if columns is not None and folded(column.name) not in columns:
+            continue
         if column.categories is not None:
             terms = pd.util.hash_array(name + _text_hashes([*map(key, column.categories), ""]))
             total += terms[column.positions(contexts[:, own])]

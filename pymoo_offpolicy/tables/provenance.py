@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -96,14 +97,17 @@ class Provenance:
     sketch: Sketch | None = field(default=None, compare=False, repr=False)
     logger: str | None = field(default=None, compare=False)
 
-    def overlaps(self, other: "Provenance") -> bool:
-        """Tell whether the two logs are known to share rows. `other` is the later one, if any."""
+    def overlaps(self, other: "Provenance", sketches: Iterable[Sketch] = ()) -> bool:
+        """Tell whether the two logs are known to share rows. `other` is the later one, if any.
+
+        Further `sketches` of the other log are read only if the digests leave the answer open.
+        """
         pairs = [(a, b) for a in (self, *self.parts) for b in (other, *other.parts)]
         if any(a.same_origin(b) for a, b in pairs):
             return True
         if self.sketch is None or other.sketch is None or any(a._is_apart(b) for a, b in pairs):
             return False
-        return self.sketch.recurs_in(other.sketch)
+        return any(map(self.sketch.recurs_in, chain([other.sketch], sketches)))
 
     def same_origin(self, other: "Provenance") -> bool:
         """Tell whether the digests show one log, and not the two sides of a split of it."""

@@ -141,6 +141,13 @@ def test_the_digests_in_old_policy_files_still_recognise_their_log():
     assert not old.overlaps(logs_of(table(1)[["sex", "offer", "visit"]], context="sex").provenance)
 
 
+def test_copies_among_discrete_contexts_are_named_as_a_cause():
+    frame = table(n=3000)[["age", "sex", "offer", "spend"]].round({"age": 1})
+    frame["visit"] = frame.pop("spend") > 3.5
+    with pytest.raises(ValueError, match="copies"):
+        logs_of(pd.concat([frame, *[frame[frame.visit]] * 20], ignore_index=True))
+
+
 @pytest.mark.parametrize("share_of_discrete", [0, 0.6])
 def test_oversampled_rows_are_refused_as_copies_and_real_duplicates_are_not(share_of_discrete):
     frame = table(n=4000)[["age", "sex", "offer", "visit"]]

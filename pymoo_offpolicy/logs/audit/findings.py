@@ -104,8 +104,8 @@ def _leak(decisions: Decisions, tested: list[Covariate]) -> str | None:
     return (
         f"the context predicts the action better than they allow, through {listed(names[:3])}. "
         "Leave out a column that was recorded after the decision. If the logger used it, or it "
-        "is a time, give each row's own propensity; if customers repeat, give group; and if it "
-        "is none of these, list it in innocent"
+        "is a time, give each row's own propensity; if customers repeat, give group; if rows "
+        "were oversampled, remove the copies; and if it is none of these, list it in innocent"
     )
 
 

@@ -63,7 +63,8 @@ def against_imitation(
     if mean_exceeds(weights, ROUNDING, groups, counts, tests=POLICIES):
         return (
             f"the context predicts the action {mean:.3g} times as well as they allow; "
-            "either the logger used the context, or a context was recorded after the decision"
+            "the logger used the context, or a context was recorded after the decision, "
+            "or some rows are copies of others, as after oversampling"
         )
     # Some actions may have been impossible in some rows. So the test accepts a deficit of the
     # uniform policy that the forest makes up by avoiding impossible actions.
