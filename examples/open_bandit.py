@@ -33,4 +33,5 @@ logs = Logs.from_frame(
     maximize="click",
 )
 print(logs, end="\n\n")
-print(learn(logs, seed=1))
+report = learn(logs, seed=1)
+print(report)
