@@ -22,19 +22,16 @@ def worth_personalising(report: EvaluationResult) -> Section:
         reason = reason if len(gains) else "All objectives are known costs."
         return Section(title, [reason], answer="Not tested.")
     if report.context_helped:
-        finding = f"One test shows a gain over {rival}. {_basis(report)} "
+        finding = f"A test shows a gain over {rival}. {_basis(report)} "
         row = _clearest(gains)
         if row.verdict.item() == "better":
-            finding += (
-                f"The gain is clearest for {row.policy.item()}, which changes {changes(row)}."
-            )
-        else:
-            finding += (
-                "No single candidate's gain is shown, because its interval rests on the held-out "
-                "rows and must hold together with all the others. The nearest is "
-                f"{row.policy.item()}, which changes {changes(row)}."
-            )
-        return Section(title, [finding], answer="Yes.")
+            finding += f"The gain is surest for {row.policy.item()}, which changes {changes(row)}."
+            return Section(title, [finding], answer="Yes.")
+        finding += (
+            "No single candidate's gain is shown, because each interval rests on the held-out rows "
+            "and must hold together with all the others."
+        )
+        return Section(title, [finding], answer="Yes, but how much is not known.")
 
     statements = [
         Statement(each.name, _ruled_out(report, each.name, gains))
@@ -62,9 +59,9 @@ def worth_personalising(report: EvaluationResult) -> Section:
 
 def _basis(report: EvaluationResult) -> str:
     """Say which policies and rows the test of a gain from context rests on."""
-    sentence = f"The test pools the candidates on {report.rows:,} rows"
+    sentence = f"The test combines all candidates' results on {report.rows:,} rows"
     if training := report.context_rows - report.rows:
-        sentence += f", and simpler rules that were validated in turn on {training:,} training rows"
+        sentence += f", with those of simpler rules on {training:,} training rows"
     return f"{sentence}."
 
 

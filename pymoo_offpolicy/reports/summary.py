@@ -36,10 +36,15 @@ def recommendation(report: Decision, *further: Statement) -> Section:
         answer, lead, statements = _without_a_policy(report)
     else:
         answer, statements = f'Run "{name}".' if " " in str(name) else f"Run {name}.", []
-        shown = "meet the limits" if report.limits else "beat the logging policy at no loss or cost"
+        shown = "meet the limits"
+        if not report.limits:
+            shown = "beat the logging policy without a loss or extra cost"
         if report.every_subgroup:
             shown += " in every subgroup" if report.limits else ", and to harm no subgroup"
-        lead = f"Of those shown to {shown}, it is the best on {goal.name} ({goal.direction})."
+        lead = (
+            f"Among the policies that are shown to {shown}, it ranks first on {goal.name} "
+            f"({goal.direction})."
+        )
         for rival, rows in report.contrasts(name).items():
             statements.append(Statement(f"Against {rival}", _effect(report, rows)))
         statements.append(behaviour(report, name)._replace(subject="What it does"))
@@ -48,6 +53,7 @@ def recommendation(report: Decision, *further: Statement) -> Section:
         statements.insert(0, Statement("Limits", _limits(report, name)))
     statements += [*further, Statement("How sure", _confidence(report, name))]
     chart = chart_of(report, lambda each: _card(report, each))
+    lead += " The logging policy is the one that made the logged decisions."
     return Section("Recommendation", [lead], statements, answer=answer, chart=chart)
 
 
@@ -68,37 +74,55 @@ def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
     on_goal = options[options.objective == report.goal.name]
     nearest = on_goal.loc[on_goal.least.idxmax()]
     own = options[options.policy == nearest.policy]
-    step = f"To find smaller gains, {more}"
+    step = f"To narrow the intervals, {more}"
     if nearest.verdict == "better":
         others = listed(own.objective[own.objective != report.goal.name], "or")
         step = f"If you can accept a loss on {others}, say how much with a limit, and learn again."
-    best = f"Against the logging policy, {nearest.policy} changes {changes(own)} per decision."
+    today = report.table.set_index(["policy", "objective"]).estimate[LOGGING, report.goal.name]
+    best = (
+        f"The logging policy has {report.goal.name} {figure(today)} per decision. Against that "
+        f"policy, {nearest.policy} changes {changes(own)}."
+    )
+    if nearest.policy in report.policies:
+        ess = rounded(report.diagnostics.ess[nearest.policy])
+        best += f" In effect, {ess} of the logged decisions show what it would do."
     return (
         answer,
         lead,
-        [Statement(f"Surest on {report.goal.name}", best), Statement("What to do", step)],
+        [Statement("The nearest alternative", best), Statement("What to do", step)],
     )
 
 
 def _effect(report: Decision, rows: pd.DataFrame) -> str:
-    """Write a policy's effect on the goal, per decision and in total, and then on the rest."""
-    on_goal = rows.objective == report.goal.name
-    (row,) = rows[on_goal].itertuples()
-    sentence = f"It changes {changes(rows[on_goal])} per decision"
+    """Write a policy's effect on the goal and on each other outcome, and then on known costs."""
+    known = [each.name for each in report.objectives if each.known and each != report.goal]
+    names = dict.fromkeys([report.goal.name, *rows.objective[~rows.objective.isin(known)]])
+    sentences = [_change(rows[rows.objective == name]) for name in names]
+    if known:
+        sentences.append(f"It changes {changes(rows[rows.objective.isin(known)])}.")
+    return " ".join(sentences)
+
+
+def _change(rows: pd.DataFrame) -> str:
+    """Write the change in one row, per decision and in total, with its verdict."""
+    (row,) = rows.itertuples()
+    sentence = f"It changes {changes(rows)} per decision"
     if size := np.abs([row.diff, (row.most - row.least) / 2]).clip(max=1).max():
         count = 10 ** int(np.clip(2 - math.floor(math.log10(size)), 3, 9))
         per_decision = row.diff, row.diff_lower, row.diff_upper
         total, low, high = (rounded(count * value, signed=True) for value in per_decision)
         sentence += f", which is {total} [{low}, {high}] in {count:,} decisions"
-    others = f" It changes {changes(rows[~on_goal])}." if len(rows) > 1 else ""
-    return f"{sentence}. {VERDICTS[row.verdict]}{others}"
+    return f"{sentence}. {VERDICTS[row.verdict]}"
 
 
 def _logger_is_better(report: Decision, name: Any) -> str:
-    """Warn where the logging policy also meets the limits, and is shown to be better."""
-    options = with_verdicts(report, report.options).set_index(["policy", "objective"])
-    if report.broken_by_logger or options.verdict[name, report.goal.name] != "worse":
+    """Warn where the logging policy is shown to be better on the goal."""
+    options = with_verdicts(report, report.options)
+    own = options[(options.policy == name) & (options.objective == report.goal.name)]
+    if own.verdict.item() != "worse":
         return ""
+    if report.broken_by_logger:
+        return f" Leaving the logging policy, which breaks the limits, changes {changes(own)}."
     return " But the logging policy is better still, and its own estimates meet the limits too."
 
 
@@ -148,8 +172,7 @@ def _confidence(report: Decision, name: Any) -> str:
     hold = "All intervals hold together" if report.joint else "Each interval holds by itself"
     sentence = (
         f"Brackets give intervals. {hold} with {100 * report.confidence:g}% confidence, on "
-        f"{report.rows:,} logged decisions that the policies did not learn from. The logging "
-        "policy is the one that made those decisions."
+        f"{report.rows:,} logged decisions that the policies did not learn from."
     )
     if name in report.constant_table.policy.array and report.constant_rows > report.rows:
         sentence += f" Always taking one action is judged on all {report.constant_rows:,}."

@@ -72,7 +72,7 @@ def test_training_rows_show_a_gain_that_no_candidate_has(options):
 def test_a_clear_answer_needs_no_training_rows():
     found = report(draw(), feature=1)
     assert (found.context_helped, found.context_rows) == (True, 900)
-    assert "on 900 rows. The gain is clearest for p" in words(found)
+    assert "on 900 rows. The gain is surest for p" in words(found)
 
 
 @pytest.mark.parametrize(
