@@ -52,6 +52,7 @@ class EstimatedOutcome:
         residual_range: how far below and above 0 (2) a new row's residual y − q could lie: from
             the highest forecast down to the objective's lower end, and from the lowest up to its
             upper end. For an undeclared end, the residuals' own tail serves if it is nearer.
+        residual_spread: the standard deviation of the residuals from which that range comes.
         unseen_shares: how heavy a new row at each end (2) could be, as in `thinning`.
     """
 
@@ -64,6 +65,7 @@ class EstimatedOutcome:
     logged_effects: np.ndarray
     mean_range: tuple[np.ndarray, ...]
     residual_range: np.ndarray
+    residual_spread: float
     unseen_shares: np.ndarray | float = 1.0
 
     @classmethod
@@ -93,9 +95,8 @@ class EstimatedOutcome:
             own = np.minimum(distances, np.abs(extremes(Tails.of(residuals))))
             distances = np.where(extrapolated, own, distances)
         mean_range = _mean_range(objective, values, level)
-        return cls(
-            objective, clusters, values, level, common_level, effects, logged, mean_range, distances
-        )
+        ranges = mean_range, distances, clusters.variance(residuals) ** 0.5
+        return cls(objective, clusters, values, level, common_level, effects, logged, *ranges)
 
     def within(self, rows: Selection, entries: Selection, clusters: Clusters) -> Self:
         """Keep only some `rows`, which form these `clusters`. The ranges stay those of all rows."""
@@ -129,8 +130,8 @@ class EstimatedOutcome:
         """
         normal, supports = np.sqrt(2 * np.log(len(self.clusters))), []
         value_range = np.abs(self.objective.ends - self.clusters.mean(self.values))
-        for distances, seen in (self.residual_range, self.residuals), (value_range, self.values):
-            spread = np.sqrt(self.clusters.variance(seen))
+        spreads = self.residual_spread, self.clusters.variance(self.values) ** 0.5
+        for distances, spread in zip((self.residual_range, value_range), spreads, strict=True):
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
         return [self.unseen_shares * each for each in supports]
