@@ -12,6 +12,8 @@ from pymoo_offpolicy.evaluation.thinning import kept_events
 from pymoo_offpolicy.returns import default_utilities, estimate_returns, shortfall_bounds
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.importance import truncated
+from pymoo_offpolicy.stats.intervals import MeanSummary, joint_level
+from pymoo_offpolicy.stats.scores import Scores
 
 OPTIONS = {"context": ["u", "v"], "action": "offer", "propensity": 0.5, "maximize": "y"}
 
@@ -149,3 +151,14 @@ def test_utilities_are_scaled_to_the_population():
     logs = Logs(y, y % 2, y, 0.5, weights=np.where(y < 10, 1000, 1))
     (utility, *_) = default_utilities(logs)
     assert utility.worst[0] < 2 < 7 < utility.best[0] < 10
+
+
+def test_rounding_errors_of_the_weights_take_no_share_of_the_error():
+    def summary(values):
+        scores = Scores(values.mean(), values, values, np.zeros(2), np.array([0.0, 1.0]))
+        return MeanSummary.of(scores, Clusters(len(values)))
+
+    real, noise = np.random.default_rng(0).random((2, 500))
+    alone = joint_level([summary(real)], 0.05)
+    assert joint_level([summary(real), summary(0.5 + 1e-15 * noise)], 0.05) == alone
+    assert joint_level([summary(real), summary(noise)], 0.05) < 0.6 * alone

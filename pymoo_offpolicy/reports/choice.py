@@ -47,8 +47,8 @@ def admissible(
         parts.append(subgroups.assign(place=places)[list(parts[0])])
         if small := "".join(parts[1].place[parts[1].estimate.isna()].unique()):
             raise ValueError(
-                f"no policy {asked} in every subgroup: {small}too few rows were held out "
-                "to show anything; merge the small subgroups, or evaluate on more rows"
+                f"no policy {asked} in every subgroup: {small}too few rows or groups were held "
+                "out to show anything; merge the small subgroups, or evaluate on more rows"
             )
     figures = pd.concat(parts).pivot(index=["policy", "place"], columns="objective")
     # Misses are measured against the span of an objective's intervals, so that units cancel.

@@ -53,11 +53,11 @@ def section(report: Decision) -> Section:
         f"intervals {hold} with {100 * report.confidence:g}% confidence, apart from the report's "
         "others. An interval that includes 0 does not rule out harm."
     )
-    rows = _figures(report, names[0])
+    rows, units = _figures(report, names[0]), "groups" if report.groups else "rows"
     columns = [[Cell("subgroup"), *map(Cell, _labels(rows))]]
     for each in report.objectives:
         # A known cost harms no subgroup, so its cells are not coloured.
-        cells = _forest(rows.assign(verdict="") if each.known else rows, each.name)
+        cells = _forest(rows.assign(verdict="") if each.known else rows, each.name, units)
         columns.append([Cell(each.name, f"({each.direction})"), *cells])
     harmful = some(each.subject for each in statements)
     answer = f"Yes, under {harmful}." if statements else "None is shown to be."
@@ -106,7 +106,7 @@ def _labels(rows: pd.DataFrame) -> list[str]:
     return [f"{column}: {label}" for column, label in pairs]
 
 
-def _forest(rows: pd.DataFrame, objective: str) -> list[Cell]:
+def _forest(rows: pd.DataFrame, objective: str, units: str) -> list[Cell]:
     """Give a cell for each subgroup's difference on one objective, all on the same axis."""
     rows = rows[rows.objective == objective]
     known = rows.dropna(subset="diff")
@@ -115,7 +115,7 @@ def _forest(rows: pd.DataFrame, objective: str) -> list[Cell]:
     shown = known[DIFFERENCES].clip(known["diff"] - reach, known["diff"] + reach, axis=0)
     axis, decimals = Axis.spanning("", np.append(shown, 0.0)), decimals_for(known)
     return [
-        Cell("too few rows")
+        Cell(f"too few {units}")
         if np.isnan(row.diff)
         else change_cell(row, decimals)._replace(
             span=tuple(axis.position([0, row.diff, row.diff_lower, row.diff_upper]))

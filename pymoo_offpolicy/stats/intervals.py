@@ -9,6 +9,7 @@ import numpy as np
 from pymoo_offpolicy.stats.bounds import OneSidedStatistic
 from pymoo_offpolicy.stats.clusters import Clusters
 from pymoo_offpolicy.stats.joint import max_t_level
+from pymoo_offpolicy.stats.scaling import ROUNDING
 from pymoo_offpolicy.stats.scores import Scores
 
 
@@ -114,5 +115,14 @@ class MeanSummary:
 
 
 def joint_level(summaries: Iterable[MeanSummary], error: float) -> float:
-    """Give the `alpha` of each bound at which any of the intervals fails with chance `error`."""
-    return min(max_t_level([side for each in summaries for side in each.sides], error), error / 2)
+    """Give the `alpha` of each bound at which any of the intervals fails with chance `error`.
+
+    A quantity that varies only by rounding cannot fail, and is not counted.
+    """
+    sides = [
+        side
+        for each in summaries
+        for side in each.sides
+        if side.standard_error > ROUNDING * np.abs(each.limits[np.isfinite(each.limits)]).sum()
+    ]
+    return min(max_t_level(sides, error), error / 2)
