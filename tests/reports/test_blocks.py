@@ -15,7 +15,7 @@ from pymoo_offpolicy.reports.evaluation import report_on
 
 METADATA = (
     "names maximize signs action_names n_actions encoding bounds cost_terms provenance "
-    "propensities_estimated time_label available_columns"
+    "propensities_estimated time_label available_columns n_slots subgroup_names _schema"
 )
 
 
