@@ -39,7 +39,8 @@ from pymoo_offpolicy.returns.lattice import MAX_OBJECTIVES
 from pymoo_offpolicy.returns.result import MEANS_SHARE
 from pymoo_offpolicy.selection.candidates import searching, select_candidates
 from pymoo_offpolicy.selection.improvement import safe_improvement
-from pymoo_offpolicy.selection.references import reference_policies
+from pymoo_offpolicy.selection.references import reference_policies, reference_rankings
+from pymoo_offpolicy.tables.unknown import UnknownValues
 
 ALGORITHMS = {"ser": "pesshvi", "esr": "esr"}
 
@@ -170,7 +171,9 @@ def learn(
     elif actions is not None:
         columns = np.array(action_columns("logs", fitted.action_names, held_out))[allowed]
         config = replace(config, allowed=np.isin(np.arange(held_out.n_actions), columns))
-    if limits and str(baseline) == LOGGING and not logs.n_slots:
+    if limits and str(baseline) == LOGGING and logs.n_slots:
+        config = replace(config, references=reference_rankings(fitted, limits, config.items))
+    elif limits and str(baseline) == LOGGING:
         config = replace(config, references=reference_policies(fitted, limits, allowed))
     announce(f"Evaluating on {len(held_out):,} rows\n")
     fitted_rows = len(fitted)
@@ -222,7 +225,9 @@ def _check_separate(train: Logs, test: Logs) -> None:
         raise ValueError("test and logs must both have requests, with as many slots, or neither")
     taken = np.array(action_columns("logs", train.action_names, test))[train.actions]
     try:
-        contexts = train.encoding.transform(test.given_contexts)
+        # New items are expected among requests, and get no warning.
+        unknown = UnknownValues() if test.n_slots else None
+        contexts = train.encoding.transform(test.given_contexts, unknown)
     except ValueError as error:
         raise ValueError(f"test: {error}") from None
     logged = test.actions, test.logged_propensities, test.groups, test.weights

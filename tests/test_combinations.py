@@ -238,7 +238,7 @@ def check_intervals(world, report, fresh):
         for name, policy in (report.policies | report.constant_policies).items()
     }
     constants = report.constant_table[report.constant_table.policy.isin(truth)]
-    assert len(constants) == len(report.constant_table) or "requests" in world
+    assert len(constants) == len(report.constant_table)
     for row in pd.concat([report.table, constants]).itertuples():
         value, slack = truth[row.policy][row.objective], 0.01 * (1 + (row.objective == "cost"))
         assert row.lower - slack <= value <= row.upper + slack, row

@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
 from pymoo_offpolicy import (
@@ -141,6 +143,55 @@ def test_personalising_is_worth_it_only_if_the_user_matters(table, personal):
     assert evaluate([By(formula)], logs).context_helped == personal
 
 
+@pytest.fixture(scope="module")
+def budgeted(logs):
+    return learn(logs, 2, at_most={"fee": 0.1}, model=Ridge(), seed=0)
+
+
+def test_a_logger_that_breaks_the_limit_is_not_the_first_comparison(service, budgeted):
+    name, fresh = budgeted.recommended_name, service.requests(10_000)
+    (cheapest, rows), (best, others), (logger, _) = budgeted.contrasts(name).items()
+    assert cheapest == "the cheapest unpersonalised ranking"
+    assert (best, logger) == (
+        "the best unpersonalised ranking within the limits",
+        "the logging policy",
+    )
+    ours, theirs = (
+        service.value(fresh, each.predict_proba(fresh))
+        for each in (budgeted.recommended, budgeted.constant_policies["unpersonalised: fee 100%"])
+    )
+    assert rows["diff"].iloc[-1] == pytest.approx(ours.fee - theirs.fee, abs=0.01)
+    assert theirs.fee < ours.fee - others["diff"].iloc[-1] < 0.11
+
+
+def test_a_ranking_is_described_by_the_features_that_it_favours(table, logs):
+    report, chances = evaluate({"own": By("buzz")}, logs), By("buzz").predict_proba(table)
+    means = table.buzz[chances.any(1)].mean(), table.buzz[table.slot > 0].mean()
+    expected = "ignores the user. Compared with the logging policy's, its picks have a higher buzz"
+    assert "{} ({:.2f} against {:.2f})".format(expected, *means) in " ".join(str(report).split())
+
+
+def test_an_unpersonalised_ranking_is_chosen_and_served_where_it_is_plainly_better(table, tmp_path):
+    clicks = np.random.default_rng(0).random(len(table)) < 0.1 + 0.7 * (table.buzz > 0.5)
+    logs = Logs.from_frame(table.assign(click=1 * clicks), **BOTH | {"maximize": "click"})
+    policy = learn(logs, 2, model=DummyRegressor(), seed=0).select(maximize="click")
+    assert policy.name.startswith("unpersonalised: click")
+    chances = policy.predict_proba(table)
+    assert clicks[chances[:, 0] == 1].mean() > 0.6
+    np.testing.assert_array_equal(policy.predict_proba(table.assign(age=20, device="phone")), chances)
+    policy.save(tmp_path / "policy.npz")
+    np.testing.assert_array_equal(
+        load_policy(tmp_path / "policy.npz").predict_proba(table), chances
+    )
+    policy.to_onnx(tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    typed = table.astype({"request": str, "age": float, "length": float})
+    inputs = {each.name: typed[each.name].to_numpy() for each in session.get_inputs()}
+    np.testing.assert_allclose(session.run(None, inputs)[0], chances)
+    with pytest.raises(ValueError, match="was fitted on rows of these logs"):
+        evaluate([policy], logs)
+
+
 def test_a_policy_on_what_the_logger_never_showed_gets_no_credit(table):
     shown = table[table.slot > 0]
     never = shown.assign(film=shown.film + " 3D", buzz=9.0, slot=0, click=np.nan)
@@ -164,7 +215,7 @@ def test_what_needs_fixed_actions_is_refused(logs, problem):
         evaluate(problem.policies([0, 0, 0]), logs)
 
 
-def test_the_command_learns_from_one_file_and_reports_on_another(service, table, tmp_path):
+def test_the_command_learns_from_one_file_and_reports_on_another(table, tmp_path, capsys):
     table.to_csv(tmp_path / "log.csv", index=False)
     (later := SimulatedFilms(1)).release(50)
     later.trial(500).to_csv(tmp_path / "later.csv", index=False)
@@ -174,6 +225,7 @@ def test_the_command_learns_from_one_file_and_reports_on_another(service, table,
     )
     files = [tmp_path / "log.csv", "--test", tmp_path / "later.csv", "--out", tmp_path / "out"]
     assert main(["learn", *map(str, files), *flags.split(), "--seed", "0"]) == 0
+    assert "warning" not in capsys.readouterr().err
     policy, fresh = load_policy(tmp_path / "out" / "selected.npz"), later.requests(2000)
     assert later.value(fresh, policy.predict_proba(fresh)).fee <= 0.15
 

@@ -12,7 +12,7 @@ import numpy as np
 from pymoo_offpolicy.evaluation.candidates import Candidate
 from pymoo_offpolicy.evaluation.context_free import ContextUse, Rivals, situations_of
 from pymoo_offpolicy.evaluation.design import Design
-from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals, item_totals
+from pymoo_offpolicy.evaluation.diagnostics import PolicyTotals, with_items
 from pymoo_offpolicy.evaluation.earlier_loggers import EarlierLoggers
 from pymoo_offpolicy.evaluation.estimands import Comparisons, Estimand, Summaries
 from pymoo_offpolicy.evaluation.estimator import PolicyEstimator
@@ -160,8 +160,7 @@ class BlockScorer:
                     for each in self.subgroups:
                         result.totals[name, each] = PolicyTotals.of(policy.within(each), 0.0)
             if block.n_slots:
-                items = item_totals(table, block, whole)
-                result.totals[name] = result.totals[name]._replace(actions=items)
+                result.totals[name] = with_items(result.totals[name], table, block, whole)
             elif table is not None and fingerprint(block) == self.explain_on:
                 result.explanations[name] = explain(candidate.policy, table, block, thresholds)
 

@@ -115,7 +115,7 @@ class OutcomeModel:
             outcomes.append(replace(data, unseen_shares=unseen_shares(data, events)))
         return outcomes
 
-    def of_candidates(self, block: Logs) -> dict[Objective, np.ndarray]:
+    def _of_candidates(self, block: Logs) -> dict[Objective, np.ndarray]:
         """Forecast each of a block's compact candidates in each slot (R×slots)."""
         assert block.candidates is not None
         own = block.candidates.compact()
@@ -135,7 +135,7 @@ class OutcomeModel:
         """
         assert block.candidates is not None
         layout, forecasts, tables = Layout.of(block), {}, {}
-        by_slot = block.candidates.compact().cached(self, lambda: self.of_candidates(block))
+        by_slot = block.candidates.compact().cached(self, lambda: self._of_candidates(block))
         for objective, values in by_slot.items():
             table = table_of(values, block)[:, 0]
             level = layout.summed(table) / layout.sizes

@@ -94,7 +94,7 @@ class EvaluationPasses:
         self.nuisances = self._fit_nuisances(source, subsample)
         if logs.n_slots:
             self.constants = unpersonalised_rankings(
-                logs, self.measures, source, subsample, config.items, policies
+                logs, source, subsample, config.items, policies
             )
             self.actions, self.tried = [each.name for each in self.constants], len(self.constants)
             split = None  # These rankings were fitted on the training rows.

@@ -35,7 +35,9 @@ def ranking_table(policy: Any, logs: Logs, name: str, *, reassigned: bool = Fals
     if isinstance(policy, RankingPolicy):
         if reassigned or policy.encoding != logs.encoding:
             own = own.under(policy.encoding)
-        return table_of(slot_chances(own.requests, _scores(policy, own), logs.n_actions), logs)
+        return table_of(
+            slot_chances(own.requests, ranking_scores(policy, own), logs.n_actions), logs
+        )
     frame = own.as_given(logs._schema.declared.library)
     given = in_row_order(name, policy.predict_proba(frame), pd.RangeIndex(len(own.rows)))
     return table_of(_checked(name, given, own, logs.n_actions), logs)
@@ -48,7 +50,7 @@ def table_of(by_slot: np.ndarray, logs: Logs) -> np.ndarray:
     return by_slot[own.entries, logs.actions.repeat(own.sizes), None]
 
 
-def _scores(policy: RankingPolicy, own: Candidates) -> np.ndarray:
+def ranking_scores(policy: RankingPolicy, own: Candidates) -> np.ndarray:
     """Give `policy.scores`, from forecasts that all policies with the same model share."""
     requests, rule = own.requests, policy.rule
     if isinstance(rule, WeightedForecasts):

@@ -24,7 +24,7 @@ class EvaluationResult:
         baseline: the name of what `table` compares with.
         rows, groups: the size of the log; `groups` is None where the rows are independent.
         slots: None for fixed actions. For requests, a row is one shown slot. Rankings that ignore
-            the user then stand for the constant actions, and are not among the `options`. The
+            the user then stand for the constant actions, and are `options` only for `learn`. The
             rival in `context` is the candidate itself, given the data of other users.
         weighted: whether the rows differ in their sampling weights.
         rows_used: policies × loggers, the rows that judge each. The current one is last.
@@ -55,6 +55,9 @@ class EvaluationResult:
         pooled: by objective, that test's mean `diff`, a gain that is `plausible`, and the `rows`
             that would show it.
         shares: policies × actions, how often each is taken.
+        favoured: for requests, each `feature`'s `mean` in what a `policy` shows, that in what
+            `logging` shows, and the `shift` between them in standard deviations. A feature is a
+            `column`'s number, or the `indicator` of one of its categories.
         diagnostics: for each candidate, `ess`, `mean_weight`, `largest_weight`, the `unsupported`
             share of its decisions, whether its estimates are `matched_by_mixture` of constants, and
             the share of its decisions that is `personalised`, or changed by the context.
@@ -99,6 +102,7 @@ class EvaluationResult:
     context_rows: int
     pooled: pd.DataFrame
     shares: pd.DataFrame
+    favoured: pd.DataFrame
     diagnostics: pd.DataFrame
     explanations: dict[str, Explanation]
     weights_unlimited: bool

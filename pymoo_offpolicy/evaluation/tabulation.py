@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_offpolicy.evaluation.candidates import LOGGING
+from pymoo_offpolicy.evaluation.diagnostics import favoured_features
 from pymoo_offpolicy.evaluation.drift import Shift
 from pymoo_offpolicy.evaluation.estimands import (
     Estimand,
@@ -142,7 +143,8 @@ class Tabulation:
         constant_table = self.table(constants, objectives, passes.from_baseline)
         labels = pd.Series([action for action in actions for _ in objectives], dtype=object)
         constant_table.insert(1, "action", labels)
-        options, rows_used = self.names + ([] if logs.n_slots else constants), self._rows_used()
+        options = self.names + [each.name for each in passes.constants if each.policy is not None]
+        rows_used = self._rows_used()
         rows = int(rows_used.max().sum())
         test = heterogeneity_test(passes, rows)
         totals = [passes.totals[name] for name in self.names]
@@ -180,6 +182,7 @@ class Tabulation:
             context_rows=rows + test.training_rows,
             pooled=test.table,
             shares=_by_policy(shares, choices),
+            favoured=favoured_features(logs, passes.totals, self.names + constants),
             diagnostics=self._diagnostics(),
             explanations=passes.explanations,
             weights_unlimited=any(each.weak > 0.01 * each.judged for each in totals),

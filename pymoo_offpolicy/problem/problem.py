@@ -35,11 +35,10 @@ from pymoo_offpolicy.problem.truth import TrueValues
 from pymoo_offpolicy.problem.valuation import Valuation
 from pymoo_offpolicy.sample import Sample
 from pymoo_offpolicy.serving.policy import Policy
-from pymoo_offpolicy.serving.ranking import RankingPolicy
+from pymoo_offpolicy.serving.ranking import RankingPolicy, listed_items
 from pymoo_offpolicy.serving.summary import Summary
 from pymoo_offpolicy.simulation import OutcomeTable
 from pymoo_offpolicy.simulation.bandit import VIOLATION
-from pymoo_offpolicy.tables.column import Column
 from pymoo_offpolicy.tables.frames import record
 from pymoo_offpolicy.tables.requests import RequestEncoding
 
@@ -211,7 +210,7 @@ class OffPolicyProblem(Problem):
         labels, allowed = logs.action_names, None if sample.allowed.all() else sample.allowed
         if isinstance(logs.encoding, RequestEncoding):
             kind = partial(RankingPolicy, n_slots=logs.n_actions)
-            labels, allowed = _items(logs.encoding.item, sample.items)
+            labels, allowed = listed_items(logs.encoding, sample.items)
         return [
             kind(
                 f"policy-{k}",
@@ -305,17 +304,6 @@ def _ranking(policy_class: object, estimator: Estimator, utilities: object) -> F
             "the problem's model, or one that weighs the shown candidates, such as 'ips'"
         )
     return ForecastRanking()
-
-
-def _items(column: Column, allowed: list | None) -> tuple[list, np.ndarray | None]:
-    """List the known items and any others that are `allowed`, and mark the allowed ones."""
-    labels = list(column.categories or ())
-    if allowed is None:
-        return labels, None
-    found = [column.labels.find(label) for label in allowed]
-    new = [label for label, code in zip(allowed, found, strict=True) if code is None]
-    known = np.isin(np.arange(len(labels)), [code for code in found if code is not None])
-    return labels + new, np.r_[known, np.ones(len(new), bool)]
 
 
 def _check_benchmark(benchmark: Problem | OutcomeTable, logs: Logs) -> None:

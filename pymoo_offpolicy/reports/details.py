@@ -1,13 +1,15 @@
 """The sections behind a report's answers: full tables, what each policy does, and diagnostics."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pymoo_offpolicy.evaluation.candidates import LOGGING
 from pymoo_offpolicy.evaluation.result import EvaluationResult
-from pymoo_offpolicy.reports.numbers import decimals_for, figure, percent
+from pymoo_offpolicy.reports.numbers import decimals_for, figure, percent, rounded
 from pymoo_offpolicy.reports.phrases import (
     action_shares,
     change_cell,
@@ -28,6 +30,9 @@ LEAST_KAPPA = 0.5
 
 NEGLIGIBLE = 0.005
 """A smaller share of a policy's decisions goes unmentioned."""
+
+MOST_FAVOURED, LEAST_SHIFT = 3, 0.1
+"""A ranking is described by so many features, of those that it shifts by this many deviations."""
 
 
 def estimates(report: Decision) -> Section:
@@ -82,12 +87,12 @@ def gains_from_context(report: EvaluationResult) -> Section:
 
 def behaviour(report: Decision, name: Any) -> Statement:
     """Describe a policy by its shares of the actions, and by its rule or a faithful sketch."""
-    if name not in report.shares.index and report.slots:
-        return Statement(str(name), "It ranks by the items alone, and serves only for comparison.")
+    if report.slots:
+        return Statement(str(name), " ".join(_ranking_behaviour(report, name)))
     if name not in report.shares.index:
         return Statement(str(name), f"It always takes {report.constant_action(name)}.")
     shares, rule = report.shares.loc[name], report.explanations.get(name)
-    sentence = f"It {'shows' if report.slots else 'takes'} {action_shares(shares)}."
+    sentence = f"It takes {action_shares(shares)}."
     if rule is None:
         return Statement(str(name), sentence)
     if not rule.exact and report.diagnostics.personalised[name] < NEGLIGIBLE:
@@ -102,12 +107,40 @@ def behaviour(report: Decision, name: Any) -> Statement:
     return Statement(str(name), f"{sentence} {rule.caption}", rule)
 
 
+def _ranking_behaviour(report: Decision, name: Any) -> Iterator[str]:
+    """Say how far a ranking follows the user, and which features and items it favours."""
+    if name in report.policies and (share := report.diagnostics.personalised[name]) >= NEGLIGIBLE:
+        yield (
+            f"It ranks each request's candidates, and {percent(share)} of its picks depend on "
+            "the user."
+        )
+    elif name != LOGGING:
+        yield "It ranks each request's candidates, and ignores the user."
+        if name not in report.options.policy.array:
+            yield "It serves only for comparison."
+    own = report.favoured[report.favoured.policy == name]
+    sizes = own["shift"].where(own.indicator, own["shift"].abs()).astype(float)
+    own = own.loc[sizes[sizes >= LEAST_SHIFT].sort_values(ascending=False).index]
+    parts = []
+    for row in own.drop_duplicates("column")[:MOST_FAVOURED].itertuples():
+        more, means = "more of", [percent(row.mean), percent(row.logging)]
+        if not row.indicator:
+            decimals = len(rounded(row.mean - row.logging).partition(".")[2])
+            more = "a higher" if row.shift > 0 else "a lower"
+            means = [f"{each:z,.{decimals}f}" for each in (row.mean, row.logging)]
+        parts.append(f"{more} {row.feature} ({' against '.join(means)})")
+    if parts:
+        yield f"Compared with the logging policy's, its picks have {listed(parts)}."
+    if name in report.shares.index:
+        yield f"It shows the items {action_shares(report.shares.loc[name], MOST_FAVOURED)}."
+
+
 def behaviours(report: Decision) -> Section:
     """Describe every candidate and the logging policy."""
     statements = [behaviour(report, name) for name in report.shares.index]
     rules = [each.rule for each in statements if each.rule]
     notes = ["Each policy's shares of the actions, and whom it gives them to."]
-    notes = ["Each policy's shares of the items, over all slots."] if report.slots else notes
+    notes = ["What each policy shows, over all slots."] if report.slots else notes
     if not all(rule.exact for rule in rules):
         notes.append(
             "A sketch is the short rule that comes nearest to a policy. The intervals hold for the "

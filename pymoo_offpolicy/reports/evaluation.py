@@ -73,7 +73,11 @@ def report_on(policies: dict[str, Any], config: EvaluationConfig, utilities: Any
 
 def _report(policies: dict[str, Any], config: EvaluationConfig, utilities: Any) -> Report:
     if utilities is None:
-        return Report(**_fields(Tabulation(EvaluationPasses(policies, config)).result(), config))
+        passes = EvaluationPasses(policies, config)
+        fields = _fields(Tabulation(passes).result(), config)
+        rankings = {c.name: c.policy for c in passes.constants if isinstance(c.policy, Policy)}
+        fields["constant_policies"] |= rankings
+        return Report(**fields)
     from pymoo_offpolicy.reports.esr.report import ESRReport
     from pymoo_offpolicy.returns.result import measure_returns
 

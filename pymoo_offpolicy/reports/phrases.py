@@ -60,9 +60,9 @@ def _cell(value: float, lower: float, upper: float, decimals: int, *, signed: bo
     return Cell(middle, "exactly" if lower == upper else f"[{low}, {high}]")
 
 
-def action_shares(shares: pd.Series) -> str:
+def action_shares(shares: pd.Series, most: int = MOST_NAMED) -> str:
     """Write the largest shares of the actions, and how much is left for the others."""
-    shown = shares[shares >= min(0.005, shares.max())].nlargest(MOST_NAMED)
+    shown = shares[shares >= min(0.005, shares.max())].nlargest(most)
     parts = [f"{label} ({percent(share)})" for label, share in shown.items()]
     if (rest := 1 - shown.sum()) >= 0.005:
         parts.append(f"others ({percent(rest)})")

@@ -87,12 +87,21 @@ class Decision(EvaluationResult):
         """Give the one of these `names` that has the best pessimistic value on an `objective`.
 
         That is the bound in `standings`. A constant gives way to a candidate that does the same.
+        A candidate's model includes all that an unpersonalised ranking knows, so such a ranking
+        gives way unless its bound is better than the best candidate's estimate.
         """
         ranking = self.ranked_by.standings
         rows = ranking[ranking.objective == objective].set_index("policy").reindex(names)
         name = surest(rows, maximize=maximize)
         if name in self.policies:
             return name
+        if self.slots:
+            learned = rows[rows.index.isin(list(self.policies))]
+            ours = surest(learned, maximize=maximize) if len(learned) else name
+            beaten = rows.lower[name] > rows.estimate[ours]
+            return (
+                name if (beaten if maximize else rows.upper[name] < rows.estimate[ours]) else ours
+            )
         same = self.shares[self.constant_action(name)] > CONSTANT_SHARE
         return next((n for n in self.policies if n in names and same.loc[n]), name)
 
@@ -119,12 +128,14 @@ class Decision(EvaluationResult):
 
         That is the user's baseline if there is one. Otherwise it is the logging policy, unless that
         breaks the limits and so is no option: then the alternatives are the context-free references
-        in `comparisons`. An alternative that does just what the policy does is left out.
+        in `comparisons`. For requests the logging policy follows those, since the log knows it far
+        better than any ranking. An alternative that does just what the policy does is left out.
         """
         if self.baseline not in (LOGGING, name):
             tables = {policy_name(self.baseline): self.figures}
         elif self.broken_by_logger and len(self.comparisons):
             tables = dict(list(self.comparisons.groupby("reference", sort=False)))
+            tables |= {policy_name(LOGGING): self.options} if self.slots else {}
         else:
             tables = {policy_name(LOGGING): self.options}
         names = [each.name for each in self.objectives]

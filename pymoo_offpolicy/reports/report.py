@@ -37,6 +37,7 @@ class Report(Decision):
 
     Attributes:
         constant_policies: a `Policy` for each row of `constants`, by its name in `constant_table`.
+            For requests these are the unpersonalised rankings, which only `learn` can give.
         absurd: the outliers, which look like codes or errors: `objective`, `row`, `place`, `value`.
     """
 

@@ -174,7 +174,8 @@ def _confidence(report: Decision, name: Any) -> str:
         f"Brackets give intervals. {hold} with {100 * report.confidence:g}% confidence, on "
         f"{report.rows:,} logged decisions that the policies did not learn from."
     )
-    if name in report.constant_table.policy.array and report.constant_rows > report.rows:
+    constant = name in report.constant_table.policy.array and not report.slots
+    if constant and report.constant_rows > report.rows:
         sentence += f" Always taking one action is judged on all {report.constant_rows:,}."
     if report.weighted:
         sentence += " Rows count by their sampling weights, so all means are the population's."

@@ -6,12 +6,20 @@ import numpy as np
 from scipy.optimize import linprog
 
 from pymoo_offpolicy._util.limits import Limit
+from pymoo_offpolicy.evaluation.first_pass import SUBSAMPLE_ROWS, Subsample
+from pymoo_offpolicy.evaluation.layout import Layout
+from pymoo_offpolicy.evaluation.rankings import ranking_table
+from pymoo_offpolicy.evaluation.unpersonalised import ItemRankings
 from pymoo_offpolicy.logs import Logs, Provenance
 from pymoo_offpolicy.logs.outliers import cleaned_rewards
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.rules import Constant, Linear, Rule
 from pymoo_offpolicy.stats.categories import shrunken_means
 from pymoo_offpolicy.stats.clusters import Clusters
+from pymoo_offpolicy.stats.simplex import weight_lattice
+
+PROBED_ROWS, N_RANKINGS = 2000, 45
+"""For requests: on about so many decisions, at most so many weighted sums are compared."""
 
 
 def reference_policies(
@@ -25,18 +33,13 @@ def reference_policies(
     by a phrase that describes it.
     """
     actions = np.flatnonzero(allowed)
-    means = _action_means(train)[actions]
-    columns = [train.names.index(limit.objective) for limit in limits]
-    sides, values = np.transpose([limit[1:] for limit in limits])
-    excess = sides * (means[:, columns] - values)
-    excess /= np.where(np.ptp(excess, axis=0), np.ptp(excess, axis=0), 1)
+    excess, gains = _excess_and_gains(train, limits, _action_means(train)[actions])
     preferences = np.full(train.n_actions, -np.ptp(excess) - 1)
     preferences[actions] = excess.min() - excess.max(1)
     cheapest = int(preferences.argmax())
     rules: dict[str, Rule] = {f"always {train.action_names[cheapest]}": Constant(preferences)}
 
-    goal = min(range(len(train.names)), key=lambda j: j in columns)
-    gains, everyone = train.signs[goal] * means[:, goal], np.ones((1, len(actions)))
+    everyone = np.ones((1, len(actions)))
     program = linprog(-gains / (np.ptp(gains) or 1), excess.T, np.zeros(len(limits)), everyone, [1])
     shares = np.zeros(train.n_actions)
     if program.success:
@@ -54,6 +57,39 @@ def reference_policies(
         name: Policy(name, train.action_names, rule, train.encoding, Provenance(), allowed=allowed)
         for name, rule in rules.items()
     }
+
+
+def reference_rankings(
+    train: Logs, limits: Sequence[Limit], items: list | None
+) -> dict[str, Policy]:
+    """Do the same for requests, among the unpersonalised rankings of the allowed `items`."""
+    sample = Subsample.of(train, SUBSAMPLE_ROWS / len(train))
+    family = ItemRankings(train, sample, np.full(len(sample.actions), True), items)
+    probe, lattice = train.sample(PROBED_ROWS), weight_lattice(len(train.names), N_RANKINGS)
+    assert probe.candidates is not None
+    own, layout = probe.candidates.compact(), Layout.of(probe)
+    values = family.values(own.requests.inputs()).T[own.entries]
+    tables = (ranking_table(family.policy("", weights), probe, "") for weights in lattice)
+    clusters = Clusters(len(probe), probe.groups, probe.weights)
+    means = np.array([clusters.means(layout.summed(table * values)) for table in tables])
+    excess, gains = _excess_and_gains(train, limits, means)
+    cheapest, inside = excess.max(1).argmin(), excess.max(1) <= 0
+    chosen = {"the cheapest unpersonalised ranking": cheapest}
+    if inside.any() and gains[best := np.where(inside, gains, -np.inf).argmax()] > gains[cheapest]:
+        chosen["the best unpersonalised ranking within the limits"] = best
+    return {name: family.policy(name, lattice[k]) for name, k in chosen.items()}
+
+
+def _excess_and_gains(
+    train: Logs, limits: Sequence[Limit], means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """From K×m `means`, give each one's scaled excess over each limit, and its gain on the goal."""
+    columns = [train.names.index(limit.objective) for limit in limits]
+    sides, values = np.transpose([limit[1:] for limit in limits])
+    excess = sides * (means[:, columns] - values)
+    excess /= np.where(np.ptp(excess, axis=0), np.ptp(excess, axis=0), 1)
+    goal = min(range(len(train.names)), key=lambda j: j in columns)
+    return excess, train.signs[goal] * means[:, goal]
 
 
 def _action_means(logs: Logs) -> np.ndarray:

@@ -120,6 +120,17 @@ class RankingPolicy(Policy):
         return np.where(excluded, -np.inf, scores)
 
 
+def listed_items(encoding: RequestEncoding, allowed: list | None) -> tuple[list, np.ndarray | None]:
+    """List the known items and any others that are `allowed`, and mark the allowed ones."""
+    labels = list(encoding.item.categories or ())
+    if allowed is None:
+        return labels, None
+    found = [encoding.item.labels.find(label) for label in allowed]
+    new = [label for label, code in zip(allowed, found, strict=True) if code is None]
+    known = np.isin(np.arange(len(labels)), [code for code in found if code is not None])
+    return labels + new, np.r_[known, np.ones(len(new), bool)]
+
+
 def slot_chances(requests: Requests, scores: np.ndarray, n_slots: int) -> np.ndarray:
     """Give the R×slots chances of a ranking by R scores, in which a score of −∞ is never shown.
 
