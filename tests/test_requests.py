@@ -143,25 +143,16 @@ def test_personalising_is_worth_it_only_if_the_user_matters(table, personal):
     assert evaluate([By(formula)], logs).context_helped == personal
 
 
-@pytest.fixture(scope="module")
-def budgeted(logs):
-    return learn(logs, 2, at_most={"fee": 0.1}, model=Ridge(), seed=0)
-
-
-def test_a_logger_that_breaks_the_limit_is_not_the_first_comparison(service, budgeted):
-    name, fresh = budgeted.recommended_name, service.requests(10_000)
-    (cheapest, rows), (best, others), (logger, _) = budgeted.contrasts(name).items()
-    assert cheapest == "the cheapest unpersonalised ranking"
-    assert (best, logger) == (
-        "the best unpersonalised ranking within the limits",
-        "the logging policy",
+def test_a_logger_that_breaks_the_limit_is_not_the_first_comparison(service, logs):
+    report = learn(logs, 2, at_most={"fee": 0.1}, model=Ridge(), seed=0)
+    (best, rows), (logger, _) = report.contrasts(report.recommended_name).items()
+    assert best == "the best unpersonalised ranking within the limits"
+    assert logger == "the logging policy"
+    fresh, cheapest = service.requests(10_000), report.constant_policies["unpersonalised: fee 100%"]
+    ours, least = (
+        service.value(fresh, p.predict_proba(fresh)) for p in (report.recommended, cheapest)
     )
-    ours, theirs = (
-        service.value(fresh, each.predict_proba(fresh))
-        for each in (budgeted.recommended, budgeted.constant_policies["unpersonalised: fee 100%"])
-    )
-    assert rows["diff"].iloc[-1] == pytest.approx(ours.fee - theirs.fee, abs=0.01)
-    assert theirs.fee < ours.fee - others["diff"].iloc[-1] < 0.11
+    assert least.fee + 0.01 < ours.fee - rows["diff"].iloc[-1] < 0.11
 
 
 def test_a_ranking_is_described_by_the_features_that_it_favours(table, logs):
@@ -178,7 +169,9 @@ def test_an_unpersonalised_ranking_is_chosen_and_served_where_it_is_plainly_bett
     assert policy.name.startswith("unpersonalised: click")
     chances = policy.predict_proba(table)
     assert clicks[chances[:, 0] == 1].mean() > 0.6
-    np.testing.assert_array_equal(policy.predict_proba(table.assign(age=20, device="phone")), chances)
+    np.testing.assert_array_equal(
+        policy.predict_proba(table.assign(age=20, device="phone")), chances
+    )
     policy.save(tmp_path / "policy.npz")
     np.testing.assert_array_equal(
         load_policy(tmp_path / "policy.npz").predict_proba(table), chances
@@ -228,6 +221,15 @@ def test_the_command_learns_from_one_file_and_reports_on_another(table, tmp_path
     assert "warning" not in capsys.readouterr().err
     policy, fresh = load_policy(tmp_path / "out" / "selected.npz"), later.requests(2000)
     assert later.value(fresh, policy.predict_proba(fresh)).fee <= 0.15
+
+
+def test_the_command_needs_a_context_only_without_requests(table, tmp_path, capsys):
+    table.to_csv(log := tmp_path / "log.csv", index=False)
+    flags = "--action film --propensity propensity --maximize click --model ridge --quiet"
+    command = ["learn", str(log), "--out", str(tmp_path / "out"), *flags.split()]
+    assert main(command) == 2
+    assert "--context is required" in capsys.readouterr().err
+    assert main([*command, "--request", "request", "--slot", "slot"]) == 0
 
 
 def test_the_open_bandit_sample_supports_no_change(public_data, monkeypatch, capsys):

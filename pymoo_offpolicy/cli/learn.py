@@ -64,7 +64,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _add_table(read: AddFlag) -> None:
-    read("--context", required=True, help="what was known before each decision", **values.COLUMNS)
+    about = "what was known before each decision; optional with --request"
+    read("--context", help=about, **values.COLUMNS | {"default": None})
     read("--action", required=True, metavar="COLUMN", help="the action that was taken")
     read(
         "--propensity",
@@ -167,6 +168,8 @@ def _add_search(learn: AddFlag) -> None:
 
 def run(arguments: Namespace) -> None:
     """Read the logs with the `reading` flags, learn with the others, and write the results."""
+    if arguments.context is None and arguments.request is None:
+        raise ValueError("--context is required, unless there is a --request")
     results.check(out := arguments.out, overwrite=arguments.overwrite)
     large.limit_address_reservation()
 

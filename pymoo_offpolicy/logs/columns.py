@@ -45,6 +45,9 @@ class Roles:
     features: Any = ()
 
     def __post_init__(self) -> None:
+        for name in "features", *["context"] * (self.request is not None):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, ())
         for name in "context", "action", "propensity":
             if getattr(self, name) is None:
                 raise KeywordError(f"{name} is required, and is never assumed")

@@ -181,7 +181,8 @@ class Logs(BaseLogs):
 
         Args:
             frame: a table of pandas, polars or Arrow, with one row for each decision.
-            context: the columns that were known before the decision. Required; may be empty.
+            context: the columns that were known before the decision. Required, unless there is a
+                `request`; may be empty.
             action: the column of the actions taken. Required.
             propensity: a column, a number, a dict from action to a number or to a column, or
                 "estimate". An action that the dict leaves out gets the rest. Required.

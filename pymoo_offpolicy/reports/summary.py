@@ -147,9 +147,14 @@ def _limits(report: Decision, name: Any) -> str:
                 f"By its estimates, {unproven} also meets the limits and is better on "
                 f"{report.goal.name}, but the log is too short to show that it keeps to them."
             )
-    if broken := dict.fromkeys(each.objective for each in report.broken_by_logger):
+    if report.broken_by_logger:
         today = limited[limited.policy == LOGGING].set_index("objective").estimate
-        values = (f"{objective} {figure(today[objective])}" for objective in broken)
+        # A value that only just breaks its limit gets the digits that show it.
+        gaps = {e.objective: rounded(today[e.objective] - e.value) for e in report.broken_by_logger}
+        values = (
+            f"{each} {figure(today[each], len(gap.partition('.')[2]) - 1)}"
+            for each, gap in gaps.items()
+        )
         sentences.append(f"The logging policy has {listed(values)}, so it is not an option.")
     return " ".join(sentences)
 

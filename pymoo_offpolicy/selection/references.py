@@ -62,7 +62,7 @@ def reference_policies(
 def reference_rankings(
     train: Logs, limits: Sequence[Limit], items: list | None
 ) -> dict[str, Policy]:
-    """Do the same for requests, among the unpersonalised rankings of the allowed `items`."""
+    """For requests, give the best unpersonalised ranking of the `items` within the `limits`."""
     sample = Subsample.of(train, SUBSAMPLE_ROWS / len(train))
     family = ItemRankings(train, sample, np.full(len(sample.actions), True), items)
     probe, lattice = train.sample(PROBED_ROWS), weight_lattice(len(train.names), N_RANKINGS)
@@ -73,11 +73,11 @@ def reference_rankings(
     clusters = Clusters(len(probe), probe.groups, probe.weights)
     means = np.array([clusters.means(layout.summed(table * values)) for table in tables])
     excess, gains = _excess_and_gains(train, limits, means)
-    cheapest, inside = excess.max(1).argmin(), excess.max(1) <= 0
-    chosen = {"the cheapest unpersonalised ranking": cheapest}
-    if inside.any() and gains[best := np.where(inside, gains, -np.inf).argmax()] > gains[cheapest]:
-        chosen["the best unpersonalised ranking within the limits"] = best
-    return {name: family.policy(name, lattice[k]) for name, k in chosen.items()}
+    best = np.lexsort([-gains, excess.max(1).clip(0)])[0]
+    name = "the best unpersonalised ranking within the limits"
+    if excess[best].max() > 0:
+        name = "the unpersonalised ranking that is nearest to the limits"
+    return {name: family.policy(name, lattice[best])}
 
 
 def _excess_and_gains(

@@ -69,6 +69,10 @@ def test_yes_and_no_serve_for_one_slot_even_among_empty_cells(table, yes, no):
     assert decisions(logs_of(table.assign(slot=table.slot.map({0: no, 1: yes})))) == expected
 
 
+def test_requests_need_neither_contexts_nor_features(table):
+    assert decisions(logs_of(table, context=None, features=None)) == decisions(logs_of(table))
+
+
 def test_a_request_may_log_only_some_slots_or_none(table):
     logged = np.random.default_rng(0).random(len(table)) < 0.5
     logs = logs_of(table.assign(slot=table.slot * logged))
