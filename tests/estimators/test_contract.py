@@ -68,9 +68,14 @@ def cross_fitted(sample):
 
 def ridge_forecasts():
     """m×A×N: posterior means on the whole design matrix, after six of MacKay's updates."""
-    features = np.c_[np.ones(N), SCORES / np.sqrt(2)]
-    designs = np.stack([np.kron(np.r_[np.eye(A)[a], 1], features) for a in range(A)])
-    design, targets = designs[ACTIONS, np.arange(N)], (REWARDS - REWARDS.mean(0)) / REWARDS.std(0)
+
+    def designs(scores):
+        features = np.c_[np.ones(N), scores / np.sqrt(2)]
+        return np.stack([np.kron(np.r_[np.eye(A)[a], 1], features) for a in range(A)])
+
+    # The fit keeps the standardised contexts in single precision.
+    design = designs(SCORES.astype(np.float32).astype(float))[ACTIONS, np.arange(N)]
+    targets = (REWARDS - REWARDS.mean(0)) / REWARDS.std(0)
     # Each action has an intercept and two slopes of its own, and the last three terms are shared.
     kinds, groups = np.eye(4)[[0, 1, 1] * A + [2, 3, 3]], np.eye(6)[[0, 1, 2] * A + [3, 4, 5]]
     first = np.array([0.002, 0.0005, 100, 0.01])
@@ -84,7 +89,7 @@ def ridge_forecasts():
         of_kinds = (weights**2 @ kinds + first) / (determined @ kinds + 1)
         sizes = (weights**2 / (of_kinds @ kinds.T)).sum(0)
         of_groups = (sizes @ groups + 4) / (determined.sum(0) @ groups + 4)
-    return (REWARDS.mean(0) + REWARDS.std(0) * (designs @ weights.T)).transpose(2, 0, 1)
+    return (REWARDS.mean(0) + REWARDS.std(0) * (designs(SCORES) @ weights.T)).transpose(2, 0, 1)
 
 
 def by_hand(name, sample):
