@@ -108,7 +108,7 @@ class Rivals:
         """Give each rival's expectation (R) of the entries of a `table`, averaged over the rows."""
         if self.tables.shape[1] == 1:
             table = use.means(table)[None]
-        return use.means((self.tables * table).sum(axis=2).T)
+        return np.array([use.means(each * table).sum() for each in self.tables])
 
 
 @dataclass(frozen=True, eq=False)

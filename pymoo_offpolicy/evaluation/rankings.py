@@ -6,6 +6,7 @@ chance in each slot. Those chances form its table, in the `Layout` of the log.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from pymoo_offpolicy._util.cores import THREADED_ROWS
 from pymoo_offpolicy.evaluation.probabilities import in_row_order
 from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.logs.candidates import Candidates
+from pymoo_offpolicy.logs.costs import cost_columns
 from pymoo_offpolicy.serving.arrays import in_chunks
 from pymoo_offpolicy.serving.policy import Policy
 from pymoo_offpolicy.serving.ranking import RankingPolicy, slot_chances
 from pymoo_offpolicy.serving.rules import WeightedForecasts
+from pymoo_offpolicy.tables.frames import in_library
+from pymoo_offpolicy.tables.labels import folded
 
 
 def ranking_table(policy: Any, logs: Logs, name: str, *, reassigned: bool = False) -> np.ndarray:
@@ -30,15 +34,14 @@ def ranking_table(policy: Any, logs: Logs, name: str, *, reassigned: bool = Fals
             f"{name} {has}, but the requests in these logs have {logs.n_actions} slots"
         )
     own = logs.candidates.compact()
-    if reassigned:
-        own = own.cached(_reassigned, lambda: _reassigned(own, logs))
     if isinstance(policy, RankingPolicy):
-        if reassigned or policy.encoding != logs.encoding:
-            own = own.under(policy.encoding)
-        return table_of(
-            slot_chances(own.requests, ranking_scores(policy, own), logs.n_actions), logs
-        )
-    frame = own.as_given(logs._schema.declared.library)
+        own = own if policy.encoding == logs.encoding else own.under(policy.encoding)
+        if reassigned:
+            own = own.cached(_reassigned, partial(_reassigned, own, logs, policy))
+        scores = ranking_scores(policy, own)
+        return table_of(slot_chances(own.requests, scores, logs.n_actions), logs)
+    frame = _reassigned_frame(own, logs) if reassigned else own.as_given()
+    frame = in_library(frame, logs._schema.declared.library)
     given = in_row_order(name, policy.predict_proba(frame), pd.RangeIndex(len(own.rows)))
     return table_of(_checked(name, given, own, logs.n_actions), logs)
 
@@ -71,25 +74,42 @@ def ranking_scores(policy: RankingPolicy, own: Candidates) -> np.ndarray:
     return np.where(own.showable(allowed), scores, -np.inf)
 
 
-def _reassigned(own: Candidates, logs: Logs) -> Candidates:
-    """Give each request the context of another, and each candidate the features of another row.
+def _donors(own: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the request whose context each request gets, and the row whose features each row gets.
 
     That row has the same item. So whatever describes the item stays as it is, and whatever
-    describes the user no longer does. Costs stay too.
+    describes the user no longer does.
     """
-    frame, rng = own.as_given(), np.random.default_rng(0)
-    requests, items = own.requests, pd.factorize(frame.iloc[:, -1])[0]
-    users = rng.permutation(requests.offsets[:-1]).repeat(requests.sizes)
-    alike = np.empty(len(items), int)
+    rng, items = np.random.default_rng(0), pd.factorize(own.items)[0]
+    users, alike = rng.permutation(len(own.requests)), np.empty(len(items), int)
     alike[items.argsort(kind="stable")] = (items + rng.random(len(items))).argsort()
-    priced = np.any([cost.slopes[0] for cost in logs.cost_terms.values()], axis=0) * np.ones(
-        logs.encoding.width
-    )
-    for j, (_, features) in enumerate(logs.encoding.layout[:-1], start=1):
-        if not priced[features].any():
-            donors = users if features.start < logs.encoding.context.width else alike
+    return users, alike
+
+
+def _reassigned(own: Candidates, logs: Logs, policy: RankingPolicy) -> Candidates:
+    """Give the candidates, which are encoded for the `policy`, all but the costs of `_donors`."""
+    priced, encodings = _priced(logs), (policy.encoding.context, policy.encoding.features)
+    tables, changed = (own.requests.contexts, own.requests.features), []
+    for table, donors, encoding in zip(tables, _donors(own), encodings, strict=True):
+        changed.append(table.take(donors, axis=0))
+        for features in (at for column, at in encoding.layout if folded(column.name) in priced):
+            changed[-1][:, features] = table[:, features]
+    return replace(own, requests=replace(own.requests, contexts=changed[0], features=changed[1]))
+
+
+def _reassigned_frame(own: Candidates, logs: Logs) -> pd.DataFrame:
+    """Do the same for a policy that reads the candidates as they were given."""
+    frame, (users, alike) = own.as_given(), own.cached(_donors, lambda: _donors(own))
+    users = own.requests.offsets[users].repeat(own.requests.sizes)
+    for j, name in enumerate(logs.encoding.columns[:-1], start=1):
+        if folded(name) not in _priced(logs):
+            donors = users if name in logs.encoding.context.columns else alike
             frame.isetitem(j, frame.iloc[:, j].array.take(donors))
-    return replace(own, table=frame, rows=np.arange(len(frame)))
+    return frame
+
+
+def _priced(logs: Logs) -> set[str]:
+    return set(map(folded, cost_columns(logs._schema.declared.actions.costs)))
 
 
 def _checked(name: str, given: Any, own: Candidates, n_slots: int) -> np.ndarray:

@@ -5,6 +5,7 @@ run on torch tensors in fitting, on NumPy arrays in serving, and on symbolic arr
 So they write into no array, branch on no value, and ask only their own arrays for a shape.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from types import SimpleNamespace
@@ -25,6 +26,12 @@ _NUMPY = SimpleNamespace(**vars(np) | _METHODS | {"sum": np.add.reduce, "max": n
 def namespace(array: Array) -> Any:
     """Give the array API namespace of the array's library."""
     return _NUMPY if isinstance(array, np.ndarray) else array_namespace(array)
+
+
+def combined(weights: Array, columns: Array) -> Array:
+    """Give …×rows from …×C weights and C×rows columns. One product is faster than a batch."""
+    xp, (*shape, C) = namespace(weights), weights.shape
+    return xp.reshape(xp.reshape(weights, (math.prod(shape), C)) @ columns, (*shape, -1))
 
 
 def converted(part: Any, convert: Callable[[Array], Array]) -> Any:

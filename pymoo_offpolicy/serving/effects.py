@@ -7,7 +7,7 @@ two: the chance of a sale, and its size. A factor's mean is a linear or a logist
 from dataclasses import dataclass
 from functools import cached_property
 
-from pymoo_offpolicy.serving.arrays import Array, namespace
+from pymoo_offpolicy.serving.arrays import Array, combined, namespace
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Baseline:
 
     def links(self, scores: Array) -> Array:
         """Give the P×m×rows linear predictors of rows×d standardised contexts."""
-        return self.weights @ self.hinges(scores.T)
+        return combined(self.weights, self.hinges(scores.T))
 
     def means(self, links: Array) -> Array:
         """Apply the inverse link functions (P×m×rows)."""
@@ -87,7 +87,8 @@ class Effects:
         xp, (P, m, _) = namespace(scores), baseline.weights.shape
         links = baseline.links(scores)
         means = baseline.means(links)[:, :, None, :]
-        sums = self.weights @ self.hinges(xp.concat([scores.T, xp.reshape(links, (P * m, -1))]))
+        values = xp.concat([scores.T, xp.reshape(links, (P * m, -1))])
+        sums = combined(self.weights, self.hinges(values))
         effects = means * (1.0 - means) * sums[0, ...] + sums[1, ...]
         own = baseline.gains(means + effects) + self.frequencies @ forecasts
         theirs = baseline.gains(means) + forecasts
