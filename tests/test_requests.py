@@ -3,6 +3,7 @@
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -23,6 +24,7 @@ from pymoo_offpolicy import (
     load_policy,
 )
 from pymoo_offpolicy.cli import main
+from pymoo_offpolicy.evaluation.rankings import ranking_table
 
 COLUMNS = {
     "request": "request",
@@ -72,6 +74,14 @@ def test_the_search_values_the_ranking_that_is_served(service, table, problem):
     X = np.random.default_rng(0).uniform(0, 3, (3, problem.n_var))
     for policy, F in zip(problem.policies(X), problem.evaluate(X)[0], strict=True):
         assert F[2] == pytest.approx(service.value(table, policy.predict_proba(table)).fee, 1e-3)
+
+
+def test_a_learned_ranking_and_its_wrapper_get_the_same_reassigned_users(logs):
+    (policy,) = OffPolicyProblem(logs=logs).policies(np.ones(3))
+    wrapper = SimpleNamespace(predict_proba=policy.predict_proba)
+    ours, theirs = (ranking_table(each, logs, "it", reassigned=True) for each in (policy, wrapper))
+    assert np.array_equal(ours, theirs)
+    assert not np.array_equal(ours, ranking_table(policy, logs, "it"))
 
 
 def test_large_requests_are_shortlisted_without_changing_the_value(service):

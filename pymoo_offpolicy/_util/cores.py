@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -46,7 +46,7 @@ def borrowed_threads() -> Iterator[int]:
         yield 1
         return
     try:
-        blas = _blas(len(sys.modules))
+        blas = _libraries(len(sys.modules)).select(user_api="blas")
         _COUNTS.append(min((each["num_threads"] for each in blas.info()), default=1))
         with blas.limit(limits=1):
             yield _COUNTS[0]
@@ -56,9 +56,9 @@ def borrowed_threads() -> Iterator[int]:
 
 
 @lru_cache(1)
-def _blas(_modules: int) -> ThreadpoolController:
-    """Find the BLAS libraries. This takes milliseconds, so it is cached until the next import."""
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(_modules: int) -> ThreadpoolController:
+    """Find the thread pools. This takes milliseconds, so it is cached until the next import."""
+    return ThreadpoolController()
 
 
 def mapped(
@@ -66,11 +66,17 @@ def mapped(
 ) -> list[Result]:
     """Call `function` on each of the `items`, in as many threads as BLAS would have used.
 
-    No thread is started if the work is on few `rows`.
+    No thread is started if the work is on few `rows`. OpenMP gets no threads of its own, because
+    they busy-wait: on a loaded machine, scikit-learn's boosted trees take 30 times as long in them.
     """
     if rows < THREADED_ROWS or len(items) < 2:
         return list(map(function, items))
     context = copy_context()
-    with borrowed_threads() as threads, ThreadPoolExecutor(min(threads, THREADS)) as pool:
+    alone = partial(_libraries(len(sys.modules)).select(user_api="openmp").limit, limits=1)
+    with (
+        borrowed_threads() as threads,
+        alone(),
+        ThreadPoolExecutor(min(threads, THREADS), initializer=alone) as pool,
+    ):
         each = pool.map if threads > 1 else map
         return list(each(lambda item: context.copy().run(function, item), items))

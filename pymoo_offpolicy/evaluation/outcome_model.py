@@ -7,11 +7,12 @@ means. So no row's forecast depends on an outcome in its own cluster.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pymoo_offpolicy._util.cores import borrowed_threads
+from pymoo_offpolicy._util.cores import borrowed_threads, mapped
 from pymoo_offpolicy.evaluation.first_pass import Subsample
 from pymoo_offpolicy.evaluation.layout import Layout
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective
@@ -28,7 +29,7 @@ from pymoo_offpolicy.tables.requests import RequestEncoding
 
 TREE_VISITS, FEWEST_TREES = 10_000_000, 10
 """The budget for the log's rows times the number of boosted trees, and the least such number."""
-CHUNK = 2**14
+CHUNK = 2**13
 """Rows per prediction, chosen so that their features fit in the processor's cache."""
 SEASONS = 12
 """The number of periods into which a log with times is cut, each with a level of its own."""
@@ -157,14 +158,18 @@ class OutcomeModel:
         """Forecast rows that lie in these `folds`. `contexts` gives those of some rows."""
         forecasts = {each: Forecast.empty(len(folds), n_actions) for each in self.models}
         by_fold = list(zip(*self.models.values(), strict=True))
+
+        def fill(models: tuple[NuisanceModel, ...], rows: np.ndarray) -> None:
+            own = contexts(rows)
+            for (level, effects), model in zip(forecasts.values(), models, strict=True):
+                level[rows], found = model(own)
+                for column, values in zip(effects.T, found.T, strict=True):
+                    column[rows] = values
+
         for fold, models in enumerate(by_fold):
             held = np.flatnonzero(folds % len(by_fold) == fold)
-            for start in range(0, len(held), CHUNK):
-                own = contexts(rows := held[start : start + CHUNK])
-                for (level, effects), model in zip(forecasts.values(), models, strict=True):
-                    level[rows], found = model(own)
-                    for column, values in zip(effects.T, found.T, strict=True):
-                        column[rows] = values
+            chunks = [held[start : start + CHUNK] for start in range(0, len(held), CHUNK)]
+            mapped(partial(fill, models), chunks)
         return forecasts
 
 

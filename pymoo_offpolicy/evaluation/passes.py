@@ -12,6 +12,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from pymoo_offpolicy._util.cores import mapped
+from pymoo_offpolicy._util.tasks import release_memory
 from pymoo_offpolicy.evaluation import drift
 from pymoo_offpolicy.evaluation.blocks import BlockScorer, BlockScores, Nuisances
 from pymoo_offpolicy.evaluation.candidates import LOGGING, Candidate, baseline_of, constant_policies
@@ -31,13 +33,12 @@ from pymoo_offpolicy.evaluation.estimands import (
     Value,
     subgroup_of,
 )
-from pymoo_offpolicy.evaluation.first_pass import FirstPass, Subsample
+from pymoo_offpolicy.evaluation.first_pass import FirstPass
 from pymoo_offpolicy.evaluation.objectives import Measures, Objective, measures_from
 from pymoo_offpolicy.evaluation.outcome_model import OutcomeModel
 from pymoo_offpolicy.evaluation.probabilities import check_held_out
 from pymoo_offpolicy.evaluation.subgroups import FEWEST_CLUSTERS, subgroups_of
 from pymoo_offpolicy.evaluation.unpersonalised import unpersonalised_rankings
-from pymoo_offpolicy.logs import Logs
 from pymoo_offpolicy.stats.intervals import MeanSummary
 
 
@@ -91,7 +92,14 @@ class EvaluationPasses:
         self.measures = measures or measures_from(logs, tails)
         source = config.training if config.training and trained else logs
         subsample = (trained or first).subsample
-        self.nuisances = self._fit_nuisances(source, subsample)
+        # Each side of a split gets an outcome model that is fitted on the other side.
+        fits = [(logs, self.measures, source, subsample)]
+        if split and not logs.n_slots:
+            fits.append((source, self.measures, logs, first.subsample))
+        models = mapped(lambda each: OutcomeModel.fit(*each), fits, len(logs))
+        several = len(first.loggers | (split.loggers if split else {})) > 1
+        earlier = EarlierLoggers.fit(logs, first)
+        self.nuisances = Nuisances(len(logs), models[0], first.current, several, earlier)
         if logs.n_slots:
             self.constants = unpersonalised_rankings(
                 logs, source, subsample, config.items, policies
@@ -116,6 +124,7 @@ class EvaluationPasses:
             subgroups=self.subgroups,
         )
         constants = BlockScores.merged(logs.map_blocks(scorer))
+        release_memory()
         candidates = BlockScores.merged(
             logs.map_blocks(self._scorer_of_candidates(scorer, constants))
         )
@@ -128,7 +137,7 @@ class EvaluationPasses:
         older = split if split and split.precedes(first) else None
         self.training_nuisances: Nuisances | None = None
         if split:
-            constants = self._with_training(scorer, constants, older=older is not None)
+            constants = self._with_training(scorer, constants, models[1], older=older is not None)
         if older:
             steps.insert(0, (constants.summaries[0], self.held_out, "the held-out rows"))
             self.latest = self.latest or steps[0][2]
@@ -180,13 +189,6 @@ class EvaluationPasses:
                 )
         return baseline
 
-    def _fit_nuisances(self, source: Logs, subsample: Subsample) -> Nuisances:
-        """Fit the outcome model on a `subsample` of the `source`, by folds if that is held out."""
-        logs, first, split = self.config.logs, self.first_pass, self.training_pass
-        model = OutcomeModel.fit(logs, self.measures, source, subsample)
-        several = len(first.loggers | (split.loggers if split else {})) > 1
-        return Nuisances(len(logs), model, first.current, several, EarlierLoggers.fit(logs, first))
-
     def _basic_estimands(self, policies: Iterable[Candidate]) -> list[Estimand]:
         """List each policy's value, and its differences from the logger and the references.
 
@@ -223,14 +225,13 @@ class EvaluationPasses:
         )
 
     def _with_training(
-        self, scorer: BlockScorer, held_out: BlockScores, *, older: bool
+        self, scorer: BlockScorer, held_out: BlockScores, model: OutcomeModel, *, older: bool
     ) -> BlockScores:
         """Add the training rows to those estimands of the constants that involve no fitted policy.
 
         Training rows that are `older` than the held-out ones say nothing about today's values.
-        Their outcome model is fitted on the held-out rows.
         """
-        logs, training = self.config.parts
+        training = self.config.parts[1]
         estimands = [
             each
             for each in scorer.estimands
@@ -239,7 +240,6 @@ class EvaluationPasses:
                 isinstance(each, FromReference) and not self.references[each.reference].unfitted
             )
         ]
-        model = OutcomeModel.fit(training, self.measures, logs, self.first_pass.subsample)
         nuisances = replace(self.nuisances, rows=len(training), outcome_model=model)
         self.training_nuisances = None if older else nuisances
         # A fitted policy must not be asked about these rows, so the logger fills its place.

@@ -59,6 +59,11 @@ def encoded(schema: Schema, rows: Rows) -> Rows:
         if frame is not None and contexts.shape[1] < schema.encoding.width:
             contexts = schema.encoding.transform(frame)
             frame = _with_numbers(frame, schema)
+            for column, at in schema.encoding.layout if schema.declared.from_file else ():
+                is_number = column.categories is None and not column.missing
+                if is_number and frame[column.name].dtype == np.float64:
+                    # The column equals its feature, so a view of that saves its memory.
+                    frame[column.name] = pd.Series(contexts[:, at.start], frame.index, copy=False)
             if (own := rows.candidates) is not None:
                 assert isinstance(schema.encoding, RequestEncoding)
                 own = own.encoded(schema.encoding)

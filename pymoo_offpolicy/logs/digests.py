@@ -51,20 +51,21 @@ def views(
         total = np.zeros(len(actions), np.uint64)
         for j in part.tolist():
             hashes, rows = _hashed(columns[j])
-            alone[j] = _view(actions, view := hashes[rows])
+            alone[j] = _view(actions, hashes[rows])
             # A column is identified by its sum, and not by its position.
-            total += pd.util.hash_array(hashes + (view.sum() if sums is None else sums[j]))[rows]
+            hashes += alone[j].totals.sum() if sums is None else sums[j]
+            total += _rehashed(hashes)[rows]
         return total
 
     parts = [*np.array_split(np.arange(d), PARTS), *np.arange(d, len(columns))[:, None]]
     totals, one = mapped(marked, parts, len(actions)), np.ones(len(actions), np.uint64)
-    context, marks = pd.util.hash_array(sum(totals[:PARTS], one)), totals[PARTS:]
+    context, marks = _rehashed(sum(totals[:PARTS], one)), totals[PARTS:]
     outcomes = [sum(marks, one), *(one + each for each in marks if d)]
-    rows = (pd.util.hash_array(context + pd.util.hash_array(each)) for each in outcomes)
+    rows = (_rehashed(context + _rehashed(each)) for each in outcomes)
     return [
         *(_view(actions, view, always=True) for view in rows),
         _view(actions, context),
-        *(alone[j] for j in range(len(columns))),
+        *(alone[j] for j in sorted(alone)),
     ]
 
 
@@ -114,13 +115,20 @@ def _columns(contexts: np.ndarray, rewards: np.ndarray) -> np.ndarray:
 def _hashed(values: np.ndarray) -> tuple[np.ndarray, Any]:
     """Give a column's hashes, and an index that expands them to n. An indicator has two."""
     if ((ones := values == 1) | (values == 0)).all():
-        return number_hashes(np.arange(2)), ones.astype(np.intp)
+        return number_hashes(np.arange(2)), ones.view(np.uint8)
     return number_hashes(values), slice(None)
 
 
 def number_hashes(values: np.ndarray) -> np.ndarray:
     """Hash n numbers by their `number_bits`."""
-    return pd.util.hash_array(~number_bits(values))
+    return _rehashed(np.invert(bits := number_bits(values), out=bits))
+
+
+def _rehashed(numbers: np.ndarray) -> np.ndarray:
+    """Hash n integers in place, in slices that fit in cache."""
+    for rows in slices(len(numbers), 1):
+        numbers[rows] = pd.util.hash_array(numbers[rows])
+    return numbers
 
 
 def number_bits(values: np.ndarray) -> np.ndarray:

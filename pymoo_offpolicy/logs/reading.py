@@ -144,6 +144,7 @@ def _read(
 
     blocks = assembled(schema, storage, rows)
     known = {name: each for name, (_, each) in zip(samples, audited, strict=True)}
+    release_memory()
     provenance = provenance_of(schema, storage, blocks, known)
     release_memory()
     return Contents(schema, storage, blocks, provenance)

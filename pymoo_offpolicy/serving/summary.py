@@ -41,9 +41,7 @@ class Summary:
         """Summarise n×d encoded contexts, which are in random order."""
         rows = contexts[:SUMMARISED_ROWS]
         low, high, cut = np.zeros(encoding.width), np.ones(encoding.width), int(TAIL * len(rows))
-        ends = mapped(
-            lambda x: np.partition(x, [cut, -1 - cut])[[cut, -1 - cut]], rows.T, len(rows)
-        )
+        ends = mapped(lambda x: np.sort(x)[[cut, -1 - cut]], rows.T, len(rows))
         for column, own in encoding.layout:
             for j in range(own.start, own.stop - column.missing) if not column.categories else ():
                 low[j], high[j] = ends[j]
