@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -161,7 +162,7 @@ def learn(
     full = searching(search, termination=termination, seed=seed, **shown)
     pilot = searching(_as_algorithm(ALGORITHMS[criterion], K), termination=("n_gen", 1), seed=seed)
     improves = algorithm is None and criterion == "ser"
-    rival = safe_improvement(problem, margins, seed) if improves else None
+    rival = partial(safe_improvement, margins=margins, seed=seed) if improves else None
     policies = problem.policies(select_candidates(problem, K, full, pilot, margins, rival))
     for each, name in zip(policies, numbered(len(policies)), strict=True):
         each.name = name

@@ -165,6 +165,12 @@ def test_a_logger_that_breaks_the_limit_is_not_the_first_comparison(service, log
     assert least.fee + 0.01 < ours.fee - rows["diff"].iloc[-1] < 0.11
 
 
+def test_every_policy_leaves_the_room_that_its_bound_on_a_cost_needs(logs):
+    report = learn(logs, 3, at_most={"fee": 0.18}, model=Ridge(), seed=0)
+    fees = report.table.query("objective == 'fee' and policy != 'logging'")
+    assert 0.17 < fees.upper.max() < 0.185
+
+
 def test_a_ranking_is_described_by_the_features_that_it_favours(table, logs):
     report, chances = evaluate({"own": By("buzz")}, logs), By("buzz").predict_proba(table)
     means = table.buzz[chances.any(1)].mean(), table.buzz[table.slot > 0].mean()

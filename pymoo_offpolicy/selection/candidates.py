@@ -1,5 +1,6 @@
 """From a problem to the few policies that are worth a place in the report."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,7 +32,7 @@ def select_candidates(
     search: Search,
     pilot: Search,
     margins: Margins,
-    rival: np.ndarray | None = None,
+    further: Callable[[OffPolicyProblem], np.ndarray | None] | None = None,
 ) -> np.ndarray:
     """Give at most K rows of X, from the best on the first objective to the worst.
 
@@ -41,7 +42,8 @@ def select_candidates(
     bound is not, so the search goes up to its stated limit, and the report's bounds decide.
 
     Args:
-        rival: A further row of X to keep, such as a safe improvement on the logging policy.
+        further: Gives a row of X to keep, if any, such as a safe improvement on the logging policy.
+            It gets the tightened limits on costs, or it would displace a policy that can be chosen.
 
     Raises:
         ValueError: naming the nearest miss, where no policy's estimates meet the limits.
@@ -65,7 +67,7 @@ def select_candidates(
         raise ValueError(f"no policy meets the limits; the nearest miss: {reasons}")
     at_limits = safe.pool if safe else pool
     required = nearest_to_limits(at_limits.gains, range(len(problem.limits)), score(problem))
-    if rival is not None:
+    if further and (rival := further(problem)) is not None:
         required.append(len(pool))
         pool += Pool(rival[None], problem.valuation.estimate(rival[None]))
     return thinned(pool, K, score(problem), required)
