@@ -1,5 +1,6 @@
 """Searching and reporting on requests that bring their own candidates."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -142,6 +143,18 @@ def test_a_ranking_of_ones_own_is_evaluated_per_slot(service, table, logs):
     assert report.select(minimize="fee") is policy
 
 
+def test_a_rare_weight_is_not_paired_with_the_record_of_the_whole_log(service):
+    table, rng = service.requests(4000), np.random.default_rng(0)
+    sizes = table.groupby("request").film.transform("size")
+    chances = 0.9 * By("buzz", 1).predict_proba(table)[:, 0] + 0.1 / sizes
+    slots = 1 * ((rng.exponential(size=len(table)) / chances).groupby(table.request).rank() == 1)
+    table = service.show(table, slots.to_numpy(), chances.to_numpy())
+    table["minutes"] = rng.lognormal(0, 1, len(table))
+    report = evaluate([By("length", 1)], Logs.from_frame(table, **BOTH))
+    row = report.table.query("objective == 'minutes'").iloc[0]
+    assert row.lower < np.exp(0.5) < row.upper < 8
+
+
 @pytest.mark.parametrize("personal", [False, True])
 def test_personalising_is_worth_it_only_if_the_user_matters(table, personal):
     rng = np.random.default_rng(0)
@@ -158,6 +171,8 @@ def test_a_logger_that_breaks_the_limit_is_not_the_first_comparison(service, log
     (best, rows), (logger, _) = report.contrasts(report.recommended_name).items()
     assert best == "the best unpersonalised ranking within the limits"
     assert logger == "the logging policy"
+    first, second = re.findall(r"click by .*? in ([\d,]+) decisions", " ".join(str(report).split()))
+    assert first == second
     fresh, cheapest = service.requests(10_000), report.constant_policies["unpersonalised: fee 100%"]
     ours, least = (
         service.value(fresh, p.predict_proba(fresh)) for p in (report.recommended, cheapest)

@@ -68,7 +68,7 @@ def _outcome_scores(policy: ImportanceWeights, outcome: EstimatedOutcome) -> Sco
     """
     y, ends, weak = outcome.values, outcome.objective.ends, policy.weak
     mean = outcome.clusters.mean
-    residual_support, value_support = outcome.supports
+    value_support = outcome.supports[1]
     if policy.is_logger:
         return Scores(mean(y), y, y, value_support, ends)
 
@@ -90,7 +90,7 @@ def _outcome_scores(policy: ImportanceWeights, outcome: EstimatedOutcome) -> Sco
         central = aipw(supported, mass, policy.bounded + weak.weights) + policy.unsupported * y
     spread = _spread(policy.weights - policy.mass, outcome)
     support = hull(
-        _scaled(spread * policy.ranges.max(), residual_support),
+        _scaled(spread, outcome.weighted_support(policy.ranges.max())),
         _scaled(policy.mass.max(), value_support),
         _scaled(_weak_mass(policy), ends - mean(y)),
     )
@@ -120,13 +120,13 @@ class Contrast:
         paired = whole if first is self.first else first(outcome) - second(outcome)
         ours, theirs = first.weights, second.weights
         # A new row's score is the difference of the two weights, times its residual.
-        residual_support = _spread(ours.weights - theirs.weights, outcome) * outcome.supports[0]
+        spread = _spread(ours.weights - theirs.weights, outcome)
         least, largest = ours.ranges - theirs.ranges[::-1]
         floor, ceiling = outcome.mean_range
         span = (ceiling - floor).max() if np.isfinite(outcome.objective.ends).all() else np.inf
         support = hull(
-            _scaled(least.min(), residual_support),
-            _scaled(largest.max(), residual_support),
+            _scaled(spread, outcome.weighted_support(least.min())),
+            _scaled(spread, outcome.weighted_support(largest.max())),
             _scaled(max(_weak_mass(ours), _weak_mass(theirs)), np.array([-span, span])),
         )
         return replace(paired, value=whole.value, support=support, limits=whole.limits)

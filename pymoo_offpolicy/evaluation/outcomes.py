@@ -10,9 +10,12 @@ from pymoo_offpolicy.evaluation.design import rows_of
 from pymoo_offpolicy.evaluation.objectives import Objective
 from pymoo_offpolicy.evaluation.regression import Forecast
 from pymoo_offpolicy.stats.clusters import Clusters
-from pymoo_offpolicy.stats.tails import Tails, extremes
+from pymoo_offpolicy.stats.tails import Tails, extremes, tail_indices
 
 Selection = np.ndarray | slice
+
+PRONE = 10
+"""The rows in which a policy has large weights may be so many times as prone to extreme values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,7 @@ class EstimatedOutcome:
             the highest forecast down to the objective's lower end, and from the lowest up to its
             upper end. For an undeclared end, the residuals' own tail serves if it is nearer.
         residual_spread: the standard deviation of the residuals from which that range comes.
+        tail_indices: Hill's index (2) of each extrapolated tail, and 0 for a declared end.
         unseen_shares: how heavy a new row at each end (2) could be, as in `thinning`.
     """
 
@@ -66,6 +70,7 @@ class EstimatedOutcome:
     mean_range: tuple[np.ndarray, ...]
     residual_range: np.ndarray
     residual_spread: float
+    tail_indices: np.ndarray
     unseen_shares: np.ndarray | float = 1.0
 
     @classmethod
@@ -90,12 +95,14 @@ class EstimatedOutcome:
         residuals = values - level - logged
         highest, lowest = (level + effects.max(axis=1)).max(), (level + effects.min(axis=1)).min()
         distances = np.array([highest - ends[0], ends[1] - lowest]).clip(0)
+        indices = np.zeros(2)
         if objective.approximate:
             extrapolated = np.isfinite(ends) & ~np.array(objective.declared)
-            own = np.minimum(distances, np.abs(extremes(Tails.of(residuals))))
+            own = np.minimum(distances, np.abs(extremes(tails := Tails.of(residuals))))
+            indices = extrapolated * np.minimum(*map(tail_indices, [tails, Tails.of(values)]))
             distances = np.where(extrapolated, own, distances)
         mean_range = _mean_range(objective, values, level)
-        ranges = mean_range, distances, clusters.variance(residuals) ** 0.5
+        ranges = mean_range, distances, clusters.variance(residuals) ** 0.5, indices
         return cls(objective, clusters, values, level, common_level, effects, logged, *ranges)
 
     def within(self, rows: Selection, entries: Selection, clusters: Clusters) -> Self:
@@ -135,6 +142,16 @@ class EstimatedOutcome:
             shortened = np.maximum(distances - normal * spread, np.minimum(distances, spread))
             supports.append(np.where(self.objective.declared, distances, shortened) * [-1, 1])
         return [self.unseen_shares * each for each in supports]
+
+    def weighted_support(self, weight: float) -> np.ndarray:
+        """Give the support (2) of a new row's y − q, times this importance `weight`.
+
+        At most one row in w can have the weight w. In a Pareto tail of index ξ, the record among
+        so few rows is w^ξ times smaller than the record among all, from which an undeclared end is
+        extrapolated. Those rows are counted `PRONE` times, so small weights keep the whole range.
+        """
+        rarity = max(abs(weight) / PRONE, 1)
+        return weight * self.supports[0] / rarity**self.tail_indices if weight else np.zeros(2)
 
 
 OutcomeData = KnownCost | EstimatedOutcome

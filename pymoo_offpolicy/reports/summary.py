@@ -45,8 +45,10 @@ def recommendation(report: Decision, *further: Statement) -> Section:
             f"Among the policies that are shown to {shown}, it ranks first on {goal.name} "
             f"({goal.direction})."
         )
-        for rival, rows in report.contrasts(name).items():
-            statements.append(Statement(f"Against {rival}", _effect(report, rows)))
+        contrasts = report.contrasts(name)
+        for rival, rows in contrasts.items():
+            effect = _effect(report, rows, pd.concat(contrasts))
+            statements.append(Statement(f"Against {rival}", effect))
         statements.append(behaviour(report, name)._replace(subject="What it does"))
         lead += _logger_is_better(report, name)
     if report.limits:
@@ -93,21 +95,24 @@ def _without_a_policy(report: Decision) -> tuple[str, str, list[Statement]]:
     )
 
 
-def _effect(report: Decision, rows: pd.DataFrame) -> str:
-    """Write a policy's effect on the goal and on each other outcome, and then on known costs."""
+def _effect(report: Decision, rows: pd.DataFrame, every: pd.DataFrame) -> str:
+    """Write a policy's effect on the goal and on each other outcome, and then on known costs.
+
+    An outcome's total is for as many decisions as in the rows against `every` other rival.
+    """
     known = [each.name for each in report.objectives if each.known and each != report.goal]
     names = dict.fromkeys([report.goal.name, *rows.objective[~rows.objective.isin(known)]])
-    sentences = [_change(rows[rows.objective == name]) for name in names]
+    sentences = [_change(*(t[t.objective == name] for t in (rows, every))) for name in names]
     if known:
         sentences.append(f"It changes {changes(rows[rows.objective.isin(known)])}.")
     return " ".join(sentences)
 
 
-def _change(rows: pd.DataFrame) -> str:
+def _change(rows: pd.DataFrame, every: pd.DataFrame) -> str:
     """Write the change in one row, per decision and in total, with its verdict."""
     (row,) = rows.itertuples()
     sentence = f"It changes {changes(rows)} per decision"
-    if size := np.abs([row.diff, (row.most - row.least) / 2]).clip(max=1).max():
+    if size := np.abs([every["diff"], (every.most - every.least) / 2]).clip(max=1).max():
         count = 10 ** int(np.clip(2 - math.floor(math.log10(size)), 3, 9))
         per_decision = row.diff, row.diff_lower, row.diff_upper
         total, low, high = (rounded(count * value, signed=True) for value in per_decision)

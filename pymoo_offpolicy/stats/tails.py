@@ -44,6 +44,13 @@ class Tails(NamedTuple):
         return cls(median, counts, np.delete(ordered, slice(KEPT_VALUES, -KEPT_VALUES)))
 
 
+def tail_indices(tails: Tails) -> np.ndarray:
+    """Give Hill's index of a block's lower and upper tail, or 0 where it has too few values."""
+    sides = tails.median - tails.outermost, tails.outermost - tails.median
+    pairs = ((side[side > 0], among) for side, among in zip(sides, tails.counts, strict=True))
+    return np.array([hill_index(*each) if len(each[0]) > TAIL_VALUES else 0.0 for each in pairs])
+
+
 def extremes(*blocks: Tails) -> np.ndarray:
     """Give the expected value of a new minimum, and that of a new maximum, of a sample in `blocks`.
 
