@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -45,9 +46,10 @@ class FeatureSoftmax(PolicyClass):
     stored = ("action_features",)
 
     def __init__(self, function: Callable[..., np.ndarray | Tensor]) -> None:
-        self.function = function
-        parameters = inspect.signature(function).parameters.values()
-        self._n_arguments = min(2, max(1, sum(p.default is p.empty for p in parameters)))
+        self.function, self._n_arguments = function, 1
+        with suppress(ValueError):  # A compiled function, such as np.square, may have no signature.
+            parameters = inspect.signature(function).parameters.values()
+            self._n_arguments = min(2, max(1, sum(p.default is p.empty for p in parameters)))
 
     def fit(self, sample: Sample) -> None:
         self.action_features = sample.described_actions

@@ -54,7 +54,7 @@ def contents(logs):
     return {
         **{name: getattr(logs, name) for name in (*arrays, "groups", "times", "available")},
         "about": (logs.action_names, logs.names, logs.bounds, logs.encoding.to_dict()),
-        "given": logs.given_contexts.astype(str).fillna("").to_numpy(),
+        "given": logs.given_contexts.astype("string").fillna("").to_numpy(),
         "loggers": [(len(own), own.supported.any(0)) for own in logs.loggers.values()],
     }
 
