@@ -23,8 +23,8 @@ ALL_N = [100, 200, 500, 1000, 2000, 5000, 10_000, 30_000]
 ALL_K = [2, 3, 5, 10, 20, 30]
 ALL_EPSILON = [0.01, 0.03, 0.1, 0.3, 1.0]
 FOUR_OBJECTIVES: dict[str, Any] = {"m": 4, "n_var": 10, "n": 5000}
-# The costliest grids take every fourth seed, so an unfinished study covers them in proportion.
-EVERY_FOURTH_SEED = range(0, 20, 4)
+# The costliest grids take every tenth seed, so an unfinished study covers them in proportion.
+EVERY_TENTH_SEED = range(0, 20, 10)
 
 
 def _variants(labels: list[str], option: str, values: list[float]) -> list[Method]:
@@ -45,7 +45,7 @@ def _paper(problems: str | list[str], methods: list[str] = PAPER_METHODS, **axes
 
 
 _figure = partial(Study, paper_divisor=True)
-_five_seeds = partial(_paper, seeds=EVERY_FOURTH_SEED)
+_two_seeds = partial(_paper, seeds=EVERY_TENTH_SEED)
 _contenders = partial(Grid, SUITE, CONTENDERS, split=BOTH_SPLITS, seeds=3)
 _tuning = partial(Grid, SUITE, split="paper", seeds=[1000, 1001])
 
@@ -70,9 +70,8 @@ PRESETS = {
         _paper("dtlz2", ["pessHVI"], n=[100, 500, 5000], K=[2, 10, 30]),
         _paper("dtlz2", GRADIENT, n=5000, epsilon=[0.01, 0.1, 1.0]),
         _paper("dtlz2", GRADIENT + GREEDY, n=[100, 500, 5000]),
-        _five_seeds(SUITE, n=[500, 5000]),
-        _five_seeds(DTLZ, **FOUR_OBJECTIVES),
-        _five_seeds(ONE_OF_EACH, GRADIENT, n=30_000),
+        _two_seeds(SUITE, n=[500, 5000]),
+        _two_seeds(DTLZ, **FOUR_OBJECTIVES),
     ),
     "tuning": Study(
         _tuning(_variants([*GRADIENT, "EHVI"], "learning_rate", [0.1, 0.3, 1, 3, 10])),
