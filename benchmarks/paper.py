@@ -87,9 +87,8 @@ def claims(results):
     yield "8, pessHVI's lead", lead(FOUR_OBJECTIVES, "problem == 'all'", "baseline")
     for n in 100, 500, 5000:
         yield f"3, pessHVI's lead at n={n}", lead(BY_N, f"problem == 'all' & n == {n}", "baseline")
-    for start, end, methods in (100, 5000, PAPER_METHODS), (5000, 30_000, GRADIENT):
-        pairs = changes(table, ONE_OF_EACH, "n", start, end)
-        yield f"3, n from {start} to {end}", mean_changes(pairs, methods)
+    pairs = changes(table, ONE_OF_EACH, "n", 100, 5000)
+    yield "3, n from 100 to 5000", mean_changes(pairs, PAPER_METHODS)
     for measure in "share", "hypervolume":
         pairs = changes(table, ONE_OF_EACH, "K", 2, 30, measure)
         yield f"4, {measure}, K from 2 to 30", mean_changes(pairs, PAPER_METHODS)
