@@ -15,8 +15,8 @@ from pymoo_offpolicy.stats.clusters import Clusters
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-ABSENCES = 20
-"""An action is unsupported where it never occurs, if its overall share predicts this many cases."""
+ABSENCE_LEVEL = 1e-3
+"""The chance that any action is taken to be unsupported where it is absent merely by chance."""
 SPLIT_FEATURES = 30
 """The most features that a forest considers for one split."""
 
@@ -102,11 +102,12 @@ def support_by_range(
     supported = np.ones((len(actions), n_actions), dtype=bool)
     shares, worth = np.bincount(actions) / len(actions), 1 / clusters.sizes[clusters.codes]
     by_action = pd.DataFrame(contexts, copy=False).groupby(actions)
+    enough = _telling_absence(2 * contexts.shape[1] * n_actions)
     for sign, ends in (1, by_action.max()), (-1, by_action.min()):
         for values, (_, end) in zip(contexts.T, ends.items(), strict=True):
-            for action, last in end[shares[end.index] * len(clusters) >= ABSENCES].items():
+            for action, last in end[shares[end.index] * len(clusters) >= enough].items():
                 beyond = values > last if sign > 0 else values < last
-                if shares[action] * worth[beyond].sum() >= ABSENCES:
+                if shares[action] * worth[beyond].sum() >= enough:
                     supported[beyond, action] = False
     return supported
 
@@ -117,7 +118,16 @@ def support_by_category(
     """Give n×A booleans: false where an action is clearly absent from the row's category."""
     cells = np.bincount(codes * n_actions + actions, minlength=size * n_actions).reshape(size, -1)
     worth = np.bincount(codes, 1 / clusters.sizes[clusters.codes], size)
-    return ((cells > 0) | (np.outer(worth, cells.sum(axis=0) / len(actions)) < ABSENCES))[codes]
+    expected = np.outer(worth, cells.sum(axis=0) / len(actions))
+    return ((cells > 0) | (expected < _telling_absence(cells.size)))[codes]
+
+
+def _telling_absence(tests: int) -> float:
+    """Give the expected number of cases from which seeing none is significant, in so many tests.
+
+    The chance of none among k expected is at most e⁻ᵏ, and the level has a Bonferroni correction.
+    """
+    return float(np.log(max(tests, 1) / ABSENCE_LEVEL))
 
 
 def frequent_actions(actions: np.ndarray) -> np.ndarray:

@@ -52,3 +52,13 @@ def test_estimates_respect_availability():
 def test_too_few_rows_are_refused():
     with pytest.raises(ValueError, match="10 rows for each action"):
         estimate(np.arange(100), np.arange(100))
+
+
+def test_a_small_region_in_which_an_action_never_occurs_is_unsupported():
+    """Its 45 rows would have held about 15 cases, which a smooth model would not notice."""
+    rng = np.random.default_rng(0)
+    x = rng.permutation(1000)
+    actions = np.where(x < 45, rng.integers(2, size=1000), rng.integers(3, size=1000))
+    supported = Logs(x * 1.0, actions, rng.random(1000), "estimate").supported
+    assert not supported[x < 45, 2].any()
+    assert supported[x > 60].all()
