@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from pymoo_offpolicy.studies import Results, store
-from pymoo_offpolicy.studies.markup import Table
+from pymoo_offpolicy.studies.markup import TextTable
 from pymoo_offpolicy.studies.presets import GRADIENT, ONE_OF_EACH, PAPER_METHODS
 from pymoo_offpolicy.studies.statistics import means
 
@@ -129,7 +129,7 @@ def suite_table(results):
                 f"{optimistic[key]['mean']:.0%}" if key in optimistic else "",
             ]
         )
-    return Table("All 21 problems", list(rows.values()))
+    return TextTable("All 21 problems", list(rows.values()))
 
 
 if __name__ == "__main__":
