@@ -125,7 +125,7 @@ def allow_for_drift(
         for estimand in outer:
             value, known = isinstance(estimand, Value), estimand.objective.known
             revised = estimand.objective in objectives
-            if value and known:
+            if known and isinstance(estimand, Value):
                 revised = replace(estimand, subgroup=None) in changed
             if revised and (latest := inner[estimand]).weight:
                 alone = value and not known

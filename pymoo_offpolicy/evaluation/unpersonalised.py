@@ -69,7 +69,7 @@ def _item_model(source: Logs, sample: Subsample, rows: np.ndarray) -> MixedForec
     of_item[: source.encoding.context.width] = False
     kept, slots = np.flatnonzero(of_item), sample.actions[rows]
     x = np.c_[inputs[np.ix_(rows, kept)], np.eye(source.n_actions)[slots]]
-    coded = {j: size for j, k in enumerate(kept) if (size := source.encoding.coded.get(k))}
+    coded = {j: size for j, k in enumerate(kept) if (size := source.encoding.coded.get(int(k)))}
     outcomes = sample.rewards[rows, : len(source.names) - len(source.cost_terms)].T
     weights = np.zeros((len(outcomes), 1, 1 + len(kept)))
     tables = {j: np.zeros((len(outcomes), 1, size)) for j, size in coded.items()}
