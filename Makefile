@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/python examples/benchmark.py front.png
 
 test: .venv/installed
+	$(BIN)/python -m compileall -q pymoo_offpolicy
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
 lint: .venv/installed

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -41,3 +42,9 @@ def default_problem(dtlz2, simulated):
 @pytest.fixture(scope="session")
 def paper_problem(dtlz2, simulated):
     return OffPolicyProblem(dtlz2, simulated, estimator="pessimistic-ips", policy="bilinear")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its passes over the imported libraries and the list of tests."""
+    gc.freeze()
+    gc.set_threshold(20_000)
